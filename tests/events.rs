@@ -210,6 +210,18 @@ fn a_restart_supersedes_the_points_of_its_own_run_and_tag() {
 }
 
 #[test]
+fn a_restart_at_the_end_of_a_long_file_supersedes_its_first_points() {
+    let hundred =
+        |step| summary(step, (0..100).map(|tag| point(&tag.to_string(), None, Value::SimpleValue(0.0))));
+    for steps in [100, 3000] {
+        let sandbox = with_log((0..steps).map(hundred).chain([scalar("7", 2, 0.0)]));
+        let query = "SELECT count(*) n, min(step) a, sum(_record - step) b FROM tb_scalars('runs', provenance => true) \
+                     WHERE superseded";
+        sandbox.sql(query).prints(&["n,a,b", &format!("{0},2,{0}", steps - 2)]);
+    }
+}
+
+#[test]
 fn an_unfinished_last_record_is_a_note_and_other_damage_an_error() {
     let whole = log([scalar("a", 1, 1.0), scalar("a", 2, 2.0), scalar("a", 3, 3.0)]);
     let size = scalar("a", 3, 3.0).len() + 16;

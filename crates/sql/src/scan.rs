@@ -159,7 +159,8 @@ impl Scan {
     fn start(self: Arc<Self>, files: &[usize], threads: usize) -> Stitcher {
         let threads = if self.rows_left.load(Relaxed) <= SMALL_LIMIT { 1 } else { threads };
         let pieces: Vec<_> = files.iter().flat_map(|&file| self.pieces(file, threads)).collect();
-        let has_spare_threads = pieces.len() < threads;
+        // The readers of later files soon wait for their turn, and leave their cores to the current one.
+        let has_spare_threads = threads > 1;
         let scan = Arc::clone(&self);
         let read = move |piece: Piece| scan.read(&piece, None, has_spare_threads);
         let readers: Box<dyn Iterator<Item = Events> + Send> = if threads > 1 && pieces.len() > 1 {

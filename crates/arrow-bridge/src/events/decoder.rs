@@ -14,6 +14,7 @@ use foldhash::HashMap;
 use tfarrow_core::{Position, Record};
 
 use super::content::{Clip, Content, Histogram, Image, Rounded, Tensor};
+use super::history::Steps;
 use super::parse::Point;
 use super::rows::{Entry, Row};
 use super::{Event, History, Invalid};
@@ -138,6 +139,7 @@ struct Tag {
     name: String,
     plugin: Option<String>,
     is_wanted: bool,
+    steps: Steps,
 }
 
 /// What every table says of a row.
@@ -152,6 +154,7 @@ struct Head {
 
 pub struct EventDecoder {
     source: Source,
+    is_own_historian: bool,
     columns: Vec<usize>,
     fields: Vec<Field>,
     filter: Option<TagFilter>,
@@ -180,6 +183,7 @@ impl EventDecoder {
         let payload = payloads.then(|| Field::new("record", DataType::LargeBinary, true));
         Self {
             source,
+            is_own_historian: false,
             columns: columns.to_vec(),
             fields: payload.into_iter().chain(columns.iter().map(|&column| all[column].0.clone())).collect(),
             filter,
@@ -193,22 +197,43 @@ impl EventDecoder {
         }
     }
 
+    /// Learns what is superseded from the records that are pushed. That is right only if they are
+    /// the whole run, so flush after the last, or after [`set_history`](Self::set_history).
+    pub fn keep_own_history(&mut self) {
+        self.is_own_historian = true;
+    }
+
+    /// Takes the history of the whole run, also for the rows that are not flushed yet.
+    pub fn set_history(&mut self, history: Arc<History>) {
+        self.tags.iter_mut().for_each(|tag| tag.steps = history.steps(&tag.name));
+        (self.source.history, self.is_own_historian) = (history, false);
+    }
+
     /// Adds the record's rows if `is_wanted`, or none after an error. Every record must be pushed,
     /// since any may name a plugin.
     pub fn push(&mut self, record: Record<'_>, is_wanted: bool) -> Result<(), Invalid> {
         let (event, before) = (Event::parse(record.payload)?, self.heads.len());
         let head =
             Head { tag: None, step: event.step, wall_time: event.wall_time, position: record.position };
-        let (mut budget, mut has_points) = (Budget::default(), false);
+        let (mut budget, mut has_points, mut fault) = (Budget::default(), false, None);
         for (nth, point) in event.points().enumerate() {
             let tag = self.meet(&point);
             has_points = true;
-            if is_wanted && let Err(problem) = self.add_point(&point, tag, &mut budget) {
-                self.body.keep(before);
-                self.heads.truncate(before);
-                return Err(Invalid(format!("the tag {:?} {problem}", point.tag)));
+            if self.is_own_historian {
+                self.tags[tag].steps.add((self.source.file, record.position.record, nth), event.step);
+            }
+            if is_wanted
+                && fault.is_none()
+                && let Err(problem) = self.add_point(&point, tag, &mut budget)
+            {
+                fault = Some(Invalid(format!("the tag {:?} {problem}", point.tag)));
             }
             self.heads.resize(self.body.rows(), Head { tag: Some((tag, nth)), ..head });
+        }
+        if let Some(fault) = fault {
+            self.body.keep(before);
+            self.heads.truncate(before);
+            return Err(fault);
         }
         if is_wanted && !has_points {
             self.body.add_event(&event);
@@ -230,7 +255,7 @@ impl EventDecoder {
             let plugin = self.source.history.plugin_before(&name, self.source.file).map(str::to_owned);
             let is_wanted = self.filter.as_ref().is_none_or(|filter| filter.0(&name));
             self.tag_numbers.insert(name.clone(), self.tags.len());
-            self.tags.push(Tag { name, plugin, is_wanted });
+            self.tags.push(Tag { steps: self.source.history.steps(&name), name, plugin, is_wanted });
             self.tags.len() - 1
         });
         let known = &mut self.tags[number].plugin;
@@ -241,7 +266,7 @@ impl EventDecoder {
     }
 
     fn add_point(&mut self, point: &Point<'_>, tag: usize, budget: &mut Budget) -> Result<(), String> {
-        let Tag { name, plugin, is_wanted } = &self.tags[tag];
+        let Tag { name, plugin, is_wanted, .. } = &self.tags[tag];
         let (plugins, own) = ([plugin.as_deref(), point.plugin()], self.body.plugin());
         if !is_wanted || (own.is_some() && !plugins.contains(&own)) {
             return Ok(());
@@ -286,10 +311,11 @@ impl EventDecoder {
 
     fn array(&mut self, column: usize) -> ArrayRef {
         let Self { source, tags, heads, warnings, .. } = self;
-        let tag = |head: &Head| head.tag.map(|(tag, nth)| (tags[tag].name.as_str(), nth));
         match column {
             0 => Arc::new(LargeStringArray::new_repeated(&source.run, heads.len())),
-            1 => Arc::new(heads.iter().map(|head| Some(tag(head)?.0)).collect::<LargeStringArray>()),
+            1 => {
+                Arc::new(heads.iter().map(|head| Some(&tags[head.tag?.0].name)).collect::<LargeStringArray>())
+            }
             2 => Arc::new(Int64Array::from_iter_values(heads.iter().map(|head| head.step))),
             3 => {
                 let mut microseconds = |seconds: f64| {
@@ -307,8 +333,7 @@ impl EventDecoder {
             View::SUPERSEDED => {
                 let is_superseded = |head: &Head| {
                     let moment = |nth| (source.file, head.position.record, nth);
-                    tag(head)
-                        .is_some_and(|(tag, nth)| source.history.is_superseded(tag, moment(nth), head.step))
+                    head.tag.is_some_and(|(tag, nth)| tags[tag].steps.supersede(moment(nth), head.step))
                 };
                 Arc::new(BooleanArray::from(heads.iter().map(is_superseded).collect::<Vec<_>>()))
             }

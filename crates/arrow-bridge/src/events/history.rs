@@ -13,9 +13,15 @@ pub(super) type Moment = (usize, u64, usize);
 pub struct History(HashMap<String, TagHistory>);
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct TagHistory {
+struct TagHistory {
     /// The first that was named, and in which file.
     plugin: Option<(String, usize)>,
+    steps: Steps,
+}
+
+/// Enough of one tag's steps to tell which points are superseded.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Steps {
     last_step: Option<i64>,
     /// The points whose step is not past the one before. One that a later one undercuts is dropped,
     /// so both moments and steps rise.
@@ -34,10 +40,7 @@ impl History {
             if tag.plugin.is_none() {
                 tag.plugin = point.plugin().map(|name| (name.to_owned(), file));
             }
-            if tag.last_step.replace(event.step).is_some_and(|last| last >= event.step) {
-                tag.setbacks.truncate(tag.setbacks.partition_point(|(_, step)| *step < event.step));
-                tag.setbacks.push(((file, record.position.record, nth), event.step));
-            }
+            tag.steps.add((file, record.position.record, nth), event.step);
         }
         Ok(())
     }
@@ -47,11 +50,24 @@ impl History {
         (*named_in < file).then_some(plugin)
     }
 
+    pub(super) fn steps(&self, tag: &str) -> Steps {
+        self.0.get(tag).map(|tag| tag.steps.clone()).unwrap_or_default()
+    }
+}
+
+impl Steps {
+    #[inline]
+    pub(super) fn add(&mut self, moment: Moment, step: i64) {
+        if self.last_step.replace(step).is_some_and(|last| last >= step) {
+            self.setbacks.truncate(self.setbacks.partition_point(|(_, earlier)| *earlier < step));
+            self.setbacks.push((moment, step));
+        }
+    }
+
     /// Steps rise between setbacks, so only a setback can be the lowest step after a point and not past it.
-    pub(super) fn is_superseded(&self, tag: &str, moment: Moment, step: i64) -> bool {
-        self.0.get(tag).is_some_and(|TagHistory { setbacks, .. }| {
-            let later = setbacks.get(setbacks.partition_point(|(when, _)| *when <= moment));
-            later.is_some_and(|(_, lowest)| *lowest <= step)
-        })
+    #[inline]
+    pub(super) fn supersede(&self, moment: Moment, step: i64) -> bool {
+        let later = self.setbacks.get(self.setbacks.partition_point(|(when, _)| *when <= moment));
+        later.is_some_and(|(_, lowest)| *lowest <= step)
     }
 }

@@ -138,6 +138,7 @@ pub(super) fn members(message: &[u8], number: u32) -> impl Iterator<Item = &[u8]
     })
 }
 
+#[inline]
 fn text(bytes: &[u8]) -> Result<&str, Malformed> {
     str::from_utf8(bytes).map_err(|_| Malformed::Text)
 }

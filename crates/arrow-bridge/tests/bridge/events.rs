@@ -58,6 +58,15 @@ proptest! {
             for_each_record(events, |record| decoder.push(record, true).unwrap());
             found.extend(decoder.flush().unwrap().iter().flat_map(|(rows, _)| rows.column(0).as_boolean().values()));
         }
-        prop_assert_eq!(found, by_definition.collect::<Vec<_>>());
+        let by_definition: Vec<_> = by_definition.collect();
+        prop_assert_eq!(&found, &by_definition);
+
+        let source = Source { run: String::new(), file: 0, history: Arc::default() };
+        let mut decoder = EventDecoder::new(View::Scalars, &[View::SUPERSEDED], false, None, source);
+        decoder.keep_own_history();
+        for_each_record(&files.concat(), |record| decoder.push(record, true).unwrap());
+        let rows = decoder.flush().unwrap();
+        let in_one_pass = rows.iter().flat_map(|(rows, _)| rows.column(0).as_boolean().values());
+        prop_assert_eq!(in_one_pass.collect::<Vec<_>>(), by_definition);
     }
 }

@@ -14,6 +14,12 @@ use crate::shard::Share;
 use crate::table::Table;
 use crate::{Result, lock};
 
+/// A run of one file is read only once for `superseded`, if its rows are few enough to wait for its end.
+const WAITING_ROWS: usize = 1 << 18;
+
+/// Rows, and where each came from.
+type Decoded = (RecordBatch, Vec<Position>);
+
 #[derive(Debug)]
 pub(crate) struct EventScan {
     events: Arc<EventTable>,
@@ -21,6 +27,7 @@ pub(crate) struct EventScan {
     payloads: bool,
     tags: Option<TagFilter>,
     batch_size: usize,
+    is_limited: bool,
     /// For each run, what its first files have told, and how many those are.
     histories: Vec<Mutex<(Arc<History>, usize)>>,
 }
@@ -33,8 +40,8 @@ impl EventScan {
         batch_size: usize,
     ) -> Self {
         let histories = events.runs.iter().map(|_| Mutex::default()).collect();
-        let (payloads, tags) = (request.payloads, request.tags.clone());
-        Self { events: Arc::clone(events), columns, payloads, tags, batch_size, histories }
+        let (payloads, tags, is_limited) = (request.payloads, request.tags.clone(), request.limit.is_some());
+        Self { events: Arc::clone(events), columns, payloads, tags, batch_size, is_limited, histories }
     }
 
     pub(crate) fn read(
@@ -42,25 +49,46 @@ impl EventScan {
         table: &Table,
         file: usize,
         share: Option<Share>,
-    ) -> Result<impl Iterator<Item = Result<(RecordBatch, Vec<Position>)>> + Send + use<>> {
+    ) -> Result<impl Iterator<Item = Result<Decoded>> + Send + use<>> {
         let (run, nth) = self.events.places[file];
-        let needed = if self.columns.contains(&View::SUPERSEDED) { usize::MAX } else { nth };
-        let history = self.history(table, run, needed)?;
+        let needs_run = self.columns.contains(&View::SUPERSEDED);
+        let input = &table.files[file];
+        // A pipe can be read twice only if the first pass is a preview, and a limit wants few rows decoded.
+        let is_alone = self.events.runs[run].files.len() == 1;
+        let tries_one_pass = needs_run && is_alone && !input.is_pipe() && !self.is_limited;
+        let history =
+            self.history(table, run, if needs_run && !tries_one_pass { usize::MAX } else { nth })?;
         let source = Source { run: self.events.runs[run].name.clone(), file: nth, history };
         let mut decoder =
             EventDecoder::new(self.events.view, &self.columns, self.payloads, self.tags.clone(), source);
-        let mut log = Log::open(&table.files[file], Pass::Final, &table.options, &table.monitor)?;
-        let (monitor, batch_size) = (table.monitor.clone(), self.batch_size);
-        let mut next_batch = move || {
+        let mut log = Log::open(input, Pass::Final, &table.options, &table.monitor)?;
+        let mut fill = move |decoder: &mut EventDecoder, rows: usize| {
             log.walk(|record| {
                 decoder.push(record, share.as_ref().is_none_or(|share| share.has(record.position.record)))?;
-                Ok(!decoder.is_full(batch_size))
-            })?;
+                Ok(!decoder.is_full(rows))
+            })
+        };
+        if tries_one_pass {
+            decoder.keep_own_history();
+            fill(&mut decoder, WAITING_ROWS)?;
+            if decoder.is_full(WAITING_ROWS) {
+                decoder.set_history(self.history(table, run, usize::MAX)?);
+            }
+        }
+        let (monitor, batch_size) = (table.monitor.clone(), self.batch_size);
+        let mut next_batch = move || {
+            if !decoder.is_full(batch_size) {
+                fill(&mut decoder, batch_size)?;
+            }
             let batch = decoder.flush()?;
             decoder.take_warnings().into_iter().for_each(|warning| monitor.warn(warning));
             Ok(batch)
         };
-        Ok(std::iter::from_fn(move || next_batch().transpose()))
+        let cut = move |decoded: Result<Decoded>| match decoded {
+            Ok(decoded) => pieces(&decoded, batch_size).map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        };
+        Ok(std::iter::from_fn(move || next_batch().transpose()).flat_map(cut))
     }
 
     /// The history of at least the first `needed` files of a run.
@@ -79,4 +107,9 @@ impl EventScan {
         }
         Ok(Arc::clone(history))
     }
+}
+
+fn pieces((rows, positions): &Decoded, size: usize) -> impl Iterator<Item = Decoded> {
+    let starts = (0..).step_by(size.max(1));
+    starts.zip(positions.chunks(size.max(1))).map(|(start, own)| (rows.slice(start, own.len()), own.to_vec()))
 }
