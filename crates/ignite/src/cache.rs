@@ -122,7 +122,9 @@ impl Cache {
         }
         let (sampled, is_complete, page_size) =
             (sample.inference.entries, sample.is_complete, sample.page_size(&server));
-        if matches!(scope, Scope::Divisible(count) if is_complete && sampled / (count as u64) < MIN_ENTRIES_PER_PARTITION)
+        if let Scope::Divisible(count) = scope
+            && is_complete
+            && sampled < count as u64 * MIN_ENTRIES_PER_PARTITION
         {
             scope = Scope::Undivided(ALL_PARTITIONS);
         }

@@ -142,7 +142,7 @@ impl Refusal {
                     .with_hint("set IGNITE_USERNAME and IGNITE_PASSWORD")
             }
             (Some(AUTHENTICATION_FAILED), Some(_)) => {
-                denied("authentication failed: the user name or the password is wrong")
+                denied("authentication failed: the server does not accept the user name and password")
                     .with_hint("check IGNITE_USERNAME and IGNITE_PASSWORD")
             }
             (_, Some(credentials)) if credentials.appear_in(&self.message) => {
