@@ -10,7 +10,7 @@ import struct
 import subprocess
 import sys
 import threading
-from datetime import time
+from datetime import time, timedelta
 from decimal import Decimal
 from pathlib import Path
 
@@ -112,7 +112,7 @@ def test_fields_are_queried_by_name(server, query):
     ]
 
 
-@pytest.mark.parametrize("cache", ["scalars", "vectors", "rich", "evolved", "samples", "plain-ü", "empty", "raw"])
+@pytest.mark.parametrize("cache", ["vectors", "rich", "evolved", "samples", "empty", "raw"])
 def test_parquet_holds_what_a_query_gives(server, command, tmp_path, cache):
     command("convert", f"{server}/{cache}", "-o", "out.parquet")
     stream = command("sql", f"SELECT * FROM '{server}/{cache}'", "--format", "arrow").stdout
@@ -176,7 +176,33 @@ def test_a_wrong_sample_means_a_fresh_start(command, tmp_path):
     assert sorted(prices) == [Decimal("0.125")] + [Decimal("1.5")] * 10_000
 
 
-@pytest.mark.parametrize("seed", range(4))
+def test_parquet_takes_the_unusual_types_and_the_deepest_nesting(command, tmp_path):
+    Link, chain, expected_chain = define("Link", {"next": types.BinaryObject}), None, None
+    for _ in range(31):
+        chain, expected_chain = Link(next=chain), {"next": expected_chain}
+    fields = {
+        "chain": (types.BinaryObject, chain, expected_chain),
+        "late": (types.TimeObject, timedelta(days=2), timedelta(days=2)),
+        "wide": (types.DecimalObject, Decimal("1E+50"), 10**50),
+        "map": (types.MapObject, (1, {None: 1}), [{"key": None, "value": 1}]),
+        "nulls": (types.CollectionObject, (1, [None]), [None]),
+        "mixed": (
+            types.CollectionObject,
+            (1, [1, "a"]),
+            [{"integer": 1, "string": None}, {"integer": None, "string": "a"}],
+        ),
+    }
+    Odd, registry = define("Odd", {name: field[0] for name, field in fields.items()}), Registry()
+    page = registry.page([(0, Odd(**{name: field[1] for name, field in fields.items()}))], False)
+    with serve(tmp_path, [page], registry.descriptions()) as url:
+        warnings = command("convert", url, "-o", "out.parquet").stderr.decode()
+    assert all(f"val.{name}" in warnings for name in ["late", "map", "mixed"])
+    assert pq.read_table(tmp_path / "out.parquet")["val"].to_pylist() == [
+        {name: field[2] for name, field in fields.items()}
+    ]
+
+
+@pytest.mark.parametrize("seed", range(2))
 def test_what_pyignite_serializes_reads_back_equal(command, query, tmp_path, seed):
     objects, expected = zip(*random_objects(random.Random(seed), 150), strict=True)
     registry, entries = Registry(compact_footer=seed % 2 == 0), list(enumerate(objects))

@@ -11,7 +11,7 @@ pub enum ErrorKind {
     /// The URL, the environment or an argument is wrong.
     Usage,
     /// The server cannot be reached, or refuses: an unknown cache is `NotFound`, a wrong password is
-    /// `PermissionDenied`, silence is `TimedOut`.
+    /// `PermissionDenied`, silence is `TimedOut`, and a connection that is cut is `ConnectionReset`.
     Io(io::ErrorKind),
     /// The bytes are malformed, hold a cycle, or are past a limit.
     Data,

@@ -8,8 +8,8 @@ use super::token::{Kind, Token};
 use super::{code, name_hash, text};
 use crate::error::Error;
 
-/// Arrow's readers stop at about 60 levels.
-pub(crate) const MAX_DEPTH: usize = 50;
+/// Arrow's readers stop at about 60 levels, and Parquet's writer can run out of stack before that.
+pub(crate) const MAX_DEPTH: usize = 32;
 /// How many bytes handles may repeat in one key or value. A few hundred bytes of them can stand for terabytes.
 const MAX_REPEATED: usize = 64 << 20;
 /// What each repeated token counts for, besides its bytes.

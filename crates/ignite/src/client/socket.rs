@@ -64,8 +64,9 @@ impl Patience {
                 format!("the server did not answer within {} s", self.timeout.as_secs_f64()),
             )
             .with_hint("`?timeout=SECONDS` waits longer"),
-            (kind @ (UnexpectedEof | ConnectionReset | ConnectionAborted | BrokenPipe), _) => {
-                Error::io(kind, "the connection was closed before the server's reply was complete")
+            // Never `BrokenPipe`, which a command takes for the end of its own output, and exits quietly.
+            (UnexpectedEof | ConnectionReset | ConnectionAborted | BrokenPipe, _) => {
+                Error::io(ConnectionReset, "the connection was closed before the server's reply was complete")
             }
             (kind, _) => Error::io(kind, format!("cannot reach the server: {error}")),
         }
@@ -166,4 +167,21 @@ fn dial(host: String, port: u16, patience: &Patience) -> io::Result<TcpStream> {
     stream.set_read_timeout(Some(GLANCE))?;
     stream.set_write_timeout(Some(GLANCE))?;
     Ok(stream)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Which of these a hang-up gives is a matter of timing, so no server can show them all.
+    #[test]
+    fn every_hang_up_is_a_reset_and_none_a_broken_pipe() {
+        let patience = Patience { timeout: GLANCE, cancel: Arc::default() };
+        for kind in [ErrorKind::BrokenPipe, ErrorKind::UnexpectedEof, ErrorKind::ConnectionAborted] {
+            assert_eq!(
+                patience.explain(&kind.into()).kind(),
+                crate::ErrorKind::Io(ErrorKind::ConnectionReset)
+            );
+        }
+    }
 }

@@ -112,23 +112,23 @@ fn a_cycle_names_its_field_wherever_the_root_is() {
 }
 
 #[test]
-fn nesting_stops_at_fifty_levels() {
+fn nesting_stops_at_32_levels() {
     let nest = |depth, around: fn(Vec<u8>) -> Vec<u8>| (0..depth).fold(int(1), |inner, _| around(inner));
-    let deepest = [wrapped(&nest(50, |inner| list(&[inner])), 0)];
+    let deepest = [wrapped(&nest(32, |inner| list(&[inner])), 0)];
     assert!(decode(&infer(&[], &deepest).unwrap(), &deepest).is_ok());
     for value in [
-        nest(51, |inner| list(&[inner])),
-        nest(26, |inner| map(&[[int(1), inner]])),
+        nest(33, |inner| list(&[inner])),
+        nest(17, |inner| map(&[[int(1), inner]])),
         nest(5000, |inner| wrapped(&inner, 0)),
         nest(5000, |inner| coded(35, &[&size(0), &inner])),
     ] {
-        assert_refused(&[], value, "nested more than 50 deep");
+        assert_refused(&[], value, "nested more than 32 deep");
     }
 }
 
 #[test]
 fn handles_repeat_at_most_64_mib() {
-    let doubled = (0..45).fold(int(1), |inner, _| list(&[inner.clone(), handle(inner.len())]));
+    let doubled = (0..30).fold(int(1), |inner, _| list(&[inner.clone(), handle(inner.len())]));
     assert_refused(&[], doubled, "handles repeat more than 64 MiB");
 
     let large = list(&[bytes(&vec![0; 1 << 20])]);
