@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from rows import ROWS, encode
+from stores import seaweedfs
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +33,12 @@ def apart():
     """Runs a function in another process, so that TensorFlow's threads meet no test that forks."""
     with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         yield lambda function, *arguments: pool.submit(function, *arguments).result()
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as bucket:
+        yield bucket
 
 
 @pytest.fixture(scope="session")

@@ -6,22 +6,17 @@ import gzip
 import http.client
 import http.server
 import json
-import os
 import random
-import shutil
 import signal
-import socket
 import subprocess
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
-import pyarrow.fs
 import pyarrow.parquet as pq
 import pytest
+from stores import KEY
 from workloads import blobs, entry, example, frame, ints
 
-KEY, SECRET = "test-access-key", "test-secret-key"
 BLOBS = [random.Random(n).randbytes(500_000) for n in range(80)]
 
 
@@ -33,70 +28,9 @@ def large():
     return b"".join(frame(example([entry("id", ints([n])), entry("blob", blobs(b))])) for n, b in enumerate(BLOBS))
 
 
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
-
-
-class Bucket:
-    def __init__(self, port):
-        self.port = port
-        self.files = pyarrow.fs.S3FileSystem(
-            access_key=KEY,
-            secret_key=SECRET,
-            region="us-east-1",
-            endpoint_override=f"http://127.0.0.1:{port}",
-            allow_bucket_creation=True,
-        )
-
-    def env(self, port=None, **changes):
-        endpoint = {"AWS_ENDPOINT": f"http://127.0.0.1:{port or self.port}", "AWS_ALLOW_HTTP": "true"}
-        return endpoint | {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET} | changes
-
-    def put(self, path, content):
-        with self.files.open_output_stream(path, compression=None) as out:
-            out.write(content)
-
-    def names(self, folder):
-        found = self.files.get_file_info(pyarrow.fs.FileSelector(folder, recursive=True, allow_not_found=True))
-        return sorted(info.path.removeprefix(folder + "/") for info in found if info.is_file)
-
-
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-    folder = tmp_path_factory.mktemp("seaweedfs")
-    owner = {
-        "name": "owner",
-        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
-        "actions": ["Admin", "Read", "Write", "List"],
-    }
-    everyone = {"name": "anonymous", "actions": ["Read:public", "List:public"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [owner, everyone]}))
-    names = [f"{service}.port{suffix}" for service in ("s3", "master", "volume", "filer") for suffix in ("", ".grpc")]
-    ports = free_ports(len(names))
-    command = [shutil.which("weed"), "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}"]
-    command += [f"-s3.config={folder}/s3.json", "-master.volumeSizeLimitMB=256", "-volume.max=64"]
-    command += ["-s3.port.iceberg=0", "-master.telemetry=false"]
-    command += [f"-{name}={port}" for name, port in zip(names, ports, strict=True)]
-    with open(folder / "log", "w") as log:
-        server = subprocess.Popen(command, cwd=folder, env={}, stdout=log, stderr=log)
-    try:
-        bucket = Bucket(ports[0])
-        for _ in range(60):
-            with contextlib.suppress(OSError):
-                socket.create_connection(("127.0.0.1", ports[0])).close()
-                for name in ("data", "public"):
-                    bucket.files.create_dir(name)
-                bucket.put("data/large", large())
-                break
-            time.sleep(1)
-        else:
-            pytest.fail((folder / "log").read_text())
-        yield bucket
-    finally:
-        server.kill()
-        server.wait()
+@pytest.fixture(scope="module", autouse=True)
+def large_object(s3):
+    s3.put("data/large", large())
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tfarrow_core::{ExampleView, Malformed, RecordReader};
 
 use crate::events::Event;
@@ -95,7 +96,17 @@ pub struct Inference {
     counts: Counts,
 }
 
-#[derive(Debug, Default)]
+/// What an [`Inference`] has observed, for another process. Shared with `tfarrow-sql`; not a stable interface.
+#[doc(hidden)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Observations {
+    examples: example::Observed,
+    ranking: ranking::Observed,
+    message: message::Observer,
+    counts: Counts,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 struct Counts {
     records: u64,
     bytes: u64,
@@ -215,8 +226,23 @@ impl Inference {
 
     /// Adds what `other` has observed.
     pub fn merge(&mut self, other: &Self) {
-        self.examples.merge(&other.examples);
-        self.ranking.merge(&other.ranking);
+        self.add(&other.observations());
+    }
+
+    #[doc(hidden)]
+    pub fn observations(&self) -> Observations {
+        Observations {
+            examples: self.examples.observed(),
+            ranking: self.ranking.observed(),
+            message: self.message.clone(),
+            counts: self.counts.clone(),
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn add(&mut self, other: &Observations) {
+        self.examples.add(&other.examples);
+        self.ranking.add(&other.ranking);
         self.message.merge(&other.message);
         let (own, theirs) = (&mut self.counts, &other.counts);
         own.records += theirs.records;

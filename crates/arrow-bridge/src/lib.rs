@@ -44,9 +44,13 @@ mod write;
 pub mod events;
 
 pub use arrow;
+#[doc(hidden)]
+pub use declared::Step;
 pub use declared::{ColumnInfo, Declarations, SCHEMA_VERSION};
 pub use decoder::{Decoder, DecoderBuilder};
 pub use error::Error;
+#[doc(hidden)]
+pub use infer::Observations;
 pub use infer::{Inference, Likeness, RecordKind};
 pub use kinds::example::MAX_FEATURES;
 pub use layout::Layout;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::{self, IsTerminal};
+use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -42,6 +43,10 @@ pub(crate) enum Command {
     Check(Check),
     /// Write an index of each file's records, for NVIDIA DALI and the tfrecord package
     Index(Index),
+    /// Run the scheduler of a cluster
+    Scheduler(Scheduler),
+    /// Do a cluster's work on this machine
+    Executor(Executor),
     /// Print a completion script for a shell
     Completions {
         /// The shell to complete for
@@ -62,6 +67,9 @@ pub(crate) struct Sql {
     /// Write the last result here, not to standard output
     #[arg(short, long, value_name = "OUT", value_hint = ValueHint::AnyPath)]
     pub(crate) output: Option<PathBuf>,
+    /// Run on the cluster of this scheduler
+    #[arg(long, value_name = "HOST:PORT")]
+    pub(crate) cluster: Option<String>,
     #[command(flatten)]
     pub(crate) writing: Writing,
     #[command(flatten)]
@@ -80,6 +88,9 @@ pub(crate) struct Convert {
     /// Stop after this many rows
     #[arg(long, value_name = "N")]
     pub(crate) limit: Option<u64>,
+    /// Run on the cluster of this scheduler, whose executors write the files of a DIR/
+    #[arg(long, value_name = "HOST:PORT")]
+    pub(crate) cluster: Option<String>,
     #[command(flatten)]
     pub(crate) writing: Writing,
     #[command(flatten)]
@@ -155,6 +166,43 @@ pub(crate) struct Index {
     pub(crate) overwrite: bool,
     #[command(flatten)]
     pub(crate) reading: Reading,
+}
+
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+
+#[derive(Debug, Args)]
+pub(crate) struct Scheduler {
+    /// The port to listen on
+    #[arg(long, default_value_t = 50050)]
+    pub(crate) port: u16,
+    /// The address to listen on. Whoever can reach it can read and write what the executors can
+    #[arg(long, value_name = "IP", default_value_t = LOOPBACK)]
+    pub(crate) bind: IpAddr,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Executor {
+    /// The scheduler to work for
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:50050")]
+    pub(crate) scheduler: String,
+    /// The port to listen on. The next one is taken too
+    #[arg(long, default_value_t = 50051)]
+    pub(crate) port: u16,
+    /// The address to listen on. Whoever can reach it can read and write what this process can
+    #[arg(long, value_name = "IP", default_value_t = LOOPBACK)]
+    pub(crate) bind: IpAddr,
+    /// The name under which other machines reach this one [default: its address]
+    #[arg(long, value_name = "HOST")]
+    pub(crate) advertise: Option<String>,
+    /// How many tasks to run at once [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub(crate) threads: Option<u16>,
+    /// Spill sorts, joins and aggregations to disk past this size [default: 70% of the memory]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub(crate) memory_limit: Option<u64>,
+    /// Where rows wait between the stages of a query [default: the temporary folder]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub(crate) work_dir: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]

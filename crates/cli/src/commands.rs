@@ -11,7 +11,7 @@ use tfarrow_sql::{Selection, Session, Statement};
 
 use crate::args::{self, Cli, Command, Destination, FormatName, Reading, UsageError};
 use crate::console::{self, watch};
-use crate::{grid, reports, shell, signals};
+use crate::{cluster, grid, reports, shell, signals};
 
 /// Returns the exit status.
 pub(crate) fn run(command: Command) -> Result<u8> {
@@ -23,7 +23,8 @@ pub(crate) fn run(command: Command) -> Result<u8> {
             {
                 return Err(UsageError("standard output has no extension, so it needs --format").into());
             }
-            rows(&start(&args.reading)?, &args.inputs, &args.choosing.selection(args.limit), &destination)?;
+            let session = start_on(args.cluster.as_deref(), &args.reading)?;
+            rows(&session, &args.inputs, &args.choosing.selection(args.limit), &destination)?;
         }
         Command::Head(args) => {
             let destination = args.writing.destination(None)?;
@@ -52,6 +53,8 @@ pub(crate) fn run(command: Command) -> Result<u8> {
                 session.index(&args.inputs.paths, args.output.as_deref(), args.overwrite)
             })?;
         }
+        Command::Scheduler(args) => cluster::scheduler(args)?,
+        Command::Executor(args) => cluster::executor(args)?,
         Command::Completions { shell } => {
             // The generator panics on a closed pipe.
             let mut script = Vec::new();
@@ -63,7 +66,13 @@ pub(crate) fn run(command: Command) -> Result<u8> {
 }
 
 fn start(reading: &Reading) -> Result<Session> {
-    let session = Session::new(reading.options()?);
+    start_on(None, reading)
+}
+
+fn start_on(scheduler: Option<&str>, reading: &Reading) -> Result<Session> {
+    let mut options = reading.options()?;
+    scheduler.into_iter().try_for_each(|address| cluster::connect(address, &mut options))?;
+    let session = Session::new(options);
     signals::cancel_on_signals(session.monitor())?;
     Ok(session)
 }
@@ -95,7 +104,7 @@ fn sql(args: args::Sql) -> Result<()> {
     };
     let has_output = args.output.is_some();
     let last_destination = args.writing.destination(args.output)?;
-    let session = start(&args.reading)?;
+    let session = start_on(args.cluster.as_deref(), &args.reading)?;
     let mut tables = BTreeMap::<_, Vec<_>>::new();
     args.tables.iter().for_each(|(name, path)| tables.entry(name).or_default().push(path));
     watch(&session, false, || tables.iter().try_for_each(|(name, paths)| session.register(name, paths)))?;

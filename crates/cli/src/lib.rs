@@ -2,6 +2,7 @@
 
 mod args;
 mod cell;
+mod cluster;
 mod commands;
 mod completion;
 mod console;
@@ -14,6 +15,10 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use clap::Parser;
+
+/// Shared with the Python package; not a stable interface.
+#[doc(hidden)]
+pub use cluster::connect;
 
 /// Runs the command and returns its exit status. Shared with the Python package; not a stable interface.
 #[doc(hidden)]

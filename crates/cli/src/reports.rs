@@ -34,6 +34,13 @@ pub(crate) fn schema(out: &mut impl Write, description: &Description) -> io::Res
         let decoded = column.decoded.as_ref().unwrap_or(&column.type_name);
         writeln!(out, "{name}{padding}  {}{source}", escape(&format!("{decoded}{declared}")))?;
     }
+    if record.is_none() && *files == 0 {
+        let (columns, rows) = (counted(columns.len() as u64, "column"), counted(*records_seen, "row"));
+        return match sampled {
+            true => writeln!(out, "\n{columns}\nFrom a sample of {rows}; --infer all reads them all."),
+            false => writeln!(out, "\n{columns}; {rows}"),
+        };
+    }
     write!(
         out,
         "\n{} in {}, {}",

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use tfarrow_sql::{Format, Output, Selection, SessionOptions, parse_size};
 
-use crate::messages::usage_error;
+use crate::messages::{exception, usage_error};
 
 /// From pairs of a name and a value that is written as on the command line.
 pub(crate) struct Options(pub(crate) SessionOptions);
@@ -25,6 +25,10 @@ impl FromPyObject<'_, '_> for Options {
                     Ok(())
                 }
                 "memory_limit" => parse_size(&value).map(|size| options.memory_limit = Some(size)),
+                "cluster" => {
+                    let connected = py.detach(|| tfarrow_cli::connect(&value, &mut options));
+                    Ok(connected.map_err(|error| exception(py, &error))?)
+                }
                 _ => options.read.set(&name, &value),
             };
             outcome.map_err(|error| usage_error(py, error))?;

@@ -12,7 +12,7 @@ use crate::output::{Shape, Staging, Target, sum_up};
 use crate::selection::{ByDefault, Plan, bare_name};
 use crate::table::{Origin, Table};
 use crate::tfds::Subset;
-use crate::{Batches, Error, Output, Result, Selection, Session, TfRecordTable, parallel};
+use crate::{Batches, Error, Output, Result, Selection, Session, TfRecordTable, distributed, parallel};
 
 impl Session {
     /// Hands the selected rows of `inputs` to `consume`, in file and record order. See [`Batches`]
@@ -184,13 +184,17 @@ impl Session {
             let written = target.write_file((&staging, &names[nth]), &plan.schema, batches, (threads, 0));
             written.map_err(|error| error.in_file(source.name()))
         };
-        let written = match selection.limit {
+        let written = match (plan.cluster(), selection.limit) {
+            (Some(cluster), _) => distributed::write_files(cluster, &plan, target, (&staging, &names))?,
             // A TFDS split needs all the shards that its names count.
-            Some(limit) => write_up_to(limit, names.len(), subset.is_some(), write)?,
-            None => parallel::map(&(0..names.len()).collect::<Vec<_>>(), threads, |&nth| write(nth, None))?,
+            (None, Some(limit)) => write_up_to(limit, names.len(), subset.is_some(), write)?,
+            (None, None) => {
+                parallel::map(&(0..names.len()).collect::<Vec<_>>(), threads, |&nth| write(nth, None))?
+            }
         };
         subset.map(|subset| subset.finish(&staging, &written, monitor)).transpose()?;
-        [staging].into_iter().chain(schema_file).try_for_each(Staging::commit)?;
+        if self.opener.cluster.is_some() { staging.commit_with_marker() } else { staging.commit() }?;
+        schema_file.map(Staging::commit).transpose()?;
         Ok(sum_up(&written, monitor))
     }
 }

@@ -19,7 +19,7 @@ pub struct Description {
     /// The full name of the message that they are, if one was declared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// How many files there are.
+    /// How many files there are. A cache has none.
     pub files: u64,
     /// Their size as they are stored.
     pub bytes: u64,
@@ -60,6 +60,7 @@ impl Table {
                 (Some(records.layout.record_kind()), (records.sampled, records.is_complete))
             }
             Content::Events(events) => (Some(RecordKind::Event), events.sampled),
+            Content::Feed(feed) => (None, feed.sampled()),
             _ => (None, (0, true)),
         };
         Description {
@@ -68,7 +69,7 @@ impl Table {
             message: (records.map(|records| &records.layout))
                 .filter(|layout| layout.record_kind() == RecordKind::Message)
                 .map(|layout| layout.record_name().to_owned()),
-            files: self.files.len() as u64,
+            files: if self.content.is_feed() { 0 } else { self.files.len() as u64 },
             bytes: total_size(&self.files),
             records_seen,
             sampled: self.is_sampled(),

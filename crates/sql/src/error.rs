@@ -6,6 +6,7 @@ use std::{fmt, io};
 use arrow::error::ArrowError;
 use datafusion::common::{Column, SchemaError};
 use datafusion::error::DataFusionError;
+use serde::{Deserialize, Serialize};
 use tfarrow_core::{Damage, Position};
 
 use crate::files::redact;
@@ -138,6 +139,53 @@ impl Error {
     }
 }
 
+/// An [`Error`] on its way from another process.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct SentError {
+    /// Its position in [`SENT_KINDS`].
+    kind: usize,
+    message: String,
+    hint: Option<String>,
+    file: Option<String>,
+    position: Option<(u64, u64)>,
+    table_to_widen: Option<u64>,
+}
+
+/// The first stands for any that is not listed.
+const SENT_KINDS: [ErrorKind; 9] = [
+    ErrorKind::Io(io::ErrorKind::Other),
+    ErrorKind::Io(io::ErrorKind::NotFound),
+    ErrorKind::Io(io::ErrorKind::PermissionDenied),
+    ErrorKind::Io(io::ErrorKind::AlreadyExists),
+    ErrorKind::Data,
+    ErrorKind::Contradiction,
+    ErrorKind::Misfit,
+    ErrorKind::Query,
+    ErrorKind::Usage,
+];
+
+impl From<Error> for SentError {
+    fn from(error: Error) -> Self {
+        let Details { kind, message, hint, file, position, cure } = *error.0;
+        Self {
+            kind: SENT_KINDS.iter().position(|known| *known == kind).unwrap_or(0),
+            message,
+            hint,
+            file,
+            position: position.map(|Position { record, offset }| (record, offset)),
+            table_to_widen: if let Some(Cure::Table(id)) = cure { Some(id) } else { None },
+        }
+    }
+}
+
+impl From<SentError> for Error {
+    fn from(SentError { kind, message, hint, file, position, table_to_widen }: SentError) -> Self {
+        let kind = *SENT_KINDS.get(kind).unwrap_or(&SENT_KINDS[0]);
+        let position = position.map(|(record, offset)| Position { record, offset });
+        Self(Box::new(Details { kind, message, hint, file, position, cure: table_to_widen.map(Cure::Table) }))
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.file.iter().try_for_each(|file| write!(f, "{file}: "))?;
@@ -249,8 +297,13 @@ impl From<Error> for DataFusionError {
 
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
-        let mut causes =
-            std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+        Self::of_engine(&error)
+    }
+}
+
+impl Error {
+    pub(crate) fn of_engine(error: &DataFusionError) -> Self {
+        let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
         if let Some(ours) = causes.find_map(|cause| cause.downcast_ref::<Self>()) {
             return ours.clone();
         }

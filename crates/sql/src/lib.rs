@@ -34,8 +34,10 @@ mod declare;
 mod describe;
 mod error;
 mod events;
+mod feed;
 mod files;
 mod functions;
+mod ignite;
 mod inspect;
 mod memory;
 mod monitor;
@@ -56,6 +58,10 @@ mod table;
 mod text;
 mod tfds;
 mod wildcard;
+
+/// Shared with `tfarrow-cluster`; not a stable interface.
+#[doc(hidden)]
+pub mod distributed;
 
 pub use batches::Batches;
 pub use catalog::register;

@@ -1,11 +1,14 @@
 //! What running work has to tell its user, and the user's way to stop it.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use crate::error::SentError;
 use crate::{Error, Result, counted, lock};
 
 /// How often waiting work looks at the cancel flag.
@@ -53,9 +56,16 @@ struct Log {
 #[derive(Debug)]
 struct Skipped {
     first: Error,
-    bytes: u64,
-    /// A file can be read several times in one operation, and by several threads.
-    offsets: HashSet<u64>,
+    /// The length of each stretch by its offset, since a file can be read several times in one operation.
+    stretches: HashMap<u64, u64>,
+}
+
+/// Notices on their way from another process.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct SentLog {
+    notices: Vec<(bool, String)>,
+    skipped: Vec<(SentError, HashMap<u64, u64>)>,
+    left_out: BTreeSet<String>,
 }
 
 impl Monitor {
@@ -87,9 +97,9 @@ impl Monitor {
         notices.retain(|notice| seen.insert(notice.clone()));
         let suspected =
             suspected.map(|error| format!("the input is damaged; `tfarrow check` tells more: {error}"));
-        let skipped = skipped.into_iter().map(|(file, Skipped { first, offsets, bytes })| {
-            let (stretches, bytes) =
-                (counted(offsets.len() as u64, "damaged stretch"), counted(bytes, "byte"));
+        let skipped = skipped.into_iter().map(|(file, Skipped { first, stretches })| {
+            let bytes = counted(stretches.values().sum(), "byte");
+            let stretches = counted(stretches.len() as u64, "damaged stretch");
             let position = first.position().unwrap_or_default();
             format!("{file}: skipped {stretches} of {bytes}, first {position}: {}", first.message())
         });
@@ -119,16 +129,36 @@ impl Monitor {
 
     /// `damage` has a file and a position.
     pub(crate) fn skipped(&self, damage: Error, bytes: u64) {
+        let offset = damage.position().unwrap_or_default().offset;
+        self.skipped_all(damage, [(offset, bytes)]);
+    }
+
+    fn skipped_all(&self, damage: Error, stretches: impl IntoIterator<Item = (u64, u64)>) {
         let mut log = lock(&self.0.log);
-        let nothing_yet = || Skipped { first: damage.clone(), bytes: 0, offsets: HashSet::new() };
+        let nothing_yet = || Skipped { first: damage.clone(), stretches: HashMap::new() };
         let known =
             log.skipped.entry(damage.file().unwrap_or_default().to_owned()).or_insert_with(nothing_yet);
-        if known.offsets.insert(damage.position().unwrap_or_default().offset) {
-            known.bytes += bytes;
-        }
+        known.stretches.extend(stretches);
         if damage.position() < known.first.position() {
             known.first = damage;
         }
+    }
+
+    /// What has been logged since the last call, if anything has.
+    pub(crate) fn take_log(&self) -> Option<SentLog> {
+        let Log { notices, skipped, left_out, .. } = std::mem::take(&mut *lock(&self.0.log));
+        (!(notices.is_empty() && skipped.is_empty() && left_out.is_empty())).then(|| SentLog {
+            notices: notices.into_iter().map(|notice| (notice.is_warning, notice.message)).collect(),
+            skipped: skipped.into_values().map(|file| (file.first.into(), file.stretches)).collect(),
+            left_out,
+        })
+    }
+
+    pub(crate) fn add_log(&self, SentLog { notices, skipped, left_out }: SentLog) {
+        skipped.into_iter().for_each(|(first, stretches)| self.skipped_all(first.into(), stretches));
+        let mut log = lock(&self.0.log);
+        log.notices.extend(notices.into_iter().map(|(is_warning, message)| Notice { is_warning, message }));
+        log.left_out.extend(left_out);
     }
 
     pub(crate) fn start_step(&self, total: u64) {

@@ -7,13 +7,14 @@ use std::sync::{Arc, Mutex};
 use tfarrow_bridge::events::View;
 use tfarrow_bridge::{Declarations, Format, Layout, RecordKind};
 
+use crate::distributed::Cluster;
 use crate::events::EventTable;
 use crate::files::{Finder, Found, InputFile, total_size};
 use crate::other_formats::OtherFormat;
 use crate::sample::{Sample, Sampler};
 use crate::table::{Content, Records, Table};
 use crate::text::TextTable;
-use crate::{Error, Infer, Monitor, ReadOptions, Result, declare, lock, suggest, tfds};
+use crate::{Error, Infer, Monitor, ReadOptions, Result, declare, feed, lock, suggest, tfds};
 
 /// Up to this size, all records are read rather than risk a wrong schema that cannot be put right.
 const SMALL_INPUT: u64 = 1 << 30;
@@ -27,8 +28,9 @@ pub(crate) struct Opener {
     pub(crate) finder: Finder,
     pub(crate) monitor: Monitor,
     pub(crate) threads: usize,
+    pub(crate) cluster: Option<Arc<dyn Cluster>>,
     /// Whether whoever runs the scans starts again when a sample was wrong.
-    can_restart: bool,
+    pub(crate) can_restart: bool,
     /// The features that some table has given their declared type.
     typed: Mutex<HashSet<String>>,
 }
@@ -39,12 +41,16 @@ impl Opener {
             finder: Finder::default(),
             monitor: Monitor::default(),
             threads,
+            cluster: None,
             can_restart,
             typed: Mutex::default(),
         }
     }
 
     pub(crate) fn open(&self, inputs: &[PathBuf], options: &ReadOptions) -> Result<Arc<Table>> {
+        if let Some(table) = feed::open(inputs, options, self)? {
+            return Ok(table);
+        }
         let declared = declare::load(options, &self.monitor)?;
         let found = self.finder.find(inputs, options, &self.monitor)?;
         found.report_missing(&self.monitor)?;
@@ -106,12 +112,16 @@ impl Opener {
         options: &'a ReadOptions,
         declared: &'a Declarations,
     ) -> Sampler<'a> {
-        Sampler { files, options, declared, threads: self.threads, monitor: &self.monitor }
+        let Self { threads, monitor, cluster, .. } = self;
+        Sampler { files, options, declared, threads: *threads, monitor, cluster: cluster.as_ref() }
     }
 
     /// The same files, with a schema from all their records.
     pub(crate) fn widen(&self, table: &Arc<Table>) -> Result<Arc<Table>> {
         let Table { files, options, root, content, .. } = &**table;
+        if let Content::Feed(feed) = content {
+            return feed::table(feed.widen(self)?, options, self);
+        }
         let Some(Records { declared, tfds, .. }) = content.records() else { return Ok(Arc::clone(table)) };
         let sample = self.sampler(files, options, declared).all()?;
         if let Some(damage) = sample.damage().filter(|_| !options.skips_damage()) {
@@ -145,7 +155,8 @@ impl Opener {
         layout.notes().iter().for_each(|text| self.monitor.note(text.clone()));
         self.monitor.leave_out(layout.left_out().to_vec());
         let (is_complete, mean_size) = (sample.is_complete, sample.bytes / sampled.max(1));
-        Ok(Records { layout, sampled, is_complete, mean_size, damage, declared, tfds })
+        let observations = sample.inference.observations();
+        Ok(Records { layout, sampled, is_complete, mean_size, damage, declared, observations, tfds })
     }
 
     pub(crate) fn note_types(&self, table: &Table) {
@@ -168,6 +179,9 @@ impl Opener {
             Some(_) if records.is_some_and(|records| records.sampled == 0) => return Ok(()),
             None if matches!(table.content, Content::Other(_)) => {
                 "a Parquet or Arrow file has its types; SQL can cast them".to_owned()
+            }
+            None if table.content.is_feed() => {
+                "the fields in a cache have their types; SQL can cast them".to_owned()
             }
             None if matches!(table.content, Content::Events(_)) => {
                 "the columns of event files have their types; SQL can cast them".to_owned()

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use tfarrow_bridge::RecordKind;
 use tfarrow_bridge::events::View;
 use tfarrow_core::DEFAULT_MAX_RECORD_SIZE;
 
+use crate::distributed::Cluster;
 use crate::{Error, Result};
 
 /// How many records the schema is inferred from.
@@ -166,4 +168,7 @@ pub struct SessionOptions {
     pub threads: Option<NonZeroUsize>,
     /// The bytes that sorts, joins and aggregations may hold before they spill to disk.
     pub memory_limit: Option<u64>,
+    /// Set by `tfarrow_cluster::connect`.
+    #[doc(hidden)]
+    pub cluster: Option<Arc<dyn Cluster>>,
 }

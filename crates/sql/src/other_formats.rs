@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::ScalarValue;
 use datafusion::datasource::file_format::FileFormat;
@@ -36,12 +36,8 @@ pub(crate) struct OtherFormat {
 
 impl OtherFormat {
     pub(crate) fn open(format: Format, files: &[Arc<InputFile>], monitor: &Monitor) -> Result<Self> {
-        let reader: Arc<dyn FileFormat> = match format {
-            Format::Parquet => Arc::new(ParquetFormat::new().with_force_view_types(false)),
-            _ => Arc::new(ArrowFormat),
-        };
-        let (store, objects) = locate(files)?;
-        let inference = (Arc::clone(&reader), Arc::clone(&store), objects.clone());
+        let table = Self::with_schema(format, files, Schema::empty().into())?;
+        let inference = (Arc::clone(&table.reader), Arc::clone(&table.store), table.objects.clone());
         let infer = async move {
             let (reader, store, objects) = inference;
             reader.infer_schema(&SessionStateBuilder::new().build(), &store, &objects).await
@@ -49,6 +45,15 @@ impl OtherFormat {
         let name = files.first().map(|file| file.name().to_string()).unwrap_or_default();
         let name = if files.len() > 1 { format!("{name} or a file beside it") } else { name };
         let schema = block_on(infer, monitor).map_err(|error| error.in_file(&name))?;
+        Ok(Self { schema, ..table })
+    }
+
+    pub(crate) fn with_schema(format: Format, files: &[Arc<InputFile>], schema: SchemaRef) -> Result<Self> {
+        let reader: Arc<dyn FileFormat> = match format {
+            Format::Parquet => Arc::new(ParquetFormat::new().with_force_view_types(false)),
+            _ => Arc::new(ArrowFormat),
+        };
+        let (store, objects) = locate(files)?;
         Ok(Self { schema, format, reader, store, objects })
     }
 

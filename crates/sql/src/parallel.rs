@@ -69,6 +69,45 @@ impl<J, T> Iterator for Ordered<J, T> {
     }
 }
 
+/// The items of all `jobs`, each on a thread of its own, as they come. A job ends at its first error.
+pub(crate) fn interleave<J: Send + 'static, T: Send + 'static, I: Iterator<Item = Result<T>>>(
+    jobs: Vec<J>,
+    monitor: &Monitor,
+    run: impl Fn(J) -> I + Send + Sync + 'static,
+) -> impl Iterator<Item = Result<T>> + Send + 'static {
+    let ((sender, receiver), run, mut running) = (sync_channel(jobs.len()), Arc::new(run), jobs.len());
+    for job in jobs {
+        let (sender, run) = (sender.clone(), Arc::clone(&run));
+        thread::spawn(move || deliver(run(job), &sender));
+    }
+    let monitor = monitor.clone();
+    std::iter::from_fn(move || {
+        while running > 0 {
+            match receive(&receiver, &monitor) {
+                None => running -= 1,
+                item => return item,
+            }
+        }
+        None
+    })
+}
+
+/// `None` is the end of a job.
+fn receive<T>(receiver: &Receiver<Option<Result<T>>>, monitor: &Monitor) -> Option<Result<T>> {
+    loop {
+        if let Err(cancelled) = monitor.check_cancelled() {
+            return Some(Err(cancelled));
+        }
+        match receiver.recv_timeout(CANCEL_POLL) {
+            Ok(item) => return item,
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => {
+                return Some(Err(Error::query("a worker thread panicked")));
+            }
+        }
+    }
+}
+
 /// The items of one job. Dropping this stops the job.
 pub(crate) struct Items<T> {
     receiver: Option<Receiver<Option<Result<T>>>>,
@@ -80,21 +119,9 @@ impl<T> Iterator for Items<T> {
 
     fn next(&mut self) -> Option<Result<T>> {
         let receiver = self.receiver.take()?;
-        loop {
-            if let Err(cancelled) = self.monitor.check_cancelled() {
-                return Some(Err(cancelled));
-            }
-            match receiver.recv_timeout(CANCEL_POLL) {
-                Ok(item) => {
-                    self.receiver = item.is_some().then_some(receiver);
-                    return item;
-                }
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Some(Err(Error::query("a worker thread panicked")));
-                }
-            }
-        }
+        let item = receive(&receiver, &self.monitor);
+        self.receiver = matches!(item, Some(Ok(_))).then_some(receiver);
+        item
     }
 }
 

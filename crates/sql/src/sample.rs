@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use tfarrow_bridge::{Declarations, Inference, Likeness, RecordKind};
-use tfarrow_core::{Damage, Malformed, Position};
+use serde::{Deserialize, Serialize};
+use tfarrow_bridge::{Declarations, Inference, Likeness, Observations, RecordKind};
+use tfarrow_core::{Damage, Position};
 
+use crate::distributed::{self, Cluster};
+use crate::error::SentError;
 use crate::files::{Found, InputFile, Pass, total_size};
 use crate::{Error, ErrorKind, Monitor, ReadOptions, Result, counted, parallel};
 
@@ -23,17 +26,40 @@ pub(crate) struct Sample {
     /// The first damage. It is an error only for work that reaches it.
     damage: Option<Error>,
     /// The first record that does not parse, which is damage unless no record need parse.
-    malformed: Option<(Place, Malformed)>,
+    malformed: Option<(Place, String)>,
     /// The records that parse but have no real feature.
     unlike: Tally,
     rankings: Tally,
 }
 
-/// A file's name, and a record in it.
-type Place = (String, Position);
+/// A [`Sample`] on its way from another thread or process.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SentSample {
+    observations: Observations,
+    is_complete: bool,
+    bytes: u64,
+    damage: Option<SentError>,
+    malformed: Option<(Place, String)>,
+    unlike: Tally,
+    rankings: Tally,
+}
+
+/// A record.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Place {
+    file: String,
+    record: u64,
+    offset: u64,
+}
+
+impl Place {
+    fn position(&self) -> Position {
+        Position { record: self.record, offset: self.offset }
+    }
+}
 
 /// How many records there are of some sort, and the first.
-#[derive(Default, Clone)]
+#[derive(Default, Clone, Serialize, Deserialize)]
 struct Tally {
     count: u64,
     first: Option<Place>,
@@ -56,6 +82,15 @@ pub(crate) struct Sampler<'a> {
     pub(crate) declared: &'a Declarations,
     pub(crate) threads: usize,
     pub(crate) monitor: &'a Monitor,
+    pub(crate) cluster: Option<&'a Arc<dyn Cluster>>,
+}
+
+/// An inference that has observed nothing yet.
+pub(crate) fn new_inference(options: &ReadOptions, declared: &Declarations) -> Inference {
+    Inference::default()
+        .with_kind(options.record)
+        .with_lists(options.lists)
+        .with_declarations(declared.clone())
 }
 
 impl Sampler<'_> {
@@ -78,28 +113,32 @@ impl Sampler<'_> {
     }
 
     pub(crate) fn all(&self) -> Result<Sample> {
+        if let Some(cluster) = self.cluster.filter(|_| distributed::can_travel(self.files)) {
+            return distributed::observe_all(cluster, self)?
+                .try_fold(self.start(), |all, part| Ok(all.add(part?)));
+        }
         self.monitor.start_step(total_size(self.files));
         self.read(&self.files.iter().map(|file| (&**file, u64::MAX)).collect::<Vec<_>>())
     }
 
-    fn read(&self, shares: &[(&InputFile, u64)]) -> Result<Sample> {
-        let start = || Sample {
-            inference: Inference::default()
-                .with_kind(self.options.record)
-                .with_lists(self.options.lists)
-                .with_declarations(self.declared.clone()),
+    fn start(&self) -> Sample {
+        Sample {
+            inference: new_inference(self.options, self.declared),
             is_complete: true,
             bytes: 0,
             damage: None,
             malformed: None,
             unlike: Tally::default(),
             rankings: Tally::default(),
-        };
-        let parts = parallel::fold(shares, self.threads, start, |sample, &(file, share)| {
-            self.observe(sample, file, share)
-        })?;
+        }
+    }
+
+    fn read(&self, shares: &[(&InputFile, u64)]) -> Result<Sample> {
+        let observe =
+            |sample: &mut Sample, &(file, share): &(&InputFile, u64)| self.observe(sample, file, share);
+        let parts = parallel::fold(shares, self.threads, || self.start(), observe)?;
         self.monitor.start_step(0);
-        Ok(parts.into_iter().reduce(Sample::merge).unwrap_or_else(start))
+        Ok(parts.into_iter().reduce(|all, part| all.add(part.into())).unwrap_or_else(|| self.start()))
     }
 
     fn observe(&self, sample: &mut Sample, file: &InputFile, share: u64) -> Result<()> {
@@ -113,11 +152,12 @@ impl Sampler<'_> {
             match records.next_record() {
                 Ok(None) => break,
                 Ok(Some(record)) => {
-                    let place = || (file.name().to_string(), record.position);
+                    let Position { record: number, offset } = record.position;
+                    let place = || Place { file: file.name().to_string(), record: number, offset };
                     match sample.inference.observe(record.payload) {
                         Likeness::Like => {}
                         Likeness::Malformed(cause) => {
-                            _ = sample.malformed.get_or_insert_with(|| (place(), cause))
+                            _ = sample.malformed.get_or_insert_with(|| (place(), cause.to_string()))
                         }
                         Likeness::Ranking => sample.rankings.add(place),
                         _ => sample.unlike.add(place),
@@ -143,14 +183,25 @@ impl Sampler<'_> {
     }
 }
 
+impl From<Sample> for SentSample {
+    fn from(Sample { inference, is_complete, bytes, damage, malformed, unlike, rankings }: Sample) -> Self {
+        let (observations, damage) = (inference.observations(), damage.map(Into::into));
+        Self { observations, is_complete, bytes, damage, malformed, unlike, rankings }
+    }
+}
+
 impl Sample {
-    fn merge(mut self, other: Self) -> Self {
-        self.inference.merge(&other.inference);
+    fn add(mut self, other: SentSample) -> Self {
+        self.inference.add(&other.observations);
         Self {
             inference: self.inference,
             is_complete: self.is_complete && other.is_complete,
             bytes: self.bytes + other.bytes,
-            damage: self.damage.into_iter().chain(other.damage).min_by(|a, b| a.file().cmp(&b.file())),
+            damage: self
+                .damage
+                .into_iter()
+                .chain(other.damage.map(Into::into))
+                .min_by(|a, b| a.file().cmp(&b.file())),
             malformed: self.malformed.into_iter().chain(other.malformed).min_by(|a, b| a.0.cmp(&b.0)),
             unlike: self.unlike.merge(&other.unlike),
             rankings: self.rankings.merge(&other.rankings),
@@ -168,10 +219,9 @@ impl Sample {
     }
 
     pub(crate) fn damage(&self) -> Option<Error> {
-        let malformed =
-            self.malformed.as_ref().filter(|_| self.must_parse()).map(|((file, position), cause)| {
-                Error::malformed(*position, self.inference.record_name(), *cause).in_file(file)
-            });
+        let malformed = self.malformed.as_ref().filter(|_| self.must_parse()).map(|(place, cause)| {
+            Error::malformed(place.position(), self.inference.record_name(), cause).in_file(&place.file)
+        });
         self.damage.clone().or(malformed)
     }
 
@@ -182,7 +232,8 @@ impl Sample {
             RecordKind::Ranking => self.unlike.clone(),
             _ => self.unlike.merge(&self.rankings),
         };
-        let (file, position) = unlike.first.filter(|_| self.must_parse())?;
+        let first = unlike.first.filter(|_| self.must_parse())?;
+        let (file, position) = (&first.file, first.position());
         Some(format!(
             "found {} of some other message, read as having no values; the first is {file}: {position}",
             counted(unlike.count, "record")

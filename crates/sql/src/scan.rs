@@ -20,8 +20,9 @@ use tfarrow_core::{Compression, Position, RecordReader};
 
 use crate::error::Cure;
 use crate::events::EventScan;
+use crate::feed::Feed;
 use crate::files::{ByteStream, Pass, read_ahead};
-use crate::parallel::Ordered;
+use crate::parallel::{self, Ordered};
 use crate::shard::Share;
 use crate::table::{Content, Origin, Table};
 use crate::text::TextTable;
@@ -74,6 +75,7 @@ enum Reader {
     Logs(EventScan),
     /// With the positions of the wanted columns.
     Text(Arc<TextTable>, Vec<usize>),
+    Feed(Arc<dyn Feed>, Vec<usize>),
 }
 
 #[derive(Debug, Clone)]
@@ -83,7 +85,7 @@ struct Piece {
     range: Range<u64>,
 }
 
-enum Event {
+pub(crate) enum Event {
     /// The offset at which the piece's first record was found.
     Start(u64),
     /// Record numbers count from the start of the piece.
@@ -115,6 +117,7 @@ impl Scan {
                 (Reader::Logs(EventScan::new(events, features.collect(), request, batch_size)), 0)
             }
             Content::Text(text) => (Reader::Text(Arc::clone(text), features.collect()), 0),
+            Content::Feed(feed) => (Reader::Feed(Arc::clone(feed), features.collect()), 0),
             Content::Other(_) => return Ok(None),
         };
         let mut fields = table.schema.project(&request.columns)?.fields().to_vec();
@@ -156,6 +159,18 @@ impl Scan {
         Box::new(std::iter::once_with(move || scan.start(&files, threads)).flatten())
     }
 
+    /// The records that start in `range`, from a guess at the first. The caller has to confirm that.
+    pub(crate) fn range(
+        self: &Arc<Self>,
+        file: usize,
+        range: Range<u64>,
+    ) -> impl Iterator<Item = Result<Event>> {
+        self.read(&Piece { file, range }, None, false).map(move |event| match event? {
+            Event::Batch(rows, places) => Ok(Event::Batch(self.complete(rows, &places, file, 0)?, places)),
+            other => Ok(other),
+        })
+    }
+
     fn start(self: Arc<Self>, files: &[usize], threads: usize) -> Stitcher {
         let threads = if self.rows_left.load(Relaxed) <= SMALL_LIMIT { 1 } else { threads };
         let pieces: Vec<_> = files.iter().flat_map(|&file| self.pieces(file, threads)).collect();
@@ -163,7 +178,13 @@ impl Scan {
         let has_spare_threads = threads > 1;
         let scan = Arc::clone(&self);
         let read = move |piece: Piece| scan.read(&piece, None, has_spare_threads);
-        let readers: Box<dyn Iterator<Item = Events> + Send> = if threads > 1 && pieces.len() > 1 {
+        let is_parallel = threads > 1 && pieces.len() > 1;
+        let readers: Box<dyn Iterator<Item = Events> + Send> = if is_parallel && self.table.content.is_feed()
+        {
+            // Its rows have no order, so the first piece gives those of all.
+            let all = parallel::interleave(pieces.clone(), &self.table.monitor, read);
+            Box::new([Box::new(all) as Events].into_iter())
+        } else if is_parallel {
             let ahead =
                 Ordered::new(pieces.clone(), (threads, self.buffered_batches), &self.table.monitor, read);
             Box::new(ahead.map(|events| Box::new(events) as Events))
@@ -175,19 +196,10 @@ impl Scan {
     }
 
     fn pieces(&self, index: usize, threads: usize) -> Vec<Piece> {
-        let (file, options) = (&self.table.files[index], &self.table.options);
-        let is_plain = || {
-            let bytes = file.decompress(Pass::Preview, &self.table.monitor);
-            bytes.is_ok_and(|bytes| bytes.compression() == Compression::None)
-        };
-        // The search after damage depends on what came before it, so a range cannot do it alone.
-        // Nor does a range know the numbers of its records, which a share goes by.
-        let needs_start = !matches!(self.reader, Reader::Records(_))
-            || options.skips_damage()
-            || self.shares.contains_key(&index);
-        let may_split = threads > 1 && file.is_local() && !options.no_split && !needs_start;
-        let count = file.size / self.range_bytes;
-        let count = if may_split && count > 1 && is_plain() { count } else { 1 };
+        // A range does not know the numbers of its records, which a share goes by.
+        let may_split = threads > 1 && !self.shares.contains_key(&index);
+        let count = self.table.files[index].size / self.range_bytes;
+        let count = if may_split && count > 1 && can_be_cut(&self.table, index) { count } else { 1 };
         let end = |nth: u64| if nth + 1 == count { u64::MAX } else { (nth + 1) * self.range_bytes };
         (0..count).map(|nth| Piece { file: index, range: nth * self.range_bytes..end(nth) }).collect()
     }
@@ -197,6 +209,7 @@ impl Scan {
         let decoder = match &self.reader {
             Reader::Records(decoder) => decoder,
             Reader::Logs(logs) => return self.read_log(logs, piece.file),
+            Reader::Feed(feed, columns) => return self.read_feed(&**feed, piece.file, columns),
             Reader::Text(text, columns) => return self.read_text(text, piece.file, columns),
         };
         let mut reader = match self.open(piece, decoder, known_start, has_spare_thread) {
@@ -220,6 +233,17 @@ impl Scan {
             }
             Err(error) => Box::new([Err(error)].into_iter()),
         }
+    }
+
+    fn read_feed(&self, feed: &dyn Feed, part: usize, columns: &[usize]) -> Events {
+        let table = Arc::clone(&self.table);
+        Box::new(feed.read(part, columns).map(move |batch| match batch {
+            Ok(batch) => table.monitor.check_cancelled().map(|()| Event::Batch(batch, Vec::new())),
+            Err(error) if error.kind() == ErrorKind::Contradiction => {
+                Err(error.with_cure(Cure::Table(table.id)))
+            }
+            Err(error) => Err(error),
+        }))
     }
 
     fn read_text(&self, text: &Arc<TextTable>, file: usize, columns: &[usize]) -> Events {
@@ -322,6 +346,17 @@ impl Scan {
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?)
     }
+}
+
+/// Whether a file can be read in byte ranges.
+pub(crate) fn can_be_cut(Table { files, content, options, monitor, .. }: &Table, file: usize) -> bool {
+    let is_plain = || {
+        let bytes = files[file].decompress(Pass::Preview, monitor);
+        bytes.is_ok_and(|bytes| bytes.compression() == Compression::None)
+    };
+    // The search after damage depends on what came before it, so a range cannot do it alone.
+    let needs_start = content.records().is_none() || options.skips_damage();
+    files[file].is_local() && !options.no_split && !needs_start && is_plain()
 }
 
 /// The rows of a whole file that belong to `share`, if there is one.

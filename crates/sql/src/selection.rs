@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
@@ -15,8 +16,9 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::execute_stream;
 use tfarrow_bridge::Format;
 
+use crate::distributed::{self, Cluster};
 use crate::files::total_size;
-use crate::scan::{Request, Scan, only_share};
+use crate::scan::{Event, Request, Scan, only_share};
 use crate::table::{Content, Table};
 use crate::{Batches, Error, Result, Session, Shard};
 
@@ -47,10 +49,11 @@ pub(crate) enum ByDefault<'a> {
 /// A selection, resolved against one table.
 pub(crate) struct Plan<'a> {
     session: &'a Session,
-    table: &'a Arc<Table>,
+    pub(crate) table: &'a Arc<Table>,
+    pub(crate) selection: Selection,
     pub(crate) files: Vec<usize>,
     /// The columns that are wanted, and after them those that only the filter needs.
-    request: Request,
+    pub(crate) request: Request,
     scan: Option<Arc<Scan>>,
     filter: Option<Arc<dyn PhysicalExpr>>,
     pub(crate) schema: SchemaRef,
@@ -100,6 +103,10 @@ impl<'a> Plan<'a> {
             (files, tags) = (table.prune(&state, &conditions), table.tag_filter(&state, &conditions));
             filter = Some(state.create_physical_expr(condition.cast_to(&DataType::Boolean, &read)?, &read)?);
         }
+        if table.content.is_feed() && selection.shard != Shard::default() {
+            let error = Error::usage("the entries of a cache have no order to shard them by");
+            return Err(error.with_hint("`part=N` in its URL reads one partition"));
+        }
         let payloads = matches!(by_default, ByDefault::Payloads);
         let counts_rows = !(payloads && matches!(table.content, Content::Events(_)));
         let limit = selection.limit.filter(|_| filter.is_none() && counts_rows);
@@ -113,11 +120,41 @@ impl<'a> Plan<'a> {
             table.monitor.expect_more(total_size(files.iter().map(|&file| &table.files[file])));
             schema = if payloads { Arc::new(scan.schema().project(&[0])?) } else { schema };
         }
-        Ok(Self { session, table, files, request, scan, filter, schema })
+        Ok(Self { session, table, selection: selection.clone(), files, request, scan, filter, schema })
+    }
+
+    /// All rows of all files.
+    pub(crate) fn for_request(session: &'a Session, table: &'a Arc<Table>, request: Request) -> Result<Self> {
+        let (scan, schema) = (Scan::new(table, &request)?, Arc::new(table.schema.project(&request.columns)?));
+        let (selection, files) = (Selection::default(), (0..table.files.len()).collect());
+        Ok(Self { session, table, selection, files, request, scan, filter: None, schema })
+    }
+
+    /// The session's cluster, unless this is work for one process.
+    pub(crate) fn cluster(&self) -> Option<&Arc<dyn Cluster>> {
+        let cluster = self.session.opener.cluster.as_ref()?;
+        if !distributed::can_travel(&self.table.files) {
+            self.table
+                .monitor
+                .note("the cluster is not used: only this process can read the input".to_owned());
+            return None;
+        }
+        Some(cluster).filter(|_| self.selection.limit.is_none() && self.selection.shard == Shard::default())
+    }
+
+    /// The selected rows among [`Scan::range`].
+    pub(crate) fn range(&self, file: usize, range: Range<u64>) -> impl Iterator<Item = Result<Event>> {
+        self.scan.iter().flat_map(move |scan| scan.range(file, range.clone())).map(|event| match event? {
+            Event::Batch(rows, places) => Ok(Event::Batch(self.select(rows)?, places)),
+            other => Ok(other),
+        })
     }
 
     pub(crate) fn all_batches<'b>(&'b self, limit: Option<u64>, can_restart: &'b Cell<bool>) -> Batches<'b> {
-        let batches = self.batches(self.files.clone(), self.session.opener.threads, limit);
+        let batches = match self.cluster() {
+            Some(cluster) => Box::new(distributed::select(cluster, self)),
+            None => self.batches(self.files.clone(), self.session.opener.threads, limit),
+        };
         Batches { schema: Arc::clone(&self.schema), batches, can_restart }
     }
 

@@ -19,7 +19,9 @@ use crate::error::Cure;
 use crate::memory::SpillPool;
 use crate::open::Opener;
 use crate::table::{Table, to_paths};
-use crate::{Error, Monitor, Result, SessionOptions, TfRecordTable, lock, parallel, suggest};
+use crate::{
+    Error, Monitor, ReadOptions, Result, SessionOptions, TfRecordTable, distributed, lock, parallel, suggest,
+};
 
 /// Runs the operations of the `tfarrow` command, one at a time. Every method blocks.
 ///
@@ -62,12 +64,20 @@ impl Session {
 
     fn with_restarts(options: SessionOptions, can_restart: bool) -> Self {
         let threads = options.threads.map_or_else(parallel::available_threads, usize::from);
-        Self {
-            options,
-            opener: Arc::new(Opener::new(threads, can_restart)),
-            opened: Arc::default(),
-            engine: OnceLock::new(),
-        }
+        let mut opener = Opener::new(threads, can_restart);
+        opener.cluster = options.cluster.clone();
+        Self::with_opener(options, opener)
+    }
+
+    /// For one task of a cluster's job, which has one core.
+    pub(crate) fn for_task(read: ReadOptions, monitor: &Monitor) -> Self {
+        let mut opener = Opener::new(1, false);
+        opener.monitor = monitor.clone();
+        Self::with_opener(SessionOptions { read, ..SessionOptions::default() }, opener)
+    }
+
+    fn with_opener(options: SessionOptions, opener: Opener) -> Self {
+        Self { options, opener: Arc::new(opener), opened: Arc::default(), engine: OnceLock::new() }
     }
 
     /// The progress and notices of this session's work, and the way to cancel it.
@@ -195,7 +205,14 @@ impl Engine {
             let reserved = &mut config.options_mut().execution.sort_spill_reservation_bytes;
             *reserved = (*reserved).min(limit / (16 * threads));
         }
-        let context = SessionContext::new_with_config_rt(config, environment.build_arc()?);
+        let mut context = SessionContext::new_with_config_rt(config, environment.build_arc()?);
+        if let Some(cluster) = &session.opener.cluster {
+            context = SessionContext::new_with_state(distributed::adapt(
+                cluster,
+                context.state(),
+                session.monitor(),
+            ));
+        }
         Catalog::install(
             &context,
             &session.opener,

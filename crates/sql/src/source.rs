@@ -22,7 +22,7 @@ use object_store::ObjectStore;
 use tfarrow_bridge::events::TagFilter;
 
 use crate::scan::{Request, SMALL_LIMIT, Scan};
-use crate::table::Table;
+use crate::table::{Content, Table};
 
 /// In a session's configuration: the query has a `*` that leaves columns out, so a scan that is
 /// not asked for every column may still be asked for every new one.
@@ -143,7 +143,11 @@ impl FileSource for TfRecordSource {
     }
 
     fn file_type(&self) -> &str {
-        if self.table.content.is_tfrecord() { "tfrecord" } else { "text" }
+        match self.table.content {
+            Content::Text(_) => "text",
+            Content::Feed(_) => "feed",
+            _ => "tfrecord",
+        }
     }
 
     /// The scan cuts large files itself, where it can check the cuts before it delivers any row.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::{Array, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -14,14 +14,15 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use tfarrow_bridge::events::TagFilter;
-use tfarrow_bridge::{Declarations, Layout};
+use tfarrow_bridge::{Declarations, Layout, Observations};
 
 use crate::events::{self, EventTable};
+use crate::feed::Feed;
 use crate::files::{InputFile, partition_columns};
 use crate::open::{Opener, is_small};
 use crate::other_formats::OtherFormat;
 use crate::text::TextTable;
-use crate::{Error, Infer, Monitor, ReadOptions, Result, parallel, source, tfds};
+use crate::{Error, Infer, Monitor, ReadOptions, Result, distributed, parallel, source, tfds};
 
 /// TFRecord files as a DataFusion table.
 ///
@@ -87,6 +88,7 @@ pub(crate) enum Content {
     Events(Arc<EventTable>),
     Text(Arc<TextTable>),
     Other(OtherFormat),
+    Feed(Arc<dyn Feed>),
 }
 
 #[derive(Debug)]
@@ -97,7 +99,9 @@ pub(crate) struct Records {
     pub(crate) is_complete: bool,
     pub(crate) mean_size: u64,
     pub(crate) damage: Option<Error>,
+    /// With these two, another process arrives at the same layout.
     pub(crate) declared: Declarations,
+    pub(crate) observations: Observations,
     pub(crate) tfds: Option<tfds::Folder>,
 }
 
@@ -119,6 +123,25 @@ impl Table {
         options: &ReadOptions,
         monitor: &Monitor,
     ) -> Result<Arc<Self>> {
+        let below_root: Vec<_> =
+            files.iter().map(|file| file.path.strip_prefix(&root).unwrap_or(&file.path)).collect();
+        let splits = content
+            .records()
+            .and_then(|records| Some(("split".to_owned(), Arc::clone(&records.tfds.as_ref()?.splits))));
+        // A run's folder is often named for its settings, as in `lr=0.1,bs=32`. The column `run` has that whole.
+        let folders =
+            if matches!(content, Content::Events(_)) { Vec::new() } else { partition_columns(&below_root) };
+        let partitions = splits.into_iter().chain(folders).collect();
+        Self::with_partitions((files, root, partitions), content, options, monitor).map(Arc::new)
+    }
+
+    /// Each partition column has a value for each file.
+    pub(crate) fn with_partitions(
+        (files, root, partitions): (Vec<Arc<InputFile>>, PathBuf, Vec<(String, ArrayRef)>),
+        content: Content,
+        options: &ReadOptions,
+        monitor: &Monitor,
+    ) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let mut fields = content.schema().fields().to_vec();
         let mut taken: HashSet<_> = fields.iter().map(|field| field.name().clone()).collect();
@@ -134,19 +157,11 @@ impl Table {
             add("_record".into(), &DataType::Int64);
             add("_offset".into(), &DataType::Int64);
         }
-        let below_root: Vec<_> =
-            files.iter().map(|file| file.path.strip_prefix(&root).unwrap_or(&file.path)).collect();
-        let splits = content
-            .records()
-            .and_then(|records| Some(("split".to_owned(), Arc::clone(&records.tfds.as_ref()?.splits))));
-        // A run's folder is often named for its settings, as in `lr=0.1,bs=32`. The column `run` has that whole.
-        let folders =
-            if matches!(content, Content::Events(_)) { Vec::new() } else { partition_columns(&below_root) };
-        let (keys, values): (Vec<_>, Vec<_>) = splits.into_iter().chain(folders).unzip();
+        let (keys, values): (Vec<_>, Vec<_>) = partitions.into_iter().unzip();
         keys.into_iter().zip(&values).for_each(|(key, values)| add(key, values.data_type()));
         let partition_schema = Schema::new(Fields::from(&fields[fields.len() - values.len()..]));
         let rows = RecordBatchOptions::new().with_row_count(Some(files.len()));
-        Ok(Arc::new(Self {
+        Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             partitions: RecordBatch::try_new_with_options(Arc::new(partition_schema), values, &rows)?,
             schema: Arc::new(Schema::new(fields)),
@@ -155,7 +170,7 @@ impl Table {
             options: options.clone(),
             monitor: monitor.clone(),
             root,
-        }))
+        })
     }
 
     pub(crate) fn origin(&self, column: usize) -> Origin {
@@ -175,6 +190,7 @@ impl Table {
             (Content::Records(records), Origin::Content) => records.layout.bytes_per_row(column),
             (Content::Events(events), Origin::Content) => events.column_bytes[column],
             (Content::Other(other), Origin::Content) => other.bytes_per_row(column),
+            (Content::Feed(feed), Origin::Content) => feed.bytes_per_row(column).max(8),
             _ => 16,
         };
         columns.iter().map(bytes).sum()
@@ -182,9 +198,11 @@ impl Table {
 
     /// Whether the schema is from a sample, so that more records could change it.
     pub(crate) fn is_sampled(&self) -> bool {
-        self.content
-            .records()
-            .is_some_and(|records| !records.is_complete && records.layout.depends_on_sample())
+        match &self.content {
+            Content::Records(records) => !records.is_complete && records.layout.depends_on_sample(),
+            Content::Feed(feed) => !feed.sampled().1,
+            _ => false,
+        }
     }
 
     pub(crate) fn can_widen(&self) -> bool {
@@ -193,7 +211,7 @@ impl Table {
 
     /// Whether all records can be read on the mere suspicion that the sample missed something.
     pub(crate) fn is_cheap_to_widen(&self) -> bool {
-        self.is_sampled() && is_small(&self.files)
+        self.is_sampled() && self.content.is_tfrecord() && is_small(&self.files)
     }
 
     /// A record can contradict a schema that is from all records only if its file has changed.
@@ -250,12 +268,16 @@ impl Content {
         match self {
             Self::Records(records) => records.layout.has_typed(name),
             Self::Text(text) => text.has_typed(name),
-            Self::Events(_) | Self::Other(_) => false,
+            Self::Events(_) | Self::Other(_) | Self::Feed(_) => false,
         }
     }
 
     pub(crate) fn is_tfrecord(&self) -> bool {
         matches!(self, Self::Records(_) | Self::Events(_))
+    }
+
+    pub(crate) fn is_feed(&self) -> bool {
+        matches!(self, Self::Feed(_))
     }
 
     pub(crate) fn records(&self) -> Option<&Records> {
@@ -268,6 +290,7 @@ impl Content {
             Self::Events(events) => &events.schema,
             Self::Text(text) => &text.schema,
             Self::Other(other) => &other.schema,
+            Self::Feed(feed) => feed.schema(),
         }
     }
 }
@@ -301,6 +324,9 @@ impl TableProvider for TfRecordTable {
         limit: Option<usize>,
     ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
         let (table, files) = (&self.0, self.0.prune(state, filters));
+        if let Some(plan) = distributed::plan_scan(table, (&files, filters), state, projection, limit)? {
+            return Ok(plan);
+        }
         match &table.content {
             Content::Other(other) => other.plan(table, &files, state, projection.cloned(), limit).await,
             _ => source::plan(

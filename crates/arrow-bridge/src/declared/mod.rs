@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 pub use schema_file::{ColumnInfo, SCHEMA_VERSION};
 
 use crate::Error;
@@ -36,24 +38,42 @@ pub struct Declarations {
     message: Option<Arc<Message>>,
     schema: Option<Arc<SchemaFile>>,
     tfds: Option<Arc<tfds::Feature>>,
+    steps: Vec<Arc<Step>>,
+}
+
+/// One thing that was declared, with all that was read for it. Shared with `tfarrow-sql`; not a stable interface.
+#[doc(hidden)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Step {
+    /// A descriptor set that has its imports.
+    Protos(Vec<u8>),
+    Type(String, String),
+    Message(String),
+    Schema(Vec<u8>),
+    /// `features.json`, and the files beside it by their names.
+    Tfds(Vec<u8>, BTreeMap<String, Option<Vec<u8>>>),
 }
 
 impl Declarations {
     /// Compiles a `.proto` file, or reads a descriptor set. Imports are looked for in `folders`, and
     /// then in the file's own folder and those above it.
     pub fn add_proto(&mut self, file: &Path, folders: &[PathBuf]) -> Result<(), Error> {
-        self.protos.add(file, folders).map_err(Error::Declaration)
+        let descriptors = self.protos.add(file, folders).map_err(Error::Declaration)?;
+        self.steps.push(Step::Protos(descriptors).into());
+        Ok(())
     }
 
     /// Gives a feature a type, written as for `--type`.
     pub fn add_type(&mut self, feature: &str, spelling: &str) -> Result<(), Error> {
         self.types.insert(feature.to_owned(), self.parse_type(spelling).map_err(Error::Declaration)?);
+        self.steps.push(Step::Type(feature.to_owned(), spelling.to_owned()).into());
         Ok(())
     }
 
     /// Takes each record to be this message.
     pub fn set_message(&mut self, name: &str) -> Result<(), Error> {
         self.message = Some(self.protos.message(name).map_err(Error::Declaration)?);
+        self.steps.push(Step::Message(name.to_owned()).into());
         Ok(())
     }
 
@@ -64,6 +84,7 @@ impl Declarations {
             self.set_message(name)?;
         }
         self.schema = Some(Arc::new(schema));
+        self.steps.push(Step::Schema(content.to_vec()).into());
         Ok(())
     }
 
@@ -76,12 +97,38 @@ impl Declarations {
     ) -> Result<(), E> {
         let json = serde_json::from_str(&to_text(features).map_err(Error::Declaration)?);
         let mut root = tfds::Feature::parse(&json.map_err(|error| Error::Declaration(error.to_string()))?);
+        let mut files = BTreeMap::new();
         root.load_names("", &mut |name| {
             let in_file = |problem| E::from(Error::Declaration(format!("{name}: {problem}")));
-            read(name)?.map(|content| to_text(&content).map_err(in_file)).transpose()
+            let content = files.entry(name.to_owned()).insert_entry(read(name)?);
+            content.get().as_deref().map(|content| to_text(content).map_err(in_file)).transpose()
         })?;
         self.tfds = Some(Arc::new(root));
+        self.steps.push(Step::Tfds(features.to_vec(), files).into());
         Ok(())
+    }
+
+    /// What another process needs to declare the same, with none of the files at hand.
+    #[doc(hidden)]
+    pub fn steps(&self) -> Vec<Step> {
+        self.steps.iter().map(|step| Step::clone(step)).collect()
+    }
+
+    #[doc(hidden)]
+    pub fn from_steps(steps: &[Step]) -> Result<Self, Error> {
+        let mut declared = Self::default();
+        steps.iter().try_for_each(|step| match step {
+            Step::Protos(descriptors) => {
+                declared.protos.add_compiled(descriptors).map_err(Error::Declaration)
+            }
+            Step::Type(feature, spelling) => declared.add_type(feature, spelling),
+            Step::Message(name) => declared.set_message(name),
+            Step::Schema(content) => declared.set_schema(content),
+            Step::Tfds(features, files) => {
+                declared.set_tfds(features, |name| Ok(files.get(name).cloned().flatten()))
+            }
+        })?;
+        Ok(declared)
     }
 
     /// Where `.proto` files have been added and nothing uses them, takes each record to be their only

@@ -75,7 +75,8 @@ impl Protos {
         self.pools.is_empty()
     }
 
-    pub(super) fn add(&mut self, file: &Path, folders: &[PathBuf]) -> Result<(), String> {
+    /// Returns what [`add_compiled`](Self::add_compiled) takes.
+    pub(super) fn add(&mut self, file: &Path, folders: &[PathBuf]) -> Result<Vec<u8>, String> {
         // Unlike `Display`, this has the file, the line and the column.
         let explain = |error: protox::Error| match error.is_file_not_found() {
             true => format!("{error:?}; `--proto-path` adds a folder to look in"),
@@ -118,7 +119,14 @@ impl Protos {
         for file in files.filter_map(|name| pool.get_file_by_name(name)) {
             self.outermost.extend(file.messages().map(|message| message.full_name().to_owned()));
         }
+        let mut set = FileDescriptorSet { file: pool.file_descriptor_protos().cloned().collect() };
+        set.file.iter_mut().for_each(|file| file.source_code_info = None);
         self.pools.push(pool);
+        Ok(prost::Message::encode_to_vec(&set))
+    }
+
+    pub(super) fn add_compiled(&mut self, descriptors: &[u8]) -> Result<(), String> {
+        self.pools.push(DescriptorPool::decode(descriptors).map_err(|error| error.to_string())?);
         Ok(())
     }
 

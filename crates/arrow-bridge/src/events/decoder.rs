@@ -11,6 +11,7 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use tfarrow_core::{Position, Record};
 
 use super::content::{Clip, Content, Histogram, Image, Rounded, Tensor};
@@ -27,7 +28,7 @@ const ZONE: &str = "UTC";
 const WARNINGS: usize = 8;
 
 /// One of the tables that events give.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum View {
     All,
     Scalars,

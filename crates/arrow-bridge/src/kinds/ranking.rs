@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray, LargeListArray, StructArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, FieldRef};
+use serde::{Deserialize, Serialize};
 use tfarrow_core::wire::{Fields, Value};
 use tfarrow_core::{ExampleView, Malformed};
 
@@ -56,6 +57,10 @@ pub(crate) struct Observer {
     merged: Vec<u8>,
 }
 
+/// What an [`Observer`] has gathered of the contexts and of the examples, and how many those were.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Observed(example::Observed, example::Observed, u64);
+
 impl Observer {
     /// A list is `Like` one if it has nothing but examples and a context.
     pub(crate) fn observe(&mut self, payload: &[u8]) -> Likeness {
@@ -78,10 +83,14 @@ impl Observer {
         if is_like { Likeness::Like } else { Likeness::Unlike }
     }
 
-    pub(crate) fn merge(&mut self, other: &Self) {
-        self.context.merge(&other.context);
-        self.examples.merge(&other.examples);
-        self.example_count += other.example_count;
+    pub(crate) fn observed(&self) -> Observed {
+        Observed(self.context.observed(), self.examples.observed(), self.example_count)
+    }
+
+    pub(crate) fn add(&mut self, Observed(context, examples, example_count): &Observed) {
+        self.context.add(context);
+        self.examples.add(examples);
+        self.example_count += example_count;
     }
 }
 

@@ -32,6 +32,7 @@ class ReadOptions(TypedDict, total=False):
     anonymous: bool
     threads: int | None
     memory_limit: int | str | None
+    cluster: str | None
 
 
 class WriteOptions(TypedDict, total=False):
@@ -64,6 +65,13 @@ def words(options: Mapping[str, Any]) -> Words:
     for name in options.keys() - known:
         raise TypeError(f"unexpected keyword argument {name!r}; the reading options are {', '.join(known)}")
     return [(name, word) for name, value in options.items() if value is not None for word in _spell(name, value)]
+
+
+def local_words(options: Mapping[str, Any]) -> Words:
+    """For an operation that no cluster does."""
+    if options.get("cluster") is not None:
+        raise UsageError("only read, open, sql and convert run on a cluster")
+    return words(options)
 
 
 def _spell(name: str, value: Any) -> list[str]:

@@ -10,7 +10,19 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, overload
 
 from . import _native
-from ._arguments import AllOptions, Inputs, Path, ReadOptions, WriteOptions, choice, path_or_none, paths, target, words
+from ._arguments import (
+    AllOptions,
+    Inputs,
+    Path,
+    ReadOptions,
+    WriteOptions,
+    choice,
+    local_words,
+    path_or_none,
+    paths,
+    target,
+    words,
+)
 from ._errors import UsageError
 from ._lazy import Dataset, Lazy, Result
 from ._reports import CheckReport, Inspection
@@ -36,8 +48,9 @@ def read(
         where: A SQL condition that rows must meet.
         limit: The most rows.
         options: `record`, `lists`, `infer`, `type`, `schema`, `proto`, `proto_path`, `message`,
-            `on_corrupt`, `provenance`, `max_record_size`, `no_split`, `anonymous`, `threads` and
-            `memory_limit`, as on the command line. `type` is a dictionary, such as `{"id": "uint32"}`.
+            `on_corrupt`, `provenance`, `max_record_size`, `no_split`, `anonymous`, `threads`,
+            `memory_limit` and `cluster`, as on the command line. `type` is a dictionary, such as
+            `{"id": "uint32"}`.
     """
     return _native.Source.files(paths(inputs), choice(columns, where, limit), words(options), False).collect(None)
 
@@ -188,7 +201,7 @@ def index(
         output: The folder for the indexes. By default each goes beside its file.
         overwrite: Replace existing indexes.
     """
-    return _native.index(paths(inputs), path_or_none(output), overwrite, words(options))
+    return _native.index(paths(inputs), path_or_none(output), overwrite, local_words(options))
 
 
 def inspect(
@@ -200,7 +213,7 @@ def inspect(
         html: Also write the report here as a page.
         overwrite: Replace that page if it exists.
     """
-    report, page = _native.inspect(paths(inputs), path_or_none(html), overwrite, words(options))
+    report, page = _native.inspect(paths(inputs), path_or_none(html), overwrite, local_words(options))
     inspection = Inspection(json.loads(report))
     inspection._page = page
     return inspection
@@ -212,4 +225,4 @@ def check(inputs: Inputs, *, salvage: Path | None = None, **options: Unpack[Read
     Args:
         salvage: Copy every intact record, unchanged, to files in this folder.
     """
-    return CheckReport(json.loads(_native.check(paths(inputs), path_or_none(salvage), words(options))))
+    return CheckReport(json.loads(_native.check(paths(inputs), path_or_none(salvage), local_words(options))))

@@ -35,7 +35,7 @@ pub(crate) const FUNCTIONS: [(&str, View); 6] = [
 
 #[derive(Debug)]
 pub(crate) struct EventTable {
-    view: View,
+    pub(crate) view: View,
     pub(crate) schema: SchemaRef,
     pub(crate) column_bytes: Vec<u64>,
     runs: Vec<Run>,
@@ -88,6 +88,11 @@ impl EventTable {
             run_names,
             sampled,
         })
+    }
+
+    /// The files of the run that `file` is in.
+    pub(crate) fn run_of(&self, file: usize) -> &[usize] {
+        &self.runs[self.places[file].0].files
     }
 }
 

@@ -144,6 +144,10 @@ impl Finder {
     }
 
     fn list(&self, input: &Path, options: &ReadOptions, monitor: &Monitor) -> Result<Listing> {
+        if crate::feed::is_feed(input) {
+            let error = Error::usage("this command is for files, not for a cache");
+            return Err(error.with_hint("`sql`, `convert`, `head` and `schema` read a cache"));
+        }
         let place = Place::parse(input, options.anonymous)?;
         let named = |files: Vec<InputFile>, missing| {
             let format =

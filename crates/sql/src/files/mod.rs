@@ -6,7 +6,9 @@ mod pattern;
 mod pipe;
 mod place;
 mod remote;
+mod sent;
 mod shards;
+mod upload;
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -20,8 +22,10 @@ use tfarrow_core::{Compression, Decompressor, RecordReader};
 pub(crate) use find::{Finder, Found, is_hidden};
 pub(crate) use partitions::{pairs as partition_pairs, partition_columns};
 pub(crate) use place::Place;
-pub(crate) use remote::{Store, Upload, block_on, redact};
+pub(crate) use remote::{Store, block_on, iterate, redact};
+pub(crate) use sent::{SentFile, SentPlace};
 pub(crate) use shards::ShardSpec;
+pub(crate) use upload::Upload;
 
 use crate::parallel::Ordered;
 use crate::{Error, Monitor, ReadOptions, Result};
@@ -46,6 +50,8 @@ pub(crate) enum Source {
     Local(PathBuf),
     Remote(Store, ObjectMeta),
     Pipe(Arc<pipe::Pipe>),
+    /// A part of a [`Feed`](crate::feed::Feed), which has no bytes to open.
+    Feed,
 }
 
 /// Whether a file will be read again. Only a pipe cares: it has to keep what it delivers.
@@ -101,6 +107,7 @@ impl InputFile {
             }
             Source::Remote(store, object) => Box::new(ChunkReader::new(store.download(object, monitor))),
             Source::Pipe(pipe) => Box::new(pipe.reader(pass)),
+            Source::Feed => return Err(Error::usage("this is not a file").in_file(self.name())),
         };
         Ok(Box::new(Watched { bytes, owed: self.size.saturating_sub(offset), monitor: monitor.clone() }))
     }

@@ -16,10 +16,10 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::http::HttpBuilder;
+use object_store::multipart::MultipartStore;
 use object_store::path::Path as Key;
-use object_store::{ClientOptions, GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload};
 use tokio::runtime::{Handle, Runtime};
-use tokio::task::JoinSet;
 use url::{Position, Url};
 
 use crate::{Error, Monitor, Result, lock};
@@ -27,13 +27,11 @@ use crate::{Error, Monitor, Result, lock};
 /// Ranges start small, since inference wants only the start of a file, and double up to the second size.
 const RANGE_BYTES: (u64, u64) = (256 << 10, 8 << 20);
 /// How many ranges of one object, or parts of one upload, are under way at once.
-const IN_FLIGHT: usize = 3;
+pub(super) const IN_FLIGHT: usize = 3;
 const FOLDERS_IN_FLIGHT: usize = 16;
-/// Stores allow 10,000 parts, and some want them all alike, so this caps an object at 156 GiB.
-const PART_BYTES: usize = 16 << 20;
 const WEB_SILENCE: Duration = Duration::from_secs(60);
 
-fn runtime() -> Result<Handle> {
+pub(super) fn runtime() -> Result<Handle> {
     // A forked child has none of its parent's threads, so it gets a runtime of its own.
     static RUNTIME: Mutex<Option<(u32, &Runtime)>> = Mutex::new(None);
     let mut current = lock(&RUNTIME);
@@ -46,7 +44,7 @@ fn runtime() -> Result<Handle> {
 }
 
 /// The items of `source`, which runs until they are no longer wanted.
-fn iterate<T: Send + 'static, S: Stream<Item = Result<T>> + Send + 'static>(
+pub(crate) fn iterate<T: Send + 'static, S: Stream<Item = Result<T>> + Send + 'static>(
     source: S,
     monitor: &Monitor,
 ) -> impl Iterator<Item = Result<T>> + Send + use<T, S> {
@@ -81,20 +79,22 @@ pub(crate) struct Store {
     pub(crate) client: Arc<dyn ObjectStore>,
     /// The scheme and the bucket or host.
     origin: Arc<str>,
-    /// Only for a web server: the query of its URL, which may be a secret.
-    web_query: Option<Hidden>,
+    /// Only for a bucket.
+    pub(super) uploads: Option<Hidden<Arc<dyn MultipartStore>>>,
+    /// Only for a web server: the user and the query of its URL, which may be secrets.
+    web_secrets: Option<Hidden<Arc<str>>>,
 }
 
 #[derive(Clone)]
-struct Hidden(Arc<str>);
+pub(super) struct Hidden<T>(pub(super) T);
 
-impl std::fmt::Debug for Hidden {
+impl<T> std::fmt::Debug for Hidden<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("***")
     }
 }
 
-fn key(path: &Path) -> Result<Key> {
+pub(super) fn key(path: &Path) -> Result<Key> {
     let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
     Key::parse(parts.join("/")).map_err(|error| object_store::Error::from(error).into())
 }
@@ -111,26 +111,46 @@ impl Store {
         if bucket.contains(':') {
             return Err(Error::usage("credentials come from the environment, not from a bucket's URL"));
         }
-        let client: Arc<dyn ObjectStore> = match scheme {
+        let store = match scheme {
             "s3" | "s3a" => {
                 let builder = AmazonS3Builder::from_env().with_url(&origin);
                 let unsigned = AmazonS3ConfigKey::SkipSignature;
-                Arc::new(if anonymous { builder.with_config(unsigned, "true") } else { builder }.build()?)
+                Self::bucket(
+                    if anonymous { builder.with_config(unsigned, "true") } else { builder }.build()?,
+                    &origin,
+                )
             }
             "gs" => {
                 let builder = GoogleCloudStorageBuilder::from_env().with_url(&origin);
-                Arc::new(if anonymous { builder.with_skip_signature(true) } else { builder }.build()?)
+                Self::bucket(
+                    if anonymous { builder.with_skip_signature(true) } else { builder }.build()?,
+                    &origin,
+                )
             }
             "az" | "abfs" | "abfss" => {
                 let builder = MicrosoftAzureBuilder::from_env().with_url(&origin);
-                Arc::new(if anonymous { builder.with_skip_signature(true) } else { builder }.build()?)
+                Self::bucket(
+                    if anonymous { builder.with_skip_signature(true) } else { builder }.build()?,
+                    &origin,
+                )
             }
             _ => {
                 let error = Error::usage(format!("{scheme}:// is not a known kind of URL"));
-                return Err(error.with_hint("s3://, gs://, az://, https:// and file:// are"));
+                return Err(error
+                    .with_hint("s3://, gs://, az://, https:// and file:// are, and for reading ignite://"));
             }
         };
-        Ok((Self { client, origin: origin.into(), web_query: None }, key.to_owned()))
+        Ok((store, key.to_owned()))
+    }
+
+    fn bucket(client: impl ObjectStore + MultipartStore, origin: &str) -> Self {
+        let client = Arc::new(client);
+        Self {
+            client: client.clone(),
+            origin: origin.into(),
+            uploads: Some(Hidden(client)),
+            web_secrets: None,
+        }
     }
 
     fn connect_to_web(text: &str) -> Result<(Self, String)> {
@@ -142,12 +162,17 @@ impl Store {
         let client =
             Arc::new(HttpBuilder::new().with_url(url.as_str()).with_client_options(options).build()?);
         let origin = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPort]);
-        let web_query = Some(Hidden(url.query().unwrap_or_default().into()));
-        Ok((Self { client, origin: origin.into(), web_query }, key))
+        let secrets = [&url[Position::BeforeUsername..Position::BeforeHost], url.query().unwrap_or_default()];
+        let web_secrets = Some(Hidden(secrets.concat().into()));
+        Ok((Self { client, origin: origin.into(), uploads: None, web_secrets }, key))
     }
 
     pub(crate) fn is_web(&self) -> bool {
-        self.web_query.is_some()
+        self.web_secrets.is_some()
+    }
+
+    pub(super) fn has_secret(&self) -> bool {
+        self.web_secrets.as_ref().is_some_and(|secrets| !secrets.0.is_empty())
     }
 
     pub(crate) fn origin(&self) -> &str {
@@ -160,7 +185,7 @@ impl Store {
 
     /// Tells apart two files that are shown alike, because only the queries of their URLs differ.
     pub(super) fn identify(&self, shown: &Path) -> PathBuf {
-        shown.join(self.web_query.as_ref().map_or("", |query| &query.0))
+        shown.join(self.web_secrets.as_ref().map_or("", |secrets| &secrets.0))
     }
 
     pub(super) fn head(&self, path: &Path, monitor: &Monitor) -> Result<Option<ObjectMeta>> {
@@ -227,16 +252,10 @@ impl Store {
         iterate(chunks, monitor).map(|chunk| Ok(chunk?))
     }
 
-    pub(crate) fn upload(&self, path: &Path, monitor: &Monitor) -> Result<Upload> {
+    /// Makes an object with nothing in it.
+    pub(crate) fn touch(&self, path: &Path) -> Result<()> {
         let (client, key) = (self.client.clone(), key(path)?);
-        // Not cancellable: an upload that has begun must be known, to be aborted.
-        let parts = block_on(async move { client.put_multipart(&key).await }, &Monitor::default())?;
-        Ok(Upload {
-            parts: Some(parts),
-            sending: JoinSet::new(),
-            buffer: Vec::new(),
-            monitor: monitor.clone(),
-        })
+        block_on(async move { client.put(&key, PutPayload::new()).await.map(drop) }, &Monitor::default())
     }
 
     pub(crate) fn delete(&self, object: &ObjectMeta) -> Result<()> {
@@ -274,74 +293,6 @@ fn ranges(client: Arc<dyn ObjectStore>, object: ObjectMeta) -> BoxStream<'static
             async { Ok(request.await.map_err(io::Error::from)??) }
         });
     requests.buffered(IN_FLIGHT).boxed()
-}
-
-/// An object on its way to a bucket. It appears when it is completed, and dropping it aborts it.
-pub(crate) struct Upload {
-    parts: Option<Box<dyn MultipartUpload>>,
-    sending: JoinSet<object_store::Result<()>>,
-    buffer: Vec<u8>,
-    monitor: Monitor,
-}
-
-impl Upload {
-    /// Sends the buffer as a part, and waits until no more than `keep` parts are under way.
-    fn send(&mut self, keep: usize) -> Result<()> {
-        if let Some(parts) = self.parts.as_mut().filter(|_| !self.buffer.is_empty()) {
-            self.sending.spawn_on(parts.put_part(std::mem::take(&mut self.buffer).into()), &runtime()?);
-        }
-        let mut sending = std::mem::take(&mut self.sending);
-        let wait = async move {
-            while sending.len() > keep {
-                sending.join_next().await.transpose().map_err(io::Error::from)?.transpose()?;
-            }
-            Ok::<_, Error>(sending)
-        };
-        self.sending = block_on(wait, &self.monitor)?;
-        Ok(())
-    }
-
-    /// Sends all that has been written. Nothing may be written afterwards.
-    pub(crate) fn close(&mut self) -> Result<()> {
-        self.send(0)
-    }
-
-    pub(crate) fn complete(mut self) -> Result<()> {
-        let Some(mut parts) = self.parts.take() else { return Ok(()) };
-        let complete = async move {
-            let outcome = parts.complete().await.map(drop);
-            if outcome.is_err() {
-                parts.abort().await.ok();
-            }
-            outcome
-        };
-        block_on(complete, &Monitor::default())
-    }
-}
-
-impl io::Write for Upload {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = bytes.len().min(PART_BYTES - self.buffer.len());
-        self.buffer.extend_from_slice(&bytes[..count]);
-        if self.buffer.len() == PART_BYTES {
-            self.send(IN_FLIGHT - 1)?;
-        }
-        Ok(count)
-    }
-
-    /// Parts have a minimum size, so there is nothing to do until the upload is closed.
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Drop for Upload {
-    fn drop(&mut self) {
-        self.sending.abort_all();
-        if let Some(mut parts) = self.parts.take() {
-            block_on(async move { parts.abort().await }, &Monitor::default()).ok();
-        }
-    }
 }
 
 /// `message` without the passwords and queries of its URLs, or any credential from the environment.

@@ -1,5 +1,6 @@
 //! Where results go. Output appears whole or not at all, and replaces nothing unasked.
 
+mod delegate;
 mod extract;
 mod index;
 mod names;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use tfarrow_bridge::{Codec, Format, WriteOptions};
 
+pub(crate) use delegate::{Filled, SentTarget, Slot};
 pub(crate) use names::{check_distinct, without_compression};
 pub(crate) use staging::Staging;
 pub(crate) use target::{Shape, Target, sum_up};

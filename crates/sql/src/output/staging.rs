@@ -1,6 +1,6 @@
 //! Holds output where nobody takes it for finished, until all of it is there.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -9,7 +9,13 @@ use std::sync::{Arc, Mutex};
 use tempfile::{TempDir, TempPath};
 
 use crate::files::{InputFile, Place, Source, Upload};
-use crate::{Error, Monitor, Result, lock};
+use crate::{Error, Monitor, Result, lock, parallel};
+
+pub(super) const DRAFT: &str = "draft";
+/// The empty file by which Hadoop and Spark know that a folder is complete.
+const SUCCESS: &str = "_SUCCESS";
+/// How many uploads are begun or ended at once. The time goes into waiting, not computing.
+pub(super) const REQUESTS: usize = 32;
 
 /// The files of one output. Dropping it discards them.
 pub(crate) struct Staging {
@@ -17,10 +23,12 @@ pub(crate) struct Staging {
     /// What an earlier run left, which this one replaces or removes.
     earlier: Vec<InputFile>,
     /// For local output: a hidden folder on the same file system, with a draft of `folder` in it.
-    scratch: Option<TempDir>,
+    pub(super) scratch: Option<TempDir>,
+    /// Uploads that have been begun for files that are not written yet.
+    pub(super) reserved: Mutex<HashMap<PathBuf, Upload>>,
     /// The name of each finished file, with its upload if it is for a bucket.
-    finished: Mutex<Vec<(PathBuf, Option<Upload>)>>,
-    monitor: Monitor,
+    pub(super) finished: Mutex<Vec<(PathBuf, Option<Upload>)>>,
+    pub(super) monitor: Monitor,
 }
 
 /// A file's identity, through links and other spellings.
@@ -95,16 +103,23 @@ impl Staging {
                 Some(scratch.map_err(|error| fault(error).in_file(nearest.display()))?)
             }
         };
-        Ok(Self {
-            folder: folder.clone(),
-            earlier,
-            scratch,
-            finished: Mutex::default(),
-            monitor: monitor.clone(),
-        })
+        let mut staging = Self::empty(folder, scratch, monitor);
+        staging.earlier = earlier;
+        Ok(staging)
     }
 
-    fn place_of(&self, name: &Path) -> Place {
+    pub(super) fn empty(folder: &Place, scratch: Option<TempDir>, monitor: &Monitor) -> Self {
+        Self {
+            folder: folder.clone(),
+            earlier: Vec::new(),
+            scratch,
+            reserved: Mutex::default(),
+            finished: Mutex::default(),
+            monitor: monitor.clone(),
+        }
+    }
+
+    pub(super) fn place_of(&self, name: &Path) -> Place {
         self.folder.with_path(self.folder.path.join(name))
     }
 
@@ -125,8 +140,16 @@ impl Staging {
         }
     }
 
-    fn draft(&self) -> Option<PathBuf> {
-        self.scratch.as_ref().map(|scratch| scratch.path().join("draft"))
+    pub(super) fn draft(&self) -> Option<PathBuf> {
+        self.scratch.as_ref().map(|scratch| scratch.path().join(DRAFT))
+    }
+
+    /// `None` for local output.
+    pub(super) fn begin_upload(&self, name: &Path) -> Result<Option<Upload>> {
+        let place = self.place_of(name);
+        let begin =
+            |store| Upload::begin(store, &place.path, &self.monitor).map_err(|error| place.fault(error));
+        place.store.as_ref().map(begin).transpose()
     }
 
     /// Has `fill` write a file.
@@ -136,10 +159,10 @@ impl Staging {
         fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
     ) -> Result<T> {
         let place = self.place_of(name);
-        let (outcome, upload) = match (&place.store, self.draft()) {
-            (Some(store), _) => {
-                let mut upload =
-                    store.upload(&place.path, &self.monitor).map_err(|error| place.fault(error))?;
+        let reserved = lock(&self.reserved).remove(name);
+        let upload = if reserved.is_some() { reserved } else { self.begin_upload(name)? };
+        let (outcome, upload) = match (upload, self.draft()) {
+            (Some(mut upload), _) => {
                 let outcome = fill(&mut upload)?;
                 upload.close().map_err(|error| place.fault(error))?;
                 (outcome, Some(upload))
@@ -167,22 +190,24 @@ impl Staging {
                 create_parent(folder).and_then(|()| rename()).map_err(|error| self.folder.fault(error))?;
             }
             Some(draft) => self.move_each(&draft, &written)?,
-            None => {
-                for (name, upload) in finished {
-                    upload
-                        .map_or(Ok(()), Upload::complete)
-                        .map_err(|error| self.place_of(&name).fault(error))?;
-                }
-            }
+            None => in_parallel(finished, |(name, upload)| {
+                upload.map_or(Ok(()), Upload::complete).map_err(|error| self.place_of(&name).fault(error))
+            })?,
         }
-        for stale in self.earlier.iter().filter(|file| !written.contains(&file.relative)) {
-            let removed = match &stale.source {
-                Source::Remote(store, object) => store.delete(object),
-                _ => fs::remove_file(&stale.path).map_err(Error::from),
-            };
-            removed.map_err(|error| error.in_file(stale.name()))?;
-        }
-        Ok(())
+        in_parallel(self.earlier.iter().filter(|file| !written.contains(&file.relative)).collect(), remove)
+    }
+
+    /// Commits, and has `_SUCCESS` in the folder only while all the files of one run are.
+    pub(crate) fn commit_with_marker(self) -> Result<()> {
+        self.monitor.check_cancelled()?;
+        let marker = self.place_of(SUCCESS.as_ref());
+        marker.file(&self.monitor)?.as_ref().map(remove).transpose()?;
+        self.commit()?;
+        let made = match &marker.store {
+            Some(store) => store.touch(&marker.path),
+            None => fs::write(&marker.path, []).map_err(Error::from),
+        };
+        made.map_err(|error| marker.fault(error))
     }
 
     fn move_each(&self, draft: &Path, names: &HashSet<PathBuf>) -> Result<()> {
@@ -209,6 +234,32 @@ impl Staging {
     }
 }
 
-fn create_parent(path: &Path) -> io::Result<()> {
+impl Drop for Staging {
+    /// Each upload that is dropped takes a request.
+    fn drop(&mut self) {
+        let finished = lock(&self.finished).drain(..).filter_map(|(_, upload)| upload).collect::<Vec<_>>();
+        let uploads = lock(&self.reserved).drain().map(|(_, upload)| upload).chain(finished).collect();
+        let abort = |upload| {
+            drop(upload);
+            Ok(())
+        };
+        in_parallel(uploads, abort).ok();
+    }
+}
+
+fn in_parallel<T: Send>(items: Vec<T>, work: impl Fn(T) -> Result<()> + Sync) -> Result<()> {
+    let items: Vec<_> = items.into_iter().map(|item| Mutex::new(Some(item))).collect();
+    parallel::map(&items, REQUESTS, |item| lock(item).take().map_or(Ok(()), &work)).map(drop)
+}
+
+fn remove(file: &InputFile) -> Result<()> {
+    let removed = match &file.source {
+        Source::Remote(store, object) => store.delete(object),
+        _ => fs::remove_file(&file.path).map_err(Error::from),
+    };
+    removed.map_err(|error| error.in_file(file.name()))
+}
+
+pub(super) fn create_parent(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)
 }

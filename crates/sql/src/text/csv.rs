@@ -10,6 +10,7 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, Field, Schema};
 use csv::{ReaderBuilder, StringRecord};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{BATCH_ROWS, open};
@@ -22,8 +23,8 @@ const SNIFFED_BYTES: u64 = 64 << 10;
 const DELIMITERS: &[u8] = b",;\t|";
 const TITLE: &str = "is there a title above the header? Remove it";
 
-#[derive(Debug, Clone)]
-pub(super) struct Dialect {
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Dialect {
     delimiter: u8,
     /// Empty for a column with no name.
     header: Vec<String>,

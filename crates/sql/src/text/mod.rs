@@ -5,7 +5,7 @@
 mod csv;
 mod json;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
 use std::sync::Arc;
 
@@ -13,6 +13,8 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tfarrow_bridge::{Format, TextDecoder};
+
+pub(crate) use csv::Dialect;
 
 use crate::files::{InputFile, Pass};
 use crate::open::is_small;
@@ -28,9 +30,11 @@ pub(crate) struct TextTable {
     pub(crate) schema: SchemaRef,
     /// The columns as they are read. One with a declared type is text, in lists if it has any.
     read_as: Vec<Field>,
+    /// The columns before any type was declared.
+    pub(crate) inferred: Vec<Field>,
     decoders: HashMap<usize, TextDecoder>,
     /// For CSV, each file's own.
-    dialects: Option<Vec<csv::Dialect>>,
+    pub(crate) dialects: Option<Vec<Dialect>>,
 }
 
 /// The text of a file, in UTF-8 or in whatever its byte order mark says.
@@ -57,7 +61,7 @@ impl TextTable {
         options: &ReadOptions,
         monitor: &Monitor,
     ) -> Result<Self> {
-        let (mut read_as, dialects) = match format {
+        let (inferred, dialects) = match format {
             Format::Csv => {
                 let rows = if is_small(files) { usize::MAX } else { SAMPLE_ROWS };
                 csv::infer(files, rows, options, monitor)
@@ -65,9 +69,17 @@ impl TextTable {
             }
             _ => (json::infer(files, monitor)?, None),
         };
-        let (mut fields, mut decoders) = (read_as.clone(), HashMap::new());
+        Self::new(inferred, dialects, &options.types)
+    }
+
+    pub(crate) fn new(
+        inferred: Vec<Field>,
+        dialects: Option<Vec<Dialect>>,
+        types: &BTreeMap<String, String>,
+    ) -> Result<Self> {
+        let (mut fields, mut read_as, mut decoders) = (inferred.clone(), inferred.clone(), HashMap::new());
         for (column, field) in fields.iter_mut().enumerate() {
-            let Some(spelling) = options.types.get(field.name()) else { continue };
+            let Some(spelling) = types.get(field.name()) else { continue };
             let decoder = TextDecoder::new(spelling)?;
             // A CSV cell holds a list as JSON.
             let holds_lists = decoder.takes_lists() && (dialects.is_some() || field.data_type().is_null());
@@ -78,7 +90,7 @@ impl TextTable {
             read_as[column].set_data_type(text_in_lists(depth));
             decoders.insert(column, decoder);
         }
-        Ok(Self { schema: Arc::new(Schema::new(fields)), read_as, decoders, dialects })
+        Ok(Self { schema: Arc::new(Schema::new(fields)), read_as, inferred, decoders, dialects })
     }
 
     pub(crate) fn has_typed(&self, name: &str) -> bool {

@@ -24,7 +24,7 @@ use arrow::datatypes::Field;
 
 pub(crate) use compact::Section;
 pub(crate) use normalize::ranking_as_sequence;
-pub(crate) use observe::{Entry, Observer};
+pub(crate) use observe::{Entry, Observed, Observer};
 pub(crate) use planner::Planner;
 pub(crate) use zip::STRUCT;
 

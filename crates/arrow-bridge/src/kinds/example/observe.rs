@@ -1,5 +1,6 @@
 //! Gathers what the records show of each feature.
 
+use serde::{Deserialize, Serialize};
 use tfarrow_core::Kind;
 
 use super::compact::{self, Section, Values};
@@ -13,6 +14,13 @@ use crate::{Likeness, RecordKind, varint};
 pub(crate) struct Observer {
     features: Features,
     normalizer: Normalizer,
+}
+
+/// What an [`Observer`] has gathered.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Observed {
+    sections: [Vec<(String, Seen)>; 2],
+    overflowed: bool,
 }
 
 /// A feature or a feature list, in the compact encoding.
@@ -101,10 +109,18 @@ impl Observer {
         if is_like { Likeness::Like } else { Likeness::Unlike }
     }
 
-    pub(crate) fn merge(&mut self, other: &Self) {
-        self.features.overflowed |= other.features.overflowed;
-        for (map, other) in self.features.maps.iter_mut().zip(&other.features.maps) {
-            for (name, seen) in other.seen() {
+    pub(crate) fn observed(&self) -> Observed {
+        let section = |map: &Map| map.seen().map(|(name, seen)| (name.to_owned(), *seen)).collect();
+        Observed {
+            sections: self.features.maps.each_ref().map(section),
+            overflowed: self.features.overflowed,
+        }
+    }
+
+    pub(crate) fn add(&mut self, other: &Observed) {
+        self.features.overflowed |= other.overflowed;
+        for (map, section) in self.features.maps.iter_mut().zip(&other.sections) {
+            for (name, seen) in section {
                 match map.names.find(name.as_bytes()).or_else(|| map.insert(name)) {
                     Some(index) => map.entries[index].seen.get_or_insert_default().merge(seen),
                     None => self.features.overflowed = true,

@@ -1,6 +1,7 @@
 //! The rules from what was seen of a feature to the type of its column.
 
 use arrow::datatypes::{DataType, Field, Fields};
+use serde::{Deserialize, Serialize};
 use tfarrow_core::Kind;
 
 use crate::kinds::list_field;
@@ -30,7 +31,7 @@ pub(super) enum Length {
 }
 
 /// What the records have shown of one feature, or of the steps of one feature list.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Seen {
     /// Three [`Length`] bits for each kind.
     lengths: u16,

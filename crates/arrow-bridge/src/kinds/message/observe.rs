@@ -1,5 +1,6 @@
 //! Judges whether records are the message that they are said to be. A parse that succeeds proves little.
 
+use serde::{Deserialize, Serialize};
 use tfarrow_core::Malformed;
 use tfarrow_core::wire::{self, Fields};
 
@@ -14,7 +15,7 @@ struct Fit {
     wrong_wire_types: u64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Observer {
     /// Non-empty records that look like the message, less those that do not.
     votes: i64,

@@ -1,0 +1,78 @@
+"""A scheduler and its executors as processes on loopback."""
+
+import contextlib
+import os
+import random
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+
+def free_port_pair() -> int:
+    """The first of two. They are below those that the system hands out by itself, so they stay free."""
+    while True:
+        port = random.SystemRandom().randrange(20_000, 32_000)
+        with (
+            contextlib.suppress(OSError),
+            socket.create_server(("127.0.0.1", port)),
+            socket.create_server(("127.0.0.1", port + 1)),
+        ):
+            return port
+
+
+class Process:
+    def __init__(self, command: list[str], log: Path, env: Mapping[str, str]) -> None:
+        self.log = log
+        with open(log, "w") as file:
+            self.handle = subprocess.Popen(command, cwd=log.parent, env=env, stdout=file, stderr=file)
+
+    def await_listening(self) -> None:
+        deadline = time.monotonic() + 60
+        while "is listening" not in self.log.read_text():
+            if self.handle.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(self.log.read_text())
+            time.sleep(0.02)
+
+    def finished_tasks(self) -> int:
+        return self.log.read_text().count("note: finished job")
+
+    def kill(self) -> None:
+        self.handle.kill()
+        self.handle.wait()
+
+
+class Cluster:
+    def __init__(self, binary: str | Path, folder: Path, env: Mapping[str, str]) -> None:
+        self.binary, self.folder, self.env = os.path.abspath(binary), folder, env
+        self.port = free_port_pair()
+        self.address = f"127.0.0.1:{self.port}"
+        self.processes: list[Process] = []
+
+    def start(self, *arguments: str, core: int | None = None) -> Process:
+        pinned = [] if core is None else ["taskset", "--cpu-list", str(core)]
+        log = self.folder / f"{len(self.processes)}-{arguments[0]}.log"
+        self.processes.append(Process([*pinned, self.binary, *arguments], log, self.env))
+        self.processes[-1].await_listening()
+        return self.processes[-1]
+
+    def finished_tasks(self) -> int:
+        return sum(process.finished_tasks() for process in self.processes)
+
+    def add_executor(self, core: int | None = None) -> Process:
+        """One that runs one task at a time."""
+        place = ["--scheduler", self.address, "--port", str(free_port_pair()), "--work-dir", str(self.folder)]
+        return self.start("executor", *place, "--threads", "1", core=core)
+
+
+@contextlib.contextmanager
+def cluster(binary: str | Path, folder: Path, env: Mapping[str, str]) -> Iterator[Cluster]:
+    """With no executors yet. The processes have `folder` to work in, and only `env`."""
+    running = Cluster(binary, folder, env)
+    try:
+        running.start("scheduler", "--port", str(running.port))
+        yield running
+    finally:
+        for process in running.processes:
+            process.kill()

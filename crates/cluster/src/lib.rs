@@ -1,0 +1,70 @@
+//! Runs tfarrow's queries and exports on Apache DataFusion Ballista.
+//!
+//! ```no_run
+//! use tfarrow_sql::{Output, Selection, Session, SessionOptions};
+//!
+//! let mut options = SessionOptions::default();
+//! tfarrow_cluster::connect("127.0.0.1:50050", &mut options)?;
+//! let session = Session::new(options);
+//! session.convert(["s3://bucket/train-*"], &Selection::default(), &Output::new("s3://bucket/parquet/"))?;
+//! # Ok::<(), tfarrow_sql::Error>(())
+//! ```
+//!
+//! The scheduler and the executors are those of the `tfarrow` command, in the same version.
+
+mod codec;
+mod connection;
+mod executor;
+mod job;
+mod journal;
+mod mailbox;
+mod planner;
+mod pool;
+mod portable;
+mod scheduler;
+mod source;
+mod stage;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ballista_core::config::{
+    BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE, BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK,
+};
+use ballista_core::extension::SessionConfigExt;
+use datafusion::prelude::SessionConfig;
+use tfarrow_sql::{Error, SessionOptions};
+
+#[doc(hidden)]
+pub use executor::{ExecutorOptions, serve_executor};
+#[doc(hidden)]
+pub use scheduler::serve_scheduler;
+
+use connection::Address;
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A plan holds the name of every file. gRPC's default would stop it at about 100,000.
+const MAX_MESSAGE_BYTES: u32 = 1 << 30;
+
+/// Has sessions with these `options` run on the cluster whose scheduler is at `address`, given as `HOST:PORT`.
+///
+/// This blocks for a few seconds at most, and fails unless a scheduler answers.
+pub fn connect(address: &str, options: &mut SessionOptions) -> Result<()> {
+    let address = Address::parse(address)?;
+    connection::wait_for(address.connect())??;
+    options.cluster = Some(Arc::new(planner::Ballista(address)));
+    Ok(())
+}
+
+/// Each update of ours is a single step, so a panic elsewhere leaves the data usable.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn for_ballista(config: SessionConfig) -> SessionConfig {
+    config
+        .upgrade_for_ballista()
+        .set_u64(BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE, MAX_MESSAGE_BYTES.into())
+        // The partitions of one task would take files from each other, and so lose their order.
+        .set_u64(BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, 1)
+}

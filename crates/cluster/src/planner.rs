@@ -1,0 +1,148 @@
+//! Plans queries here, as Ballista's scheduler would, and has the cluster run those that read files.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use ballista_core::optimizer::with_ballista_optimizer_rules;
+use ballista_core::serde::protobuf::JobStageMetrics;
+use ballista_core::serde::protobuf::operator_metric::Metric;
+use datafusion::catalog::Session;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::error::DataFusionError;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::prelude::SessionConfig;
+use datafusion_datasource::sink::DataSinkExec;
+use futures::{StreamExt, TryStreamExt, stream};
+use tfarrow_sql::Monitor;
+use tfarrow_sql::distributed::{Cluster, Receipts, Work};
+
+use crate::connection::Address;
+use crate::portable::make_portable;
+use crate::source::{self, TaskSource};
+use crate::{Result, for_ballista, job};
+
+/// Of a join or an aggregation, unless the user sets `datafusion.execution.target_partitions`.
+const PARTITIONS: usize = 16;
+
+#[derive(Debug)]
+pub(crate) struct Ballista(pub(crate) Address);
+
+#[async_trait]
+impl Cluster for Ballista {
+    fn adapt(&self, state: SessionState, monitor: &Monitor) -> SessionState {
+        let config = for_ballista(state.config().clone().with_target_partitions(PARTITIONS));
+        let rules = with_ballista_optimizer_rules(state.optimizers());
+        SessionStateBuilder::new_from_existing(state)
+            .with_config(config)
+            .with_optimizer_rules(rules)
+            .with_query_planner(Arc::new(Planner { address: self.0.clone(), monitor: monitor.clone() }))
+            .build()
+    }
+
+    fn scan(
+        &self,
+        work: Work,
+        columns: Option<&Vec<usize>>,
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(source::scan(work, columns.cloned(), limit)?)
+    }
+
+    async fn run(&self, work: Work, monitor: &Monitor) -> Result<(Receipts, SendableRecordBatchStream)> {
+        let (plan, config) = (source::scan(work, None, None)?, for_ballista(SessionConfig::new()));
+        let (receipts, finished) = job::run(&self.0, Arc::clone(&plan), &config, monitor).await?;
+        Ok((receipts, Box::pin(RecordBatchStreamAdapter::new(plan.schema(), finished.rows()))))
+    }
+}
+
+#[derive(Debug, Clone)]
+struct Planner {
+    address: Address,
+    monitor: Monitor,
+}
+
+#[async_trait]
+impl QueryPlanner for Planner {
+    async fn create_physical_plan(
+        &self,
+        logical: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
+        let plan = DefaultPhysicalPlanner::default().create_physical_plan(logical, session).await?;
+        if !plan.exists(|node| Ok(TaskSource::of(&**node).is_some()))? {
+            return Ok(plan);
+        }
+        let remote = |plan: &Arc<dyn ExecutionPlan>, schema: SchemaRef, is_analysis| {
+            let query =
+                Query { planner: self.clone(), plan: Arc::clone(plan), schema: schema.clone(), is_analysis };
+            let node = StreamingTableExec::try_new(schema, vec![Arc::new(query)], None, [], false, None)?;
+            Ok::<Arc<dyn ExecutionPlan>, DataFusionError>(Arc::new(node))
+        };
+        match (logical, &plan.children()[..]) {
+            (LogicalPlan::Analyze(_), [input]) => remote(input, plan.schema(), true),
+            // The table that gets the rows is in this process.
+            (_, [input]) if plan.is::<DataSinkExec>() => {
+                replace_children_if_necessary(Arc::clone(&plan), vec![remote(input, input.schema(), false)?])
+            }
+            _ => remote(&plan, plan.schema(), false),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+struct Query {
+    planner: Planner,
+    plan: Arc<dyn ExecutionPlan>,
+    schema: SchemaRef,
+    /// Whether what the stages did is wanted, in place of the rows.
+    is_analysis: bool,
+}
+
+impl PartitionStream for Query {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let Self { planner: Planner { address, monitor }, plan, schema, is_analysis } = self.clone();
+        let rows = async move {
+            let plan = make_portable(plan, &context).await?;
+            let (_, finished) = job::run(&address, plan, context.session_config(), &monitor).await?;
+            Ok::<_, DataFusionError>(match is_analysis {
+                true => stream::iter([analysis(schema, &finished.stages().await?)]).boxed(),
+                false => finished.rows().boxed(),
+            })
+        };
+        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), stream::once(rows).try_flatten()))
+    }
+}
+
+/// A row for each stage, with the rows that each of its operators gave.
+fn analysis(schema: SchemaRef, stages: &[JobStageMetrics]) -> Result<RecordBatch, DataFusionError> {
+    let title =
+        |stage: &JobStageMetrics| format!("Stage {}, {} partitions", stage.stage_id, stage.partitions);
+    let operators = |stage: &JobStageMetrics| {
+        stage.operators.iter().fold(String::new(), |mut text, operator| {
+            let rows = operator.metrics.iter().filter_map(|metric| match metric.metric {
+                Some(Metric::OutputRows(rows)) => Some(rows),
+                _ => None,
+            });
+            let (indent, rows) = ("  ".repeat(operator.depth as usize), rows.sum::<u64>());
+            writeln!(text, "{indent}{}, output_rows={rows}", operator.operator_desc).ok();
+            text
+        })
+    };
+    let column = |of: &dyn Fn(&JobStageMetrics) -> String| -> ArrayRef {
+        Arc::new(StringArray::from_iter_values(stages.iter().map(of)))
+    };
+    Ok(RecordBatch::try_new(schema, vec![column(&title), column(&operators)])?)
+}

@@ -1,0 +1,97 @@
+//! Makes a plan mean the same on many machines as in one process, or refuses it.
+
+use std::sync::Arc;
+
+use datafusion::common::JoinType;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::joins::NestedLoopJoinExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
+use datafusion_datasource::file_scan_config::FileScanConfigBuilder;
+use datafusion_datasource::memory::MemorySourceConfig;
+use datafusion_datasource::source::DataSourceExec;
+use futures::TryStreamExt;
+use tfarrow_sql::{Error, ErrorKind, distributed};
+
+use crate::Result;
+use crate::source::TaskSource;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Of a table that only the client has. A task of a join may get all of it.
+const MAX_SENT_BYTES: usize = 256 << 20;
+
+pub(crate) fn refusal(what: &str) -> Error {
+    distributed::error(
+        ErrorKind::Query,
+        format!("{what} cannot run on a cluster"),
+        "run it without `--cluster`",
+    )
+}
+
+pub(crate) async fn make_portable(plan: Plan, context: &Arc<TaskContext>) -> Result<Plan> {
+    if plan.is::<RecursiveQueryExec>() {
+        return Err(refusal("a recursive query"));
+    }
+    // A serialized plan would keep only the lower 32 bits.
+    let offset = plan.downcast_ref::<GlobalLimitExec>().map(GlobalLimitExec::skip);
+    if plan.fetch().into_iter().chain(offset).any(|rows| u32::try_from(rows).is_err()) {
+        return Err(refusal("a limit or an offset of more than 4,294,967,295 rows"));
+    }
+    if plan.children().is_empty() {
+        return if TaskSource::of(&*plan).is_some() { Ok(plan) } else { read_here(&plan, context).await };
+    }
+    let mut children = Vec::new();
+    for child in plan.children() {
+        children.push(Box::pin(make_portable(Arc::clone(child), context)).await?);
+    }
+    if shares_matches(&plan) && children[1].output_partitioning().partition_count() > 1 {
+        children[1] = Arc::new(CoalescePartitionsExec::new(Arc::clone(&children[1])));
+    }
+    Ok(replace_children_if_necessary(plan, children)?)
+}
+
+/// Whether this is a join whose partitions note in one place which rows on the left have found a match.
+/// On their own, each would give the rows that have found none in it.
+fn shares_matches(plan: &Plan) -> bool {
+    use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
+    let join = plan.downcast_ref::<NestedLoopJoinExec>();
+    join.is_some_and(|join| matches!(join.join_type(), Left | LeftSemi | LeftAnti | LeftMark | Full))
+}
+
+/// The rows of a leaf that is no scan of ours, as one that carries them.
+async fn read_here(leaf: &Plan, context: &Arc<TaskContext>) -> Result<Plan> {
+    let (mut partitions, mut bytes) = (Vec::new(), 0);
+    for partition in 0..leaf.output_partitioning().partition_count() {
+        let (mut batches, mut kept) = (leaf.execute(partition, Arc::clone(context))?, Vec::new());
+        while let Some(batch) = batches.try_next().await? {
+            for column in batch.columns() {
+                bytes += column.to_data().get_slice_memory_size()?;
+            }
+            if bytes > MAX_SENT_BYTES {
+                let message =
+                    "a table that only this process can read is larger than 256 MiB, which is the limit";
+                let hint = "save it as Parquet where the executors can read it";
+                return Err(distributed::error(ErrorKind::Query, message.to_owned(), hint));
+            }
+            kept.push(batch);
+        }
+        partitions.push(kept);
+    }
+    Ok(MemorySourceConfig::try_new_exec(&partitions, leaf.schema(), None)?)
+}
+
+/// `plan`, with no file cut into byte ranges.
+pub(crate) fn with_whole_files(plan: Plan) -> Result<Plan> {
+    let uncut = |node: Plan| {
+        let Some((config, source)) = TaskSource::of(&*node) else { return Ok(Transformed::no(node)) };
+        let mut source = source.clone();
+        source.whole_files = true;
+        let config = FileScanConfigBuilder::from(config.clone()).with_source(Arc::new(source));
+        Ok(Transformed::yes(DataSourceExec::from_data_source(config.build()) as Plan))
+    };
+    Ok(plan.transform_up(uncut).data()?)
+}

@@ -1,0 +1,94 @@
+//! Ballista's scheduler, with our codec and functions.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::routing::get;
+use axum::serve::ListenerExt;
+use ballista_core::error::BallistaError;
+use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
+use ballista_core::utils::default_session_builder;
+use ballista_scheduler::cluster::BallistaCluster;
+use ballista_scheduler::config::SchedulerConfig;
+use ballista_scheduler::scheduler_process::create_scheduler;
+use ballista_scheduler::scheduler_server::SchedulerServer;
+use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::prelude::SessionConfig;
+use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+use tfarrow_sql::{Error, ErrorKind, distributed};
+use tonic::service::Routes;
+
+use crate::codec::codec;
+use crate::{MAX_MESSAGE_BYTES, Result, for_ballista, journal, mailbox};
+
+/// An executor that has been silent for this long is taken for dead, and its tasks go to others.
+pub(crate) const SILENCE: Duration = Duration::from_secs(15);
+/// Clients remove their results themselves. This is for those that were killed.
+const RESULTS_LAST: Duration = Duration::from_hours(24);
+
+/// A path, and its answers with executors and without.
+pub(crate) const READINESS: &str = "/tfarrow";
+pub(crate) const READY: &str = "ready";
+pub(crate) const IDLE: &str = "no executors";
+
+/// A session that knows every function that a plan can have.
+pub(crate) fn session(config: SessionConfig) -> datafusion::common::Result<SessionState> {
+    let mut state = default_session_builder(config)?;
+    distributed::functions().try_for_each(|function| state.register_udf(function.into()).map(drop))?;
+    Ok(state)
+}
+
+pub(crate) fn listen(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).map_err(|error| {
+        let message = format!("cannot listen on {address}: {error}");
+        distributed::error(
+            ErrorKind::Io(error.kind()),
+            message,
+            "`--port` and `--bind` choose another address",
+        )
+    })
+}
+
+pub(crate) fn stopped(error: BallistaError) -> Error {
+    io::Error::other(error.to_string()).into()
+}
+
+/// Runs a scheduler until the process ends.
+pub fn serve_scheduler(address: SocketAddr) -> Result<()> {
+    journal::open();
+    let listener = listen(address)?;
+    let address = listener.local_addr()?;
+    let config = SchedulerConfig {
+        bind_host: address.ip().to_string(),
+        bind_port: address.port(),
+        grpc_client_max_message_size: MAX_MESSAGE_BYTES,
+        executor_timeout_seconds: SILENCE.as_secs(),
+        expire_dead_executor_interval_seconds: 1,
+        finished_job_data_clean_up_interval_seconds: RESULTS_LAST.as_secs(),
+        override_config_producer: Some(Arc::new(|| for_ballista(SessionConfig::new()))),
+        override_session_builder: Some(Arc::new(session)),
+        override_physical_codec: Some(codec()),
+        ..SchedulerConfig::default()
+    };
+    listener.set_nonblocking(true)?;
+    crate::executor::runtime()?.block_on(async {
+        let cluster = BallistaCluster::new_from_config(&config).await.map_err(stopped)?;
+        let scheduler = create_scheduler(cluster, config.into()).await.map_err(stopped)?;
+        // An executor that does not name itself is known by the address that it calls from.
+        let service = routes(scheduler).into_make_service_with_connect_info::<SocketAddr>();
+        log::info!("the scheduler is listening on {address}");
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        Ok(axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), service).await?)
+    })
+}
+
+fn routes(scheduler: SchedulerServer<LogicalPlanNode, PhysicalPlanNode>) -> Router {
+    let calls = SchedulerGrpcServer::new(scheduler.clone())
+        .max_encoding_message_size(MAX_MESSAGE_BYTES as usize)
+        .max_decoding_message_size(MAX_MESSAGE_BYTES as usize);
+    let readiness = move || std::future::ready(if scheduler.is_ready() { READY } else { IDLE });
+    Routes::new(calls).into_axum_router().route(READINESS, get(readiness)).merge(mailbox::routes())
+}

@@ -1,0 +1,130 @@
+//! Wraps each task on an executor, to get its reports and its error to the client.
+//! Ballista would pass an error on only as its `Debug` text.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use async_trait::async_trait;
+use ballista_core::JobId;
+use ballista_core::error::BallistaError;
+use ballista_core::serde::protobuf::{
+    RuntimeStatsReport, ShuffleWritePartition, TaskColumnStats, WindowStateReport,
+};
+use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor};
+use datafusion::common::Result;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::error::DataFusionError;
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::prelude::SessionConfig;
+use tfarrow_sql::distributed;
+
+use crate::connection::Connection;
+use crate::lock;
+use crate::pool::Pool;
+use crate::source::TaskSource;
+
+pub(crate) struct Engine {
+    inner: DefaultExecutionEngine,
+    scheduler: Connection,
+}
+
+impl Engine {
+    pub(crate) fn new(scheduler: Connection) -> Self {
+        Self { inner: DefaultExecutionEngine::with_client_pool(Arc::new(Pool::default())), scheduler }
+    }
+}
+
+impl ExecutionEngine for Engine {
+    fn create_query_stage_exec(
+        &self,
+        job: JobId,
+        stage: usize,
+        task: usize,
+        partitions: Vec<usize>,
+        plan: Arc<dyn ExecutionPlan>,
+        work_dir: &str,
+        config: &SessionConfig,
+    ) -> Result<Arc<dyn QueryStageExecutor>> {
+        let mut reports = Vec::new();
+        plan.apply(|node| {
+            reports.extend(TaskSource::of(&**node).map(|(_, source)| Arc::clone(&source.reports)));
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        let (name, id) = (format!("job {job}, stage {stage}, task {task}"), job.to_string());
+        let inner =
+            self.inner.create_query_stage_exec(job, stage, task, partitions, plan, work_dir, config)?;
+        Ok(Arc::new(Stage { name, job: id, inner, reports, scheduler: self.scheduler.clone() }))
+    }
+}
+
+#[derive(Debug)]
+struct Stage {
+    name: String,
+    job: String,
+    inner: Arc<dyn QueryStageExecutor>,
+    reports: Vec<Arc<Mutex<String>>>,
+    scheduler: Connection,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+#[async_trait]
+impl QueryStageExecutor for Stage {
+    async fn execute_query_stage(
+        &self,
+        task: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<Vec<ShuffleWritePartition>> {
+        let start = Instant::now();
+        let written = self.inner.execute_query_stage(task, context).await.map_err(for_client)?;
+        let lines: String = self.reports.iter().map(|lines| std::mem::take(&mut *lock(lines))).collect();
+        if !lines.is_empty() {
+            self.scheduler.post_reports(&self.job, lines).await.map_err(std::io::Error::other)?;
+        }
+        log::info!("finished {self} in {:.3} s", start.elapsed().as_secs_f64());
+        Ok(written)
+    }
+
+    fn collect_plan_metrics(&self) -> Vec<MetricsSet> {
+        self.inner.collect_plan_metrics()
+    }
+
+    fn collect_runtime_stats_reports(&self) -> Vec<RuntimeStatsReport> {
+        self.inner.collect_runtime_stats_reports()
+    }
+
+    fn collect_window_state_reports(&self) -> Result<Vec<WindowStateReport>> {
+        self.inner.collect_window_state_reports()
+    }
+
+    fn collect_column_stats(&self) -> Vec<TaskColumnStats> {
+        self.inner.collect_column_stats()
+    }
+}
+
+fn for_client(error: DataFusionError) -> DataFusionError {
+    match our_concern(&error) {
+        Some(cause) => distributed::pack_error(cause),
+        None => error,
+    }
+}
+
+/// `None` for a fault of the cluster's own, such as the loss of another executor's rows. The scheduler recovers from those.
+fn our_concern(error: &DataFusionError) -> Option<&DataFusionError> {
+    match error.find_root() {
+        DataFusionError::External(cause) => match cause.downcast_ref() {
+            Some(BallistaError::DataFusionError(cause)) => our_concern(cause),
+            Some(_) => None,
+            None => Some(error),
+        },
+        DataFusionError::IoError(_) => None,
+        _ => Some(error),
+    }
+}
