@@ -66,3 +66,13 @@ fn completions_know_the_commands() {
         assert!(data().run(&format!("completions {shell}")).ok().contains("on-corrupt"));
     }
 }
+
+#[test]
+#[cfg(not(feature = "cluster"))]
+fn without_the_feature_the_cluster_commands_say_how_to_get_it() {
+    let sandbox = Sandbox::with([]);
+    for line in ["scheduler", "executor", "sql --cluster host:1 FROM", "convert in -o out/ --cluster host:1"]
+    {
+        sandbox.run(line).fails(2, &["--features cluster"]);
+    }
+}

@@ -33,7 +33,7 @@ jobs:
       - name: Build and try the binary
         run: |
           rustup toolchain install stable --profile minimal --no-self-update
-          cargo +stable install --locked --path crates/cli --root installed --target-dir "$RUNNER_TEMP/target"
+          cargo +stable install --locked --path crates/cli --features cluster --root installed --target-dir "$RUNNER_TEMP/target"
           installed/bin/tfarrow check examples/reviews
           mkdir dist
           cp LICENSE-* installed/bin
@@ -43,7 +43,7 @@ jobs:
         with:
           target: ${{ matrix.target }}
           manylinux: "2_28"
-          args: --release --out dist
+          args: --release --features cluster --out dist
       - name: Try the wheel
         run: |
           python -m pip install dist/*.whl

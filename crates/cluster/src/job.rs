@@ -43,6 +43,7 @@ const QUOTED_CHARACTERS: usize = 600;
 struct Submitted {
     address: Address,
     id: String,
+    plan_bytes: usize,
     is_running: bool,
 }
 
@@ -92,10 +93,12 @@ async fn submit(
 ) -> Result<Submitted> {
     let plan = PhysicalPlanNode::try_from_physical_plan(plan, &*codec())
         .map_err(|error| refusal(&format!("a part of this query ({})", quote(&error.strip_backtrace()))))?;
+    let plan = plan.encode_to_vec();
+    let plan_bytes = plan.len();
     // The session's batches are as small as the weight of its rows demands.
     let config = config.clone().set_usize(BALLISTA_SHUFFLE_SORT_BASED_BATCH_SIZE, config.batch_size());
     let mut request = tonic::Request::new(ExecuteQueryParams {
-        query: Some(Query::PhysicalPlan(plan.encode_to_vec())),
+        query: Some(Query::PhysicalPlan(plan)),
         settings: config.to_key_value_pairs(),
         session_id: new_instance_id(),
         operation_id: new_instance_id(),
@@ -104,9 +107,12 @@ async fn submit(
     let reply =
         connection.scheduler().execute_query(request).await.map_err(|status| fault(connection, &status))?;
     match reply.into_inner().result {
-        Some(execute_query_result::Result::Success(job)) => {
-            Ok(Submitted { address: connection.address.clone(), id: job.job_id, is_running: true })
-        }
+        Some(execute_query_result::Result::Success(job)) => Ok(Submitted {
+            address: connection.address.clone(),
+            id: job.job_id,
+            plan_bytes,
+            is_running: true,
+        }),
         other => Err(failure(&format!("{other:?}"))),
     }
 }
@@ -160,6 +166,10 @@ fn fault(connection: &Connection, status: &tonic::Status) -> Error {
 }
 
 impl Finished {
+    pub(crate) fn plan_bytes(&self) -> usize {
+        self.job.plan_bytes
+    }
+
     pub(crate) async fn stages(&self) -> Result<Vec<JobStageMetrics>> {
         let connection = self.job.address.connect().await?;
         let reply =

@@ -12,6 +12,7 @@
 //!
 //! The scheduler and the executors are those of the `tfarrow` command, in the same version.
 
+mod analysis;
 mod codec;
 mod connection;
 mod executor;

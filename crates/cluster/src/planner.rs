@@ -1,14 +1,10 @@
 //! Plans queries here, as Ballista's scheduler would, and has the cluster run those that read files.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use ballista_core::optimizer::with_ballista_optimizer_rules;
-use ballista_core::serde::protobuf::JobStageMetrics;
-use ballista_core::serde::protobuf::operator_metric::Metric;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::DataFusionError;
@@ -25,6 +21,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tfarrow_sql::Monitor;
 use tfarrow_sql::distributed::{Cluster, Receipts, Work};
 
+use crate::analysis::analysis;
 use crate::connection::Address;
 use crate::portable::make_portable;
 use crate::source::{self, TaskSource};
@@ -118,31 +115,10 @@ impl PartitionStream for Query {
             let plan = make_portable(plan, &context).await?;
             let (_, finished) = job::run(&address, plan, context.session_config(), &monitor).await?;
             Ok::<_, DataFusionError>(match is_analysis {
-                true => stream::iter([analysis(schema, &finished.stages().await?)]).boxed(),
+                true => stream::iter([Ok(analysis(schema, &finished).await?)]).boxed(),
                 false => finished.rows().boxed(),
             })
         };
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), stream::once(rows).try_flatten()))
     }
-}
-
-/// A row for each stage, with the rows that each of its operators gave.
-fn analysis(schema: SchemaRef, stages: &[JobStageMetrics]) -> Result<RecordBatch, DataFusionError> {
-    let title =
-        |stage: &JobStageMetrics| format!("Stage {}, {} partitions", stage.stage_id, stage.partitions);
-    let operators = |stage: &JobStageMetrics| {
-        stage.operators.iter().fold(String::new(), |mut text, operator| {
-            let rows = operator.metrics.iter().filter_map(|metric| match metric.metric {
-                Some(Metric::OutputRows(rows)) => Some(rows),
-                _ => None,
-            });
-            let (indent, rows) = ("  ".repeat(operator.depth as usize), rows.sum::<u64>());
-            writeln!(text, "{indent}{}, output_rows={rows}", operator.operator_desc).ok();
-            text
-        })
-    };
-    let column = |of: &dyn Fn(&JobStageMetrics) -> String| -> ArrayRef {
-        Arc::new(StringArray::from_iter_values(stages.iter().map(of)))
-    };
-    Ok(RecordBatch::try_new(schema, vec![column(&title), column(&operators)])?)
 }

@@ -116,11 +116,13 @@ fn for_client(error: DataFusionError) -> DataFusionError {
     }
 }
 
-/// `None` for a fault of the cluster's own, such as the loss of another executor's rows. The scheduler recovers from those.
-fn our_concern(error: &DataFusionError) -> Option<&DataFusionError> {
+/// `None` for a fault of the cluster's own, such as the loss of another executor's rows.
+/// The scheduler recovers from those.
+fn our_concern(error: &DataFusionError) -> Option<&(dyn std::error::Error + 'static)> {
     match error.find_root() {
         DataFusionError::External(cause) => match cause.downcast_ref() {
             Some(BallistaError::DataFusionError(cause)) => our_concern(cause),
+            Some(cause @ BallistaError::ArrowError(_)) => Some(cause),
             Some(_) => None,
             None => Some(error),
         },

@@ -86,8 +86,8 @@ impl Report {
 
 /// An error from whose text [`find_error`] gets `error` back, whatever is put around it.
 /// It is an I/O error if another try may go better.
-pub fn pack_error(error: &DataFusionError) -> DataFusionError {
-    let error = Error::of_engine(error);
+pub fn pack_error(error: &(dyn std::error::Error + 'static)) -> DataFusionError {
+    let error = error.downcast_ref().map_or_else(|| Error::query(error.to_string()), Error::of_engine);
     let may_pass = error.kind() == ErrorKind::Io(io::ErrorKind::Other);
     let text = pack(ERROR, &SentError::from(error)).unwrap_or_else(|error| error.to_string());
     if may_pass { io::Error::other(text).into() } else { DataFusionError::Execution(text) }
