@@ -43,11 +43,11 @@ fn typed(dtype: DataType, shape: &[i64], strings: &[&[u8]]) -> Value {
     })
 }
 
-fn log<const N: usize>(events: [Vec<u8>; N]) -> Vec<u8> {
+fn log(events: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
     file_of([event(0, What::FileVersion("brain.Event:2".to_owned()))].into_iter().chain(events))
 }
 
-fn with_log<const N: usize>(events: [Vec<u8>; N]) -> Sandbox {
+fn with_log(events: impl IntoIterator<Item = Vec<u8>>) -> Sandbox {
     Sandbox::with([("runs/events.out.tfevents.1", log(events))])
 }
 
@@ -211,8 +211,12 @@ fn a_restart_supersedes_the_points_of_its_own_run_and_tag() {
 
 #[test]
 fn a_restart_at_the_end_of_a_long_file_supersedes_its_first_points() {
-    let hundred =
-        |step| summary(step, (0..100).map(|tag| point(&tag.to_string(), None, Value::SimpleValue(0.0))));
+    let hundred = |step| {
+        summary(
+            step,
+            std::array::from_fn::<_, 100, _>(|tag| point(&tag.to_string(), None, Value::SimpleValue(0.0))),
+        )
+    };
     for steps in [100, 3000] {
         let sandbox = with_log((0..steps).map(hundred).chain([scalar("7", 2, 0.0)]));
         let query = "SELECT count(*) n, min(step) a, sum(_record - step) b FROM tb_scalars('runs', provenance => true) \

@@ -180,3 +180,19 @@ fn a_plain_wildcard_gives_what_naming_its_columns_does() {
         assert_eq!(sandbox.sql(&query).ok(), expected, "{rest}");
     }
 }
+
+#[test]
+fn a_time_that_has_no_text_is_an_error_and_not_a_complaint_in_its_cell() {
+    let sandbox = Sandbox::with([]);
+    for format in ["sql --format jsonl", "sql --format csv"] {
+        for (kind, far) in
+            [("Timestamp(ms)", i64::MAX), ("Timestamp(s)", i64::MIN + 1), ("Duration(s)", i64::MAX)]
+        {
+            let query =
+                |n: i64| format!("SELECT arrow_cast(n, '{kind}') AS t FROM (VALUES (NULL), ({n}), (1)) v(n)");
+            sandbox.run_with(format, &[&query(0)]).ok();
+            let run = sandbox.run_with(&format!("{format} -o out"), &[&query(far)]);
+            run.fails(1, &["\"t\" has a time too far out"]);
+        }
+    }
+}

@@ -165,7 +165,8 @@ def test_what_describes_the_records_travels_with_the_plan(query, command, cluste
         description.unlink()
     assert points.to_arrow().to_pylist() == [{"name": "north"}]
     assert kinds.to_arrow().equals(expected)
-    assert tfarrow.sql("FROM kinds", {"kinds": kinds}, cluster=cluster.address).to_arrow().schema == expected.schema
+    result = tfarrow.sql("SELECT * FROM kinds", {"kinds": kinds}, cluster=cluster.address).to_arrow()
+    assert result.equals(expected)
 
 
 def test_other_formats_and_standard_input_are_tables_too(query, binary, cluster, tmp_path):
@@ -291,6 +292,7 @@ def test_a_result_with_large_images_gets_through(cluster, tmp_path):
     assert tfarrow.sql(text, {"numbers": numbers}, cluster=cluster.address).to_arrow()["image"].to_pylist() == images
 
 
+@pytest.mark.filterwarnings("ignore:the input is damaged")
 def test_python_converts_on_a_cluster_and_gets_its_errors(cluster, tmp_path):
     write(tmp_path / "in/a", records(range(5)))
     assert tfarrow.convert(tmp_path / "in", f"{tmp_path}/out/", cluster=cluster.address) == 5

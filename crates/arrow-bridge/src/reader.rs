@@ -68,6 +68,12 @@ impl<R: Read> BatchReader<R> {
         self.records.position().offset - start
     }
 
+    /// The decoder of a reader that has come to its end. Shared with `tfarrow-sql`; not a stable interface.
+    #[doc(hidden)]
+    pub fn into_decoder(self) -> Decoder {
+        self.decoder
+    }
+
     fn next_batch(&mut self) -> Result<Option<RecordBatch>, (u64, Error)> {
         loop {
             let start = self.records.position().offset;

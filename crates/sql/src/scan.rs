@@ -7,8 +7,8 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use arrow::array::{ArrayRef, Int64Array, LargeStringArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::filter_record_batch;
@@ -26,7 +26,7 @@ use crate::parallel::{self, Ordered};
 use crate::shard::Share;
 use crate::table::{Content, Origin, Table};
 use crate::text::TextTable;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, lock};
 
 /// About how much decoded data a range makes, and may hold while it waits for its turn.
 const RANGE_DECODED_BYTES: u64 = 12 << 20;
@@ -62,6 +62,8 @@ pub(crate) struct Scan {
     schema: SchemaRef,
     origins: Vec<Origin>,
     reader: Reader,
+    /// Those of pieces that have ended. They know how large their buffers have to be.
+    spare_decoders: Mutex<Vec<Decoder>>,
     shares: HashMap<usize, Share>,
     /// What is left of the limit, which holds for all the files together.
     rows_left: AtomicU64,
@@ -134,6 +136,7 @@ impl Scan {
             schema: Arc::new(Schema::new(fields)),
             origins,
             reader,
+            spare_decoders: Mutex::default(),
             shares: request.shares.clone(),
             rows_left: request.limit.unwrap_or(u64::MAX).into(),
             range_bytes: range_rows.saturating_mul(mean_size).clamp(RANGE_BYTES.start, RANGE_BYTES.end),
@@ -212,15 +215,20 @@ impl Scan {
             Reader::Feed(feed, columns) => return self.read_feed(&**feed, piece.file, columns),
             Reader::Text(text, columns) => return self.read_text(text, piece.file, columns),
         };
-        let mut reader = match self.open(piece, decoder, known_start, has_spare_thread) {
+        let reader = match self.open(piece, decoder, known_start, has_spare_thread) {
             Ok(reader) => reader,
             Err(error) => return Box::new([Err(error)].into_iter()),
         };
         let start = Ok(Event::Start(reader.next_position().offset));
-        let (scan, file, mut ended) = (Arc::clone(self), piece.file, false);
+        let (scan, file, mut unfinished) = (Arc::clone(self), piece.file, Some(reader));
         let rest = std::iter::from_fn(move || {
-            let event = (!ended).then(|| scan.next_event(&mut reader, file))?;
-            ended = !matches!(event, Ok(Event::Batch(..)));
+            let mut reader = unfinished.take()?;
+            let event = scan.next_event(&mut reader, file);
+            match event {
+                Ok(Event::Batch(..)) => unfinished = Some(reader),
+                Ok(_) => lock(&scan.spare_decoders).push(reader.into_decoder()),
+                Err(_) => {}
+            }
             Some(event)
         });
         Box::new([start].into_iter().chain(rest))
@@ -279,7 +287,8 @@ impl Scan {
         if offset > 0 && known_start.is_none() {
             records.guess_boundary(piece.range.end);
         }
-        let mut reader = BatchReader::new(records, decoder.build());
+        let spare = lock(&self.spare_decoders).pop();
+        let mut reader = BatchReader::new(records, spare.unwrap_or_else(|| decoder.build()));
         if let Some(share) = self.shares.get(&piece.file).cloned() {
             reader = reader.only(move |record| share.has(record));
         }

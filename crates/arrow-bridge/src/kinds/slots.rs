@@ -11,7 +11,7 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 #[derive(Debug, Default)]
 pub(crate) struct Slots<T> {
     values: Vec<T>,
-    /// The length of the last batch, which the next one will probably have too.
+    /// The length that the next batch will probably have.
     expected: usize,
 }
 
@@ -50,14 +50,14 @@ impl<T: Copy + Default> Slots<T> {
     }
 
     pub(crate) fn finish(&mut self, length: usize) -> Vec<T> {
-        self.expected = length;
+        self.expected = expect(self.expected, length);
         let mut values = take(&mut self.values);
         values.resize(length, T::default());
         trim(values)
     }
 }
 
-/// A vector that is sized, when it is first used, from the batch before.
+/// A vector that is sized, when it is first used, from the batches before.
 #[derive(Debug, Default)]
 pub(crate) struct Growing<T> {
     pub(crate) values: Vec<T>,
@@ -74,9 +74,14 @@ impl<T> Growing<T> {
     }
 
     pub(crate) fn finish(&mut self) -> Vec<T> {
-        self.expected = self.values.len();
+        self.expected = expect(self.expected, self.values.len());
         trim(take(&mut self.values))
     }
+}
+
+/// One short batch, as at the end of a file or a range, says little about the next.
+fn expect(before: usize, last: usize) -> usize {
+    last.max(before - before / 8)
 }
 
 /// Gives back spare capacity where there is much of it: query engines count it as memory in use.

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, Float64Array, LargeStringArray, RecordBatch, StructArray};
-use arrow::compute::cast;
+use arrow::compute::{SortOptions, cast, sort_to_indices};
 use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
 use arrow::error::ArrowError;
 use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
@@ -43,7 +43,7 @@ struct Lossless;
 impl EncoderFactory for Lossless {
     fn make_default_encoder<'a>(
         &self,
-        _field: &'a FieldRef,
+        field: &'a FieldRef,
         array: &'a dyn Array,
         options: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
@@ -62,10 +62,28 @@ impl EncoderFactory for Lossless {
                 let values = make_encoder(&maps.entries().fields()[1], maps.values(), options)?;
                 Box::new(Maps { offsets: maps.value_offsets(), keys, values })
             }
+            time if time.is_temporal() => return check_times(field, array).map(|()| None),
             _ => return Ok(None),
         };
         Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
     }
+}
+
+/// In place of a time that is outside its calendar, Arrow's encoder would write a complaint.
+fn check_times(field: &Field, times: &dyn Array) -> Result<(), ArrowError> {
+    let text = ArrayFormatter::try_new(times, &FormatOptions::new())?;
+    for descending in [false, true] {
+        let extreme = sort_to_indices(times, Some(SortOptions { descending, nulls_first: false }), Some(1))?;
+        let is_unwritable =
+            |&row: &u32| !text.value(row as usize).try_to_string().is_ok_and(|text| !text.starts_with('<'));
+        if extreme.values().iter().any(is_unwritable) {
+            return Err(ArrowError::CastError(format!(
+                "{:?} has a time too far out to be written as text; cast it to BIGINT, or write Parquet",
+                field.name()
+            )));
+        }
+    }
+    Ok(())
 }
 
 struct Base64<F>(F);

@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 use tfarrow_bridge::{Codec, Format, WriteOptions};
 
-use super::staging::{DRAFT, REQUESTS, create_parent};
+use super::staging::{REQUESTS, place_in_draft};
 use super::{Shape, Staging, Target, index};
 use crate::files::{SentPlace, Upload};
 use crate::{Error, Monitor, Result, lock, parallel};
@@ -95,8 +95,8 @@ impl SentTarget {
         let outcome = write(&target, &staging)?;
         let hand_over = |(name, upload): (PathBuf, Option<Upload>)| {
             if let Some((own, shared)) = staging.draft().zip(self.scratch.as_ref()) {
-                let shared = shared.join(DRAFT).join(&name);
-                let moved = create_parent(&shared).and_then(|()| fs::rename(own.join(&name), &shared));
+                let moved =
+                    place_in_draft(shared, &name).and_then(|place| fs::rename(own.join(&name), place));
                 moved.map_err(|error| staging.place_of(&name).fault(error))?;
             }
             Ok((name, upload.map(|upload| upload.parts.clone()).unwrap_or_default()))

@@ -11,7 +11,7 @@ use tempfile::{TempDir, TempPath};
 use crate::files::{InputFile, Place, Source, Upload};
 use crate::{Error, Monitor, Result, lock, parallel};
 
-pub(super) const DRAFT: &str = "draft";
+const DRAFT: &str = "draft";
 /// The empty file by which Hadoop and Spark know that a folder is complete.
 const SUCCESS: &str = "_SUCCESS";
 /// How many uploads are begun or ended at once. The time goes into waiting, not computing.
@@ -161,15 +161,15 @@ impl Staging {
         let place = self.place_of(name);
         let reserved = lock(&self.reserved).remove(name);
         let upload = if reserved.is_some() { reserved } else { self.begin_upload(name)? };
-        let (outcome, upload) = match (upload, self.draft()) {
+        let (outcome, upload) = match (upload, &self.scratch) {
             (Some(mut upload), _) => {
                 let outcome = fill(&mut upload)?;
                 upload.close().map_err(|error| place.fault(error))?;
                 (outcome, Some(upload))
             }
-            (None, draft) => {
-                let path = draft.unwrap_or_default().join(name);
-                let file = create_parent(&path).and_then(|()| File::create_new(&path));
+            (None, scratch) => {
+                let scratch = scratch.as_ref().map_or(Path::new(""), TempDir::path);
+                let file = place_in_draft(scratch, name).and_then(File::create_new);
                 (fill(&mut file.map_err(|error| place.fault(error))?)?, None)
             }
         };
@@ -235,8 +235,13 @@ impl Staging {
 }
 
 impl Drop for Staging {
-    /// Each upload that is dropped takes a request.
     fn drop(&mut self) {
+        // Executors may still be at work in it. Under another name it gets nothing new while it is removed.
+        if let Some(scratch) = &self.scratch {
+            let gone = scratch.path().with_extension("gone");
+            fs::rename(scratch, &gone).and_then(|()| fs::remove_dir_all(gone)).ok();
+        }
+        // Each upload that is dropped takes a request.
         let finished = lock(&self.finished).drain(..).filter_map(|(_, upload)| upload).collect::<Vec<_>>();
         let uploads = lock(&self.reserved).drain().map(|(_, upload)| upload).chain(finished).collect();
         let abort = |upload| {
@@ -260,6 +265,14 @@ fn remove(file: &InputFile) -> Result<()> {
     removed.map_err(|error| error.in_file(file.name()))
 }
 
-pub(super) fn create_parent(path: &Path) -> io::Result<()> {
+/// Makes the folders that a file of the draft needs, but never `scratch` again once its owner has removed it.
+pub(super) fn place_in_draft(scratch: &Path, name: &Path) -> io::Result<PathBuf> {
+    name.iter().try_fold(scratch.join(DRAFT), |folder, part| match fs::create_dir(&folder) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(folder.join(part)),
+    })
+}
+
+fn create_parent(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)
 }
