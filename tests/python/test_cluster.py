@@ -275,6 +275,17 @@ def test_an_interrupted_export_stops_its_job_and_leaves_nothing(binary, cluster,
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
 
 
+def test_an_executor_stops_on_a_signal_and_when_its_scheduler_is_gone(binary, tmp_path):
+    with launch.cluster(binary, tmp_path, {}) as own:
+        asked, orphan = own.add_executor(), own.add_executor()
+        asked.handle.terminate()
+        assert asked.handle.wait(60) == 0
+        own.processes[0].kill()
+        assert orphan.handle.wait(60) == 1
+    assert "error: " in orphan.log.read_text()
+    assert not list(tmp_path.glob("tfarrow-executor-*"))
+
+
 def test_twenty_thousand_shards_get_through(query, tmp_path):
     (tmp_path / "many").mkdir()
     for shard in range(20_000):

@@ -40,7 +40,7 @@ mod built {
             ErrorKind::Usage,
             "this tfarrow was built without the cargo feature `cluster`".to_owned(),
             "in a checkout, run `cargo install --locked --path crates/cli --features cluster`,\n\
-             or for Python `pip install . --config-settings build-args=--features=cluster`",
+             or for Python `pip install . -C maturin.build-args=--features=cluster`",
         ))
     }
 

@@ -1,5 +1,6 @@
 //! Ballista's executor, with our codec and functions.
 
+use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,9 +8,12 @@ use std::time::{Duration, Instant};
 
 use ballista_core::registry::BallistaFunctionRegistry;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use ballista_executor::health::ExecutorHealth;
 use ballista_executor::metrics::ExecutorMetricCollectionPolicy;
+use ballista_executor::terminate::sig_term;
 use datafusion::prelude::SessionConfig;
 use tfarrow_sql::{ErrorKind, distributed};
+use tokio::signal;
 
 use crate::codec::codec;
 use crate::connection::{Address, Connection, FIRST_ANSWER};
@@ -18,6 +22,8 @@ use crate::stage::Engine;
 use crate::{MAX_MESSAGE_BYTES, Result, for_ballista, journal};
 
 const RETRY: Duration = Duration::from_millis(100);
+/// How long an executor may take to stop.
+const LEAVE: Duration = Duration::from_secs(2);
 
 /// The arguments of `tfarrow executor`.
 #[derive(Debug)]
@@ -37,7 +43,7 @@ pub struct ExecutorOptions {
 }
 
 /// Its threads have the stack of a main thread, which decoding a deep plan needs.
-pub(crate) fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+pub(crate) fn runtime() -> io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_multi_thread().thread_stack_size(8 << 20).enable_all().build()
 }
 
@@ -46,7 +52,7 @@ fn host_of(ip: IpAddr) -> String {
     if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() }
 }
 
-/// Runs an executor until a signal stops it.
+/// Runs an executor until a signal stops it, or it loses its scheduler.
 pub fn serve_executor(options: ExecutorOptions) -> Result<()> {
     journal::open();
     let ExecutorOptions { scheduler, address, advertise, threads, memory_limit, work_dir } = options;
@@ -90,18 +96,42 @@ pub fn serve_executor(options: ExecutorOptions) -> Result<()> {
         override_create_grpc_client_endpoint: Some(Arc::new(move |_| Ok(endpoint.clone()))),
         ..ExecutorProcessConfig::default()
     });
-    let health = config.health.clone();
     let outcome = runtime.block_on(async {
-        tokio::spawn(async move {
-            while !health.is_ready() {
-                tokio::time::sleep(RETRY).await;
+        let membership = follow_membership(config.health.clone(), address, &scheduler);
+        let mut serving = tokio::spawn(start_executor_process(config));
+        tokio::select! {
+            // First, so that an end that a signal has caused is not taken for a fault.
+            biased;
+            _ = signal::ctrl_c() => {}
+            _ = sig_term() => {}
+            ended = &mut serving => {
+                ended.map_err(io::Error::from)?.map_err(stopped)?;
+                return Err(io::Error::other("the executor has lost its scheduler, or was taken for dead").into());
             }
-            log::info!("the executor is listening on {address}, and has joined the scheduler at {scheduler}");
-        });
-        start_executor_process(config).await.map_err(stopped)
+            () = membership => return Err(scheduler.unreachable(&io::Error::other("it has stopped answering"))),
+        }
+        // Ballista takes its leave of the scheduler, which gives its tasks to others. Then it may wait for ever.
+        tokio::time::timeout(LEAVE, serving).await.ok();
+        Ok(())
     });
     runtime.shutdown_background();
     outcome
+}
+
+/// Says when the executor has joined, and ends when it has been out of touch for too long.
+async fn follow_membership(health: ExecutorHealth, address: SocketAddr, scheduler: &Address) {
+    let (mut has_joined, mut in_touch) = (false, Instant::now());
+    while in_touch.elapsed() < SILENCE {
+        if health.is_ready() {
+            in_touch = Instant::now();
+            if !std::mem::replace(&mut has_joined, true) {
+                log::info!(
+                    "the executor is listening on {address}, and has joined the scheduler at {scheduler}"
+                );
+            }
+        }
+        tokio::time::sleep(RETRY).await;
+    }
 }
 
 /// The two are often started together.
