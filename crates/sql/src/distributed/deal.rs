@@ -2,7 +2,8 @@
 
 use std::ops::{Range, RangeInclusive};
 
-const TASK_BYTES: u64 = 64 << 20;
+/// A core can read this in a tenth of a second, and a task costs some milliseconds of scheduling.
+const TASK_BYTES: u64 = 256 << 20;
 /// Enough to keep a small cluster busy, and few enough for the scheduler, which remembers where
 /// every task has put its rows for every partition of the next stage.
 const TASKS: RangeInclusive<u64> = 32..=4096;
