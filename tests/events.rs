@@ -284,6 +284,17 @@ fn what_is_not_asked_for_is_not_decoded() {
 }
 
 #[test]
+fn an_event_whose_rows_pass_the_end_of_a_batch_is_copied_once() {
+    let trio = |step| summary(step, ["a", "b", "c"].map(|tag| point(tag, None, Value::SimpleValue(1.0))));
+    let events = || (0..6000).map(trio);
+    let sandbox = Sandbox::with([("runs/a.tfevents", file_of(events()))]);
+    for filter in ["true", "tag = 'c'", "tag <> 'a' AND NOT superseded"] {
+        sandbox.run_with("convert runs -o copy.tfrecord --overwrite --where", &[filter]).ok();
+        assert!(sandbox.read("copy.tfrecord") == file_of(events()), "{filter}");
+    }
+}
+
+#[test]
 fn events_are_copied_once_if_any_of_their_rows_is_kept() {
     let pair = |step| summary(step, ["a", "b"].map(|tag| point(tag, None, Value::SimpleValue(1.0))));
     let sandbox = with_log([pair(1), scalar("a", 2, 0.0), pair(3)]);

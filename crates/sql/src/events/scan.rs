@@ -109,7 +109,13 @@ impl EventScan {
     }
 }
 
+/// Of `size` rows, or a few more: whoever copies records needs all rows of one in the same batch.
 fn pieces((rows, positions): &Decoded, size: usize) -> impl Iterator<Item = Decoded> {
-    let starts = (0..).step_by(size.max(1));
-    starts.zip(positions.chunks(size.max(1))).map(|(start, own)| (rows.slice(start, own.len()), own.to_vec()))
+    let mut rest = &positions[..];
+    std::iter::from_fn(move || {
+        let last = rest[..size.max(1).min(rest.len())].last()?;
+        let start = positions.len() - rest.len();
+        let own = rest.split_off(..rest.partition_point(|position| position.record <= last.record))?;
+        Some((rows.slice(start, own.len()), own.to_vec()))
+    })
 }
