@@ -21,18 +21,12 @@ from pathlib import Path
 
 import launch
 from compare import run
+from scale import link_copies
 from workloads import WORKLOADS, entry, example, frame, ints
 
 TARGET, LEAST_SECONDS = 1.6, 10.0
 JOBS = [("tabular", "query"), ("tabular", "parquet"), ("images", "query")]
 SHARDS = 100_000
-
-
-def link(data: Path, folder: Path, copies: int) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    for number, shard in enumerate(sorted(data.iterdir()) * copies):
-        (folder / f"part-{number}").hardlink_to(shard)
 
 
 def sql(cluster: launch.Cluster, query: str) -> str:
@@ -58,7 +52,9 @@ def seconds_for(cluster: launch.Cluster, job: str, data: Path, rows: int) -> flo
 def speed_up(one: launch.Cluster, two: launch.Cluster, data: Path, job: str, scratch: Path) -> float:
     folder, rows, copies = scratch / "in", WORKLOADS[data.name][1], 2
     while True:
-        link(data, folder, copies)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        link_copies(data, folder, copies)
         alone = seconds_for(one, job, folder, copies * rows)
         if alone >= 1.15 * LEAST_SECONDS:
             break

@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 from compare import RUNS
-from scale import TENFOLD_MEMORY, link_ten_times, measure
+from scale import TENFOLD_MEMORY, link_copies, measure
 from workloads import WORKLOADS
 
 TARGET = 1.25
@@ -55,7 +55,7 @@ def main() -> int:
         command, _ = measure(args.binary, "decode", args.dir / name)
         opening, seconds, peak = in_new_processes(args.dir / name, rows)
         with tempfile.TemporaryDirectory(dir=args.dir) as scratch:
-            link_ten_times(args.dir / name, Path(scratch))
+            link_copies(args.dir / name, Path(scratch))
             *_, tenfold_peak = in_new_processes(Path(scratch), 10 * rows)
         line = f"iterate {name:11}{command:7.3f} s {seconds:7.3f} s {seconds / command:5.2f}x (target {TARGET})"
         line += f"   open {opening:6.3f} s"

@@ -55,8 +55,8 @@ def report(label: str, before: tuple[float, float], after: tuple[float, float]) 
     return time, memory
 
 
-def link_ten_times(data: Path, folder: Path) -> None:
-    for number, shard in enumerate(sorted(data.iterdir()) * 10):
+def link_copies(data: Path, folder: Path, copies: int = 10) -> None:
+    for number, shard in enumerate(sorted(data.iterdir()) * copies):
         (folder / f"part-{number}").hardlink_to(shard)
 
 
@@ -64,7 +64,7 @@ def tenfold(binary: Path, root: Path) -> bool:
     growths = []
     for name in WORKLOADS:
         with tempfile.TemporaryDirectory(dir=root) as scratch:
-            link_ten_times(root / name, Path(scratch))
+            link_copies(root / name, Path(scratch))
             for job in ("query", "parquet"):
                 # One long run averages the machine's noise, so it is held to the median, not the best.
                 times, peaks = zip(*(run_job(binary, job, root / name) for _ in range(RUNS)), strict=True)
