@@ -220,3 +220,18 @@ fn a_table_of_thousands_of_columns_goes_through_parquet_unchanged() {
         assert!(sandbox.json(&format!("{threads}.parquet")).ok() == sandbox.json("data").ok());
     }
 }
+
+#[test]
+fn a_column_too_deep_for_a_stored_arrow_schema_is_named_and_goes_through_parquet() {
+    for (depth, is_too_deep) in [(60, false), (61, true)] {
+        let row = format!("{}1{}", r#"{"a":"#.repeat(depth + 1), "}".repeat(depth + 1));
+        let sandbox = Sandbox::with([("t.jsonl", row.clone().into())]);
+        for output in ["o.parquet", "o.arrow"] {
+            let run = sandbox.run(&format!("convert t.jsonl -o {output} --threads 2"));
+            run.ok();
+            assert_eq!(run.stderr.contains(r#""a" is nested more than 60 levels"#), is_too_deep, "{output}");
+        }
+        sandbox.json("o.parquet").prints(&[&row]);
+        assert_eq!(sandbox.json("o.arrow").stdout.trim_end() == row, !is_too_deep);
+    }
+}

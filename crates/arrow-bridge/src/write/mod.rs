@@ -3,6 +3,7 @@
 mod csv;
 mod in_order;
 mod json;
+mod nesting;
 mod parquet;
 mod parquet_settings;
 mod records;
@@ -180,6 +181,7 @@ pub struct TableWriter<W: Write + Send> {
     encoder: Encoder<W>,
     format: Format,
     rows: u64,
+    warning: Option<String>,
 }
 
 enum Encoder<W: Write + Send> {
@@ -211,7 +213,7 @@ impl<W: Write + Send> TableWriter<W> {
             Format::JsonLines => Encoder::JsonLines(sink),
             Format::TfRecord => Encoder::Records(records::RecordsWriter::new(sink, schema, options)?),
         };
-        Ok(Self { encoder, format, rows: 0 })
+        Ok(Self { encoder, format, rows: 0, warning: nesting::warning(schema, format) })
     }
 
     /// Appends the rows of `batch`.
@@ -240,7 +242,7 @@ impl<W: Write + Send> TableWriter<W> {
     pub fn finish(self) -> Result<(W, Written), Error> {
         let unbuffer = |sink: BufWriter<W>| sink.into_inner().map_err(|error| error.into_error());
         let counted = Written::default();
-        let (mut sink, written) = match self.encoder {
+        let (mut sink, mut written) = match self.encoder {
             Encoder::Parquet(writer) => (writer.finish()?, counted),
             Encoder::Arrow(writer) => (unbuffer(writer.into_inner()?)?, counted),
             Encoder::ArrowStream(writer) => (unbuffer(writer.into_inner()?)?, counted),
@@ -252,6 +254,7 @@ impl<W: Write + Send> TableWriter<W> {
             Encoder::Records(writer) => writer.finish()?,
         };
         sink.flush()?;
+        written.warnings.extend(self.warning);
         Ok((sink, Written { rows: self.rows, ..written }))
     }
 }

@@ -4,18 +4,18 @@ use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::thread::JoinHandle;
+use std::thread::{Builder, JoinHandle};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use parquet::arrow::arrow_writer::{
-    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
 };
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedFileWriter;
 
-use super::{Codec, WriteOptions, memory_size, parquet_settings};
+use super::{Codec, WriteOptions, memory_size, nesting, parquet_settings};
 use crate::Error;
 
 const GROUP_ROWS: usize = 1 << 20;
@@ -30,6 +30,8 @@ const FIELDS_AT_ONCE: usize = 1024;
 const GROUP_ARROW_BYTES_PER_FIELD: usize = 12 << 10;
 /// More encoders than this would only add memory: one thread writes all that they make.
 const MAX_ENCODERS: usize = 8;
+/// That of a main thread. In a debug build, a deeply nested column overflows the usual one.
+const STACK_BYTES: usize = 8 << 20;
 /// The settings are chosen from the first batches, up to this many rows or bytes.
 const SAMPLE: (usize, usize) = (4096, 2 << 20);
 
@@ -91,8 +93,11 @@ impl<W: Write + Send> ParquetWriter<W> {
         let failed = || Error::Unsupported("the Parquet writer has already failed".to_owned());
         let (sink, batches, _) = self.sample.take().ok_or_else(failed)?;
         let properties = parquet_settings::choose(&self.schema, &batches, self.compression)?;
-        let (writer, _) =
-            ArrowWriter::try_new(sink, self.schema.clone(), Some(properties))?.into_serialized_writer()?;
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties)
+            .with_skip_arrow_metadata(nesting::too_deep(&self.schema).is_some());
+        let (writer, _) = ArrowWriter::try_new_with_options(sink, self.schema.clone(), options)?
+            .into_serialized_writer()?;
         let part = |fields: &[FieldRef]| {
             let schema = Arc::new(Schema::new(fields));
             let root = ArrowSchemaConverter::new().convert(&schema)?.root_schema_ptr();
@@ -205,7 +210,8 @@ impl<W: Write + Send> File<W> {
             return Ok(Group::Here(Columns::new(&self.parts, 0, index)?));
         }
         let ((sender, batches), parts) = (channel(), Arc::clone(&self.parts));
-        let encoder = std::thread::Builder::new().spawn(move || encode_group(&parts, index, batches))?;
+        let encoder =
+            Builder::new().stack_size(STACK_BYTES).spawn(move || encode_group(&parts, index, batches))?;
         Ok(Group::Elsewhere(sender, encoder))
     }
 
