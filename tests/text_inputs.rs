@@ -62,6 +62,16 @@ fn a_column_is_a_number_only_if_that_changes_no_value() {
 }
 
 #[test]
+fn json_integers_past_64_bits_stay_text_and_floats_as_large_stay_floats() {
+    let content = r#"{"a":1,"b":{"c":[2],"d":3},"e":4}
+        {"a":18446744073709551617,"b":{"c":[-9223372036854775809],"d":2e30},"e":1e30}"#;
+    let sandbox = Sandbox::with([("t.jsonl", content.into())]);
+    let query = "SELECT a, b.c[1] AS c, b.d / 1e30 AS d, e / 1e30 AS e FROM 't.jsonl' WHERE e > 4";
+    let row = r#"{"a":"18446744073709551617","c":"-9223372036854775809","d":2.0,"e":1.0}"#;
+    sandbox.run_with("sql --format jsonl", &[query]).prints(&[row]);
+}
+
+#[test]
 fn a_column_that_is_nearly_numbers_says_why_it_is_text() {
     read("t.csv", "a,b\n1,x\nn/a,y\n3,4\n", "").says(&["\"a\" is read as text", "line 3 has \"n/a\""]);
     read("t.csv", "a;b\n0,5;1\n1,5;2\n", "").says(&["\"a\" is read as text", "line 2 has \"0,5\""]);

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::io::{BufReader, Read};
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::array::{Array, AsArray, StructArray};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use arrow::json::ReaderBuilder;
 use arrow::json::reader::infer_json_schema_from_iterator;
 use serde_json::{Deserializer, Value};
@@ -29,11 +30,20 @@ pub(super) fn infer(files: &[Arc<InputFile>], monitor: &Monitor) -> Result<Vec<F
     };
     let rows =
         files.iter().flat_map(rows_of).map_while(|row| row.map_err(|error| failure = Some(error)).ok());
-    let mut long_integers = Paths::new();
-    let rows = rows.inspect(|row| find_long_integers(row, &mut Vec::new(), &mut long_integers));
+    let mut found = LongNumbers::default();
+    let rows = rows.inspect(|row| found.add(row, &mut Vec::new()));
     let schema = infer_json_schema_from_iterator(rows.map(Ok)).map_err(Error::from);
     let schema = failure.map_or(schema, Err).map_err(|error| error.in_file(name))?;
-    Ok(schema.fields().iter().map(|field| unrounded(field, &[], &long_integers)).collect())
+    let as_text =
+        |field: &FieldRef| Some(unrounded(field, &[], &found.floats)).filter(|text| text != &**field);
+    let doubtful: Vec<_> = schema.fields().iter().filter_map(as_text).collect();
+    for file in files.iter().filter(|_| !doubtful.is_empty()) {
+        for batch in read(open(file, monitor)?, doubtful.clone())? {
+            let batch = batch.map_err(|error| error.in_file(file.name()))?;
+            found.add_written(&StructArray::from(batch), &mut Vec::new());
+        }
+    }
+    Ok(schema.fields().iter().map(|field| unrounded(field, &[], &found.integers)).collect())
 }
 
 fn to_row(value: serde_json::Result<Value>) -> Result<Value> {
@@ -62,18 +72,52 @@ fn keep_large_ids(value: &mut Value) {
     }
 }
 
-fn find_long_integers<'a>(value: &'a Value, path: &mut Vec<&'a str>, found: &mut Paths) {
-    match value {
-        Value::Number(number) if number.as_i64().is_some_and(|integer| integer.unsigned_abs() > 1 << 53) => {
-            found.insert(path.iter().map(|&key| key.to_owned()).collect());
+/// Where there are numbers that a float column could round.
+#[derive(Default)]
+struct LongNumbers {
+    integers: Paths,
+    /// The parser gives integers past 64 bits as floats, so only their text tells which these are.
+    floats: Paths,
+}
+
+impl LongNumbers {
+    fn add<'a>(&mut self, value: &'a Value, path: &mut Vec<&'a str>) {
+        match value {
+            Value::Number(number) => {
+                let found = match (number.as_i64(), number.as_f64()) {
+                    (Some(integer), _) if integer.unsigned_abs() > 1 << 53 => &mut self.integers,
+                    (None, Some(float)) if float.abs() >= i64::MAX as f64 => &mut self.floats,
+                    _ => return,
+                };
+                found.insert(path.iter().map(|&key| key.to_owned()).collect());
+            }
+            Value::Array(items) => items.iter().for_each(|item| self.add(item, path)),
+            Value::Object(members) => members.iter().for_each(|(key, member)| {
+                path.push(key);
+                self.add(member, path);
+                path.pop();
+            }),
+            _ => {}
         }
-        Value::Array(items) => items.iter().for_each(|item| find_long_integers(item, path, found)),
-        Value::Object(members) => members.iter().for_each(|(key, member)| {
-            path.push(key);
-            find_long_integers(member, path, found);
-            path.pop();
-        }),
-        _ => {}
+    }
+
+    /// Takes numbers as they are written.
+    fn add_written(&mut self, values: &dyn Array, path: &mut Vec<String>) {
+        let is_long = |text: &str| !text.contains(['.', 'e', 'E']) && text.parse::<i64>().is_err();
+        match values.data_type() {
+            DataType::Utf8 if values.as_string::<i32>().iter().flatten().any(is_long) => {
+                self.integers.insert(path.clone());
+            }
+            DataType::List(_) => self.add_written(values.as_list::<i32>().values(), path),
+            DataType::Struct(members) => {
+                for (member, column) in members.iter().zip(values.as_struct().columns()) {
+                    path.push(member.name().clone());
+                    self.add_written(column, path);
+                    path.pop();
+                }
+            }
+            _ => {}
+        }
     }
 }
 
