@@ -103,7 +103,8 @@ fn a_file_of_statements_runs_however_it_was_saved() {
     let script = "-- größe; a comment\r\nSELECT 'é;' AS a;\r\n\r\nSELECT count(*) AS n FROM 'd';\r\n";
     let utf16 = [0xfeff].into_iter().chain(script.encode_utf16()).flat_map(u16::to_le_bytes).collect();
     let sandbox = data();
-    for bytes in [script.as_bytes().to_vec(), format!("\u{feff}{script}").into_bytes(), utf16] {
+    let utf8 = [script.into(), format!("\u{feff}{script}"), script.replace('\n', "")];
+    for bytes in utf8.map(String::into_bytes).into_iter().chain([utf16]) {
         sandbox.write("q.sql", &bytes);
         assert_eq!(sandbox.run("sql -f q.sql --format csv").ok(), "a\n\"é;\"\nn\n5\n");
         assert_eq!(
@@ -111,6 +112,8 @@ fn a_file_of_statements_runs_however_it_was_saved() {
             "a\n\"é;\"\nn\n5\n"
         );
     }
+    sandbox.sql("SELECT count(*) AS n FROM 'd' -- none\rWHERE false").prints(&["n", "0"]);
+    sandbox.sql("SELECT ascii('\r') AS n -- kept\r\n").prints(&["n", "13"]);
     sandbox.write("q.sql", b"SELECT '\xe9'");
     sandbox.run("sql -f q.sql").fails(1, &["q.sql", "UTF-8"]);
 }

@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::ast::Statement as Ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Word};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace, Word};
 use tfarrow_bridge::Format;
 
 use crate::catalog::{is_path, literal_text};
@@ -72,8 +72,17 @@ impl Statement {
 fn parse(sql: &str) -> Result<Vec<Parsed>> {
     let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
     let mut tokens = tokens.map_err(|error| DataFusionError::from(ParserError::from(error)))?;
+    if tokens.iter().any(swallows_a_line) {
+        return parse(&sql.replace("\r\n", "\n").replace('\r', "\n"));
+    }
     allow_values_as_a_column(&mut tokens);
     Ok(DFParserBuilder::new(tokens).build()?.parse_statements()?.into())
+}
+
+/// The tokenizer does not end a comment at a line end that is a lone CR.
+fn swallows_a_line(TokenWithSpan { token, .. }: &TokenWithSpan) -> bool {
+    matches!(token, Token::Whitespace(Whitespace::SingleLineComment { comment, .. })
+        if comment.trim_end().contains('\r'))
 }
 
 /// The parser takes the comma in `SELECT shape, values` for a trailing one, since a keyword follows.
