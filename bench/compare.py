@@ -40,18 +40,23 @@ def run(command: list[str | Path]) -> tuple[float, float]:
     return seconds, int(done.stderr.split()[-1]) / 1024
 
 
+def job_arguments(job: str, data: Path | str, out: str) -> list[str]:
+    return {
+        "query": ["sql", f"SELECT label, count(*) FROM '{data}' GROUP BY 1"],
+        "decode": ["sql", f"EXPLAIN ANALYZE SELECT * FROM '{data}'"],
+        "parquet": ["convert", str(data), "-o", out],
+        "write": ["convert", str(data), "-o", out, "--format", "tfrecord"],
+        "inspect": ["inspect", str(data)],
+    }[job]
+
+
 def ours(binary: Path, data: Path, job: str) -> tuple[float, float, int]:
     """Seconds, peak MiB and bytes written."""
     with tempfile.TemporaryDirectory() as scratch:
         out, arrow = f"{scratch}/out/", f"{scratch}/arrow/"
         if job == "write":
             run([binary, "convert", data, "-o", arrow, "--format", "arrow"])
-        arguments = {
-            "query": ["sql", f"SELECT label, count(*) FROM '{data}' GROUP BY 1"],
-            "decode": ["sql", f"EXPLAIN ANALYZE SELECT * FROM '{data}'"],
-            "parquet": ["convert", str(data), "-o", out],
-            "write": ["convert", arrow, "-o", out, "--format", "tfrecord"],
-        }[job]
+        arguments = job_arguments(job, arrow if job == "write" else data, out)
         results = []
         for _ in range(RUNS):
             shutil.rmtree(out, ignore_errors=True)

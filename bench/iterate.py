@@ -15,11 +15,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from compare import RUNS
-from scale import TENFOLD_MEMORY, link_copies, measure
+from scale import TENFOLD_MEMORY, link_copies, run_job
 from workloads import WORKLOADS
 
 TARGET = 1.25
+# Some runs take a tenth of a second, and the best of five of those still varies by more than the margin.
+RUNS, TENFOLD_RUNS = 15, 5
 
 
 def iterate(data: Path, rows: int) -> tuple[float, float, float]:
@@ -36,13 +37,9 @@ def iterate(data: Path, rows: int) -> tuple[float, float, float]:
     return opened - start, end - opened, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def in_new_processes(data: Path, rows: int) -> tuple[float, float, float]:
-    results = []
-    for _ in range(RUNS):
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            results.append(pool.apply(iterate, (data, rows)))
-    openings, iterations, peaks = zip(*results, strict=True)
-    return min(openings), min(iterations), max(peaks)
+def in_new_process(data: Path, rows: int) -> tuple[float, float, float]:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(iterate, (data, rows))
 
 
 def main() -> int:
@@ -52,11 +49,14 @@ def main() -> int:
     args = parser.parse_args()
     missed = False
     for name, (_, rows) in WORKLOADS.items():
-        command, _ = measure(args.binary, "decode", args.dir / name)
-        opening, seconds, peak = in_new_processes(args.dir / name, rows)
+        data = args.dir / name
+        # The two sides take turns, so that a slow spell of the machine falls on both.
+        runs = [(run_job(args.binary, "decode", data)[0], *in_new_process(data, rows)) for _ in range(RUNS)]
+        commands, openings, iterations, peaks = zip(*runs, strict=True)
+        command, opening, seconds, peak = min(commands), min(openings), min(iterations), max(peaks)
         with tempfile.TemporaryDirectory(dir=args.dir) as scratch:
-            link_copies(args.dir / name, Path(scratch))
-            *_, tenfold_peak = in_new_processes(Path(scratch), 10 * rows)
+            link_copies(data, Path(scratch))
+            tenfold_peak = max(in_new_process(Path(scratch), 10 * rows)[2] for _ in range(TENFOLD_RUNS))
         line = f"iterate {name:11}{command:7.3f} s {seconds:7.3f} s {seconds / command:5.2f}x (target {TARGET})"
         line += f"   open {opening:6.3f} s"
         print(f"{line}   {peak:5.0f} MiB, tenfold {tenfold_peak:5.0f} MiB {tenfold_peak / peak:5.2f}x", flush=True)

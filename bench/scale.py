@@ -20,7 +20,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from compare import RUNS, run
+from compare import RUNS, job_arguments, run
 from workloads import WORKLOADS, blobs, entry, example, frame, ints
 
 JOBS = ("query", "decode", "parquet")
@@ -32,13 +32,7 @@ LABEL = entry("label", ints([1]))
 
 def run_job(binary: Path, job: str, data: Path, output: str = "out/") -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as scratch:
-        arguments = {
-            "query": ["sql", f"SELECT label, count(*) FROM '{data}' GROUP BY 1"],
-            "decode": ["sql", f"EXPLAIN ANALYZE SELECT * FROM '{data}'"],
-            "parquet": ["convert", str(data), "-o", f"{scratch}/{output}"],
-            "inspect": ["inspect", str(data)],
-        }[job]
-        return run([binary, *arguments])
+        return run([binary, *job_arguments(job, data, f"{scratch}/{output}")])
 
 
 def measure(binary: Path, job: str, data: Path, output: str = "out/") -> tuple[float, float]:
