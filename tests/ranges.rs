@@ -30,6 +30,19 @@ fn records_that_hold_whole_files_are_read_once_and_in_order() {
 }
 
 #[test]
+fn records_that_grow_by_decoding_keep_their_order_across_many_small_ranges() {
+    // A token takes one byte in the file and eight in Arrow. Zeros look most like a header's length.
+    let record = |id: i64| {
+        let tokens = (0..500 + id % 700).map(|nth| if nth < 100 { id % 128 } else { 0 });
+        example([("id", Feature::int64s([id])), ("tokens", Feature::int64s(tokens))])
+    };
+    let sandbox = Sandbox::with([("d", file_of((0..8000).map(record)))]);
+    sandbox.run("convert d -o out.arrow --threads 3 --provenance").ok();
+    let ids = sandbox.ids("out.arrow --where id=_record+array_length(tokens)-500-id%700");
+    assert_eq!(ids, Vec::from_iter(0..8000));
+}
+
+#[test]
 fn an_error_in_a_later_range_knows_its_record() {
     let (mut file, count) = nested(20);
     let hit = file.len() - 10;

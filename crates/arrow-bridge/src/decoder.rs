@@ -157,6 +157,11 @@ impl Decoder {
         self.pushed.len() >= self.max_rows || self.bytes >= self.max_bytes
     }
 
+    /// Whether a full batch could still take the last few records. The limit in rows is a promise.
+    pub(crate) fn can_stretch(&self) -> bool {
+        self.pushed.len() < self.max_rows && self.bytes < 2 * self.max_bytes
+    }
+
     /// Takes the rows pushed so far, if there are any. Text, and the types that were declared,
     /// are checked here.
     pub fn flush(&mut self) -> Result<Option<RecordBatch>, Error> {

@@ -75,10 +75,14 @@ impl<R: Read> BatchReader<R> {
     }
 
     fn next_batch(&mut self) -> Result<Option<RecordBatch>, (u64, Error)> {
+        let first = self.records.position().offset;
         loop {
             let start = self.records.position().offset;
             let at_start = |error| (start, error);
-            let wants_more = !self.decoder.is_full() && self.rows_left > 0 && start < self.end;
+            // A short rest is not worth a batch of its own.
+            let has_room = !self.decoder.is_full()
+                || self.end.saturating_sub(start) < start - first && self.decoder.can_stretch();
+            let wants_more = has_room && self.rows_left > 0 && start < self.end;
             let record = if wants_more { self.records.next_record() } else { Ok(None) };
             match record.map_err(|error| at_start(error.into()))? {
                 Some(record) if self.is_wanted.as_ref().is_some_and(|has| !has(record.position.record)) => {

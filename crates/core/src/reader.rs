@@ -117,6 +117,12 @@ impl<R: Read> RecordReader<R> {
         self.resync.guess(&mut self.window, self.max_record_size, end);
     }
 
+    /// Declares that no record will be wanted that starts at or after `end`, so that little is read past it.
+    #[doc(hidden)]
+    pub fn expect_end(&mut self, end: u64) {
+        self.window.set_horizon(end);
+    }
+
     /// The size of the record at the front of the window. The end of the stream is `Err(None)`.
     #[inline]
     fn verify(&mut self) -> Result<usize, Option<Damage>> {

@@ -111,9 +111,12 @@ impl<R: Read> Search<'_, R> {
                 self.advance(rest);
                 return None;
             }
-            // Zero lengths aside, the test of the length's top bytes rules out nearly every position.
-            let is_header = |header: &[u8]| {
-                header[5..8] == [0; 3] && frame::checked_length(header).is_some_and(|n| n <= max_length)
+            // Few positions cost a checksum: a length's top bytes rule out most, and padding is compared.
+            let empty = frame::header(0);
+            let is_header = |header: &[u8]| match header[..8] {
+                [0, 0, 0, 0, 0, 0, 0, 0] => header == empty,
+                [.., 0, 0, 0] => frame::checked_length(header).is_some_and(|n| n <= max_length),
+                _ => false,
             };
             match bytes[from..].windows(HEADER).position(is_header) {
                 Some(found) => return Some(from + found),

@@ -15,6 +15,8 @@ pub(crate) struct Window<R> {
     end: usize,
     /// The stream offset of `buffer[start]`.
     offset: u64,
+    /// The stream offset near which the reader will stop, if that is known.
+    horizon: Option<u64>,
     ended: bool,
     /// Held back until the bytes that came before it have been used.
     failure: Option<io::Error>,
@@ -22,7 +24,16 @@ pub(crate) struct Window<R> {
 
 impl<R: Read> Window<R> {
     pub(crate) fn new(source: R) -> Self {
-        Self { source, buffer: Vec::new(), start: 0, end: 0, offset: 0, ended: false, failure: None }
+        Self {
+            source,
+            buffer: Vec::new(),
+            start: 0,
+            end: 0,
+            offset: 0,
+            horizon: None,
+            ended: false,
+            failure: None,
+        }
     }
 
     #[inline]
@@ -32,6 +43,12 @@ impl<R: Read> Window<R> {
 
     pub(crate) fn set_offset(&mut self, offset: u64) {
         self.offset = offset;
+    }
+
+    /// Gets ready for the bytes up to `offset`. Past it, little more is read than is asked for.
+    pub(crate) fn set_horizon(&mut self, offset: u64) {
+        self.horizon = Some(offset);
+        self.buffer.resize(self.buffer.len().max(READ_SIZE), 0);
     }
 
     /// Everything buffered: at least `wanted` bytes, unless the stream ends or fails first.
@@ -61,7 +78,7 @@ impl<R: Read> Window<R> {
     fn fill(&mut self, wanted: usize) {
         while !self.ended && self.end - self.start < wanted {
             self.make_room(wanted);
-            let until = self.buffer.len().min(self.end + READ_SIZE);
+            let until = self.buffer.len().min(self.end + self.read_size(wanted));
             match self.source.read(&mut self.buffer[self.end..until]) {
                 Ok(0) => self.ended = true,
                 Ok(count) => self.end += count,
@@ -69,6 +86,13 @@ impl<R: Read> Window<R> {
                 Err(error) => (self.ended, self.failure) = (true, Some(error)),
             }
         }
+    }
+
+    fn read_size(&self, wanted: usize) -> usize {
+        let Some(horizon) = self.horizon else { return READ_SIZE };
+        let needed = horizon.saturating_sub(self.offset).max(wanted as u64);
+        let missing = needed - (self.end - self.start) as u64;
+        missing.saturating_add(FIRST_SIZE as u64).min(READ_SIZE as u64) as usize
     }
 
     fn make_room(&mut self, wanted: usize) {

@@ -31,7 +31,7 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn start(source: &Source, part: Part) -> Result<Self, Error> {
         let (source, session) = (source.clone(), source.session_for_streams());
-        let (sender, items) = flume::bounded(2);
+        let (sender, items) = flume::bounded(1);
         let monitor = session.monitor().clone();
         worker().spawn(move || {
             let outcome = source.stream_to(&session, &part, |batch| sender.send(Ok(Some(batch))).is_ok());

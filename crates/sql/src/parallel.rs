@@ -13,7 +13,7 @@ type Assignment<J, T> = (J, SyncSender<Option<Result<T>>>);
 
 /// For each job in turn, the items that it makes. Later jobs run ahead, within a bound.
 pub(crate) struct Ordered<J, T> {
-    waiting: std::vec::IntoIter<J>,
+    waiting: Box<dyn Iterator<Item = J> + Send>,
     queue: Sender<Assignment<J, T>>,
     running: VecDeque<Items<T>>,
     window: usize,
@@ -24,14 +24,14 @@ pub(crate) struct Ordered<J, T> {
 impl<J: Send + 'static, T: Send + 'static> Ordered<J, T> {
     /// A job waits once `buffered` of its items have not been taken, and ends at its first error.
     pub(crate) fn new<I: Iterator<Item = Result<T>>>(
-        jobs: Vec<J>,
+        jobs: impl Iterator<Item = J> + Send + 'static,
         (threads, buffered): (usize, usize),
         monitor: &Monitor,
         run: impl Fn(J) -> I + Send + Sync + 'static,
     ) -> Self {
         let (queue, assignments) = channel::<Assignment<J, T>>();
         let shared = Arc::new((Mutex::new(assignments), run));
-        for _ in 0..threads.min(jobs.len()) {
+        for _ in 0..threads {
             let shared = Arc::clone(&shared);
             // Workers are not joined: one may be stuck in a read, and all end once nobody listens.
             thread::spawn(move || {
@@ -41,7 +41,7 @@ impl<J: Send + 'static, T: Send + 'static> Ordered<J, T> {
                 }
             });
         }
-        let (waiting, window) = (jobs.into_iter(), 2 * threads);
+        let (waiting, window) = (Box::new(jobs), 2 * threads);
         Self { waiting, queue, running: VecDeque::new(), window, buffered, monitor: monitor.clone() }
     }
 }

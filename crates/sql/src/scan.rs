@@ -28,9 +28,16 @@ use crate::table::{Content, Origin, Table};
 use crate::text::TextTable;
 use crate::{Error, ErrorKind, Result, lock};
 
-/// About how much decoded data a range makes, and may hold while it waits for its turn.
-const RANGE_DECODED_BYTES: u64 = 12 << 20;
-const RANGE_BYTES: Range<u64> = 2 << 20..32 << 20;
+/// About the size of a decoded batch.
+const BATCH_BYTES: u64 = 2 << 20;
+/// A wide table's batches are larger.
+const BATCH_BYTES_PER_COLUMN: u64 = 24 << 10;
+const RANGE_RECORDS: u64 = 32;
+const RANGE_BYTES: Range<u64> = 256 << 10..32 << 20;
+/// A smaller file is not worth opening several times.
+const LEAST_CUT_BYTES: u64 = 4 << 20;
+/// About how much decoded data a piece may hold while it waits for its turn.
+const WAITING_BYTES: u64 = 24 << 20;
 
 /// Up to this many rows are read on one thread: work done ahead would likely be wasted.
 pub(crate) const SMALL_LIMIT: u64 = 1 << 16;
@@ -129,8 +136,8 @@ impl Scan {
             fields.insert(0, Arc::new(Field::new("payload", DataType::LargeBinary, true)));
             row_bytes += mean_size;
         }
-        let range_rows = (RANGE_DECODED_BYTES / row_bytes).max(1);
-        let batch_rows = (batch_size as u64).min(((2 << 20) / row_bytes).max(1));
+        let range_bytes = range_rows(row_bytes, fields.len()).saturating_mul(mean_size);
+        let batch_rows = (batch_size as u64).min((BATCH_BYTES / row_bytes).max(1));
         Ok(Some(Arc::new(Self {
             table: Arc::clone(table),
             schema: Arc::new(Schema::new(fields)),
@@ -139,11 +146,11 @@ impl Scan {
             spare_decoders: Mutex::default(),
             shares: request.shares.clone(),
             rows_left: request.limit.unwrap_or(u64::MAX).into(),
-            range_bytes: range_rows.saturating_mul(mean_size).clamp(RANGE_BYTES.start, RANGE_BYTES.end),
+            range_bytes: range_bytes.clamp(RANGE_BYTES.start, RANGE_BYTES.end),
             buffered_batches: match request.columns.len() {
                 // A wide table's batches are much larger, so that each column's share is worth its upkeep.
                 256.. => 3,
-                _ => (2 * range_rows / batch_rows).clamp(4, 256) as usize,
+                _ => (WAITING_BYTES / row_bytes / batch_rows).clamp(4, 256) as usize,
             },
         })))
     }
@@ -176,35 +183,41 @@ impl Scan {
 
     fn start(self: Arc<Self>, files: &[usize], threads: usize) -> Stitcher {
         let threads = if self.rows_left.load(Relaxed) <= SMALL_LIMIT { 1 } else { threads };
-        let pieces: Vec<_> = files.iter().flat_map(|&file| self.pieces(file, threads)).collect();
+        let counts: Vec<_> = files.iter().map(|&file| (file, self.piece_count(file, threads))).collect();
+        let (count, size) = (counts.iter().map(|(_, count)| count).sum::<u64>(), self.range_bytes);
+        // Made as they are needed: a terabyte can have millions.
+        let pieces = counts.into_iter().flat_map(move |(file, count)| {
+            let end = move |nth: u64| if nth + 1 == count { u64::MAX } else { (nth + 1) * size };
+            (0..count).map(move |nth| Piece { file, range: nth * size..end(nth) })
+        });
         // The readers of later files soon wait for their turn, and leave their cores to the current one.
         let has_spare_threads = threads > 1;
         let scan = Arc::clone(&self);
         let read = move |piece: Piece| scan.read(&piece, None, has_spare_threads);
-        let is_parallel = threads > 1 && pieces.len() > 1;
+        let is_parallel = threads > 1 && count > 1;
         let readers: Box<dyn Iterator<Item = Events> + Send> = if is_parallel && self.table.content.is_feed()
         {
             // Its rows have no order, so the first piece gives those of all.
-            let all = parallel::interleave(pieces.clone(), &self.table.monitor, read);
+            let all = parallel::interleave(pieces.clone().collect(), &self.table.monitor, read);
             Box::new([Box::new(all) as Events].into_iter())
         } else if is_parallel {
+            let threads = count.min(threads as u64) as usize;
             let ahead =
                 Ordered::new(pieces.clone(), (threads, self.buffered_batches), &self.table.monitor, read);
             Box::new(ahead.map(|events| Box::new(events) as Events))
         } else {
-            Box::new(pieces.clone().into_iter().map(read))
+            Box::new(pieces.clone().map(read))
         };
-        let pieces = Box::new(pieces.into_iter().zip(readers));
+        let pieces = Box::new(pieces.zip(readers));
         Stitcher { has_failed: false, scan: self, pieces, current: None, next: Position::default() }
     }
 
-    fn pieces(&self, index: usize, threads: usize) -> Vec<Piece> {
+    fn piece_count(&self, file: usize, threads: usize) -> u64 {
+        let size = self.table.files[file].size;
         // A range does not know the numbers of its records, which a share goes by.
-        let may_split = threads > 1 && !self.shares.contains_key(&index);
-        let count = self.table.files[index].size / self.range_bytes;
-        let count = if may_split && count > 1 && can_be_cut(&self.table, index) { count } else { 1 };
-        let end = |nth: u64| if nth + 1 == count { u64::MAX } else { (nth + 1) * self.range_bytes };
-        (0..count).map(|nth| Piece { file: index, range: nth * self.range_bytes..end(nth) }).collect()
+        let may_split = threads > 1 && size >= LEAST_CUT_BYTES && !self.shares.contains_key(&file);
+        let count = size / self.range_bytes;
+        if may_split && count > 1 && can_be_cut(&self.table, file) { count } else { 1 }
     }
 
     /// Reads a piece from `known_start`, or from a guess.
@@ -284,6 +297,9 @@ impl Scan {
         let mut records = RecordReader::new(bytes)
             .with_max_record_size(options.max_record_size)
             .starting_at(Position { record: 0, offset });
+        if piece.range.end != u64::MAX {
+            records.expect_end(piece.range.end);
+        }
         if offset > 0 && known_start.is_none() {
             records.guess_boundary(piece.range.end);
         }
@@ -357,6 +373,13 @@ impl Scan {
     }
 }
 
+/// A range makes about one batch, so that those which wait for their turn stay in the processor's cache.
+/// Large records make more, because the one that crosses into a range is read twice.
+fn range_rows(row_bytes: u64, columns: usize) -> u64 {
+    let one_batch = BATCH_BYTES.max(BATCH_BYTES_PER_COLUMN * columns as u64) / row_bytes;
+    one_batch.max((WAITING_BYTES / 2 / row_bytes).clamp(1, RANGE_RECORDS))
+}
+
 /// Whether a file can be read in byte ranges.
 pub(crate) fn can_be_cut(Table { files, content, options, monitor, .. }: &Table, file: usize) -> bool {
     let is_plain = || {
@@ -420,7 +443,8 @@ impl Stitcher {
                     }));
                 }
                 Some(Event::End(end)) => {
-                    self.next = Position { record: self.next.record + end.record, ..end }
+                    self.next = Position { record: self.next.record + end.record, ..end };
+                    self.current = None;
                 }
                 None => self.current = None,
             }

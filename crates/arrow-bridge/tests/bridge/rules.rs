@@ -130,6 +130,20 @@ fn batches_of_large_records_are_capped_by_bytes() {
 }
 
 #[test]
+fn a_short_rest_joins_the_batch_before_it_unless_that_has_all_its_rows() {
+    let payloads = vec![example([("blob", Feature::bytes([vec![0xff; 1 << 18]]))]); 24];
+    let (layout, file) = (layout_of(Inference::default(), &payloads[..1]), file_of(&payloads));
+    let rows = |batch_size, records: usize| -> Vec<_> {
+        let decoder = Decoder::builder(&layout).batch_size(batch_size).build();
+        let batches = BatchReader::new(RecordReader::new(&file[..]), decoder);
+        batches.until((records * file.len() / 24) as u64).map(|batch| batch.unwrap().num_rows()).collect()
+    };
+    // Eight of these records fill 2 MiB.
+    assert_eq!(rows(100, 19), [8, 11]);
+    assert_eq!(rows(4, 9), [4, 4, 1]);
+}
+
+#[test]
 fn too_many_features_are_refused() {
     let wide = |count| {
         (0..count).map(|n| (n.to_string(), Feature::int64s([1]))).collect::<Example>().encode_to_vec()

@@ -87,3 +87,27 @@ proptest! {
         prop_assert_eq!(read_intact(trickle(&file_of(&payloads), step)), payloads);
     }
 }
+
+#[test]
+fn an_expected_end_saves_reading_and_loses_no_record_past_it() {
+    let payloads: Vec<_> = (0..1000_u32).map(|number| number.to_le_bytes().repeat(250)).collect();
+    let file = file_of(&payloads);
+    for (wanted, most_read) in [(10, 50_000), (1000, file.len())] {
+        let mut rest = file.as_slice();
+        let mut reader = RecordReader::new(&mut rest);
+        reader.expect_end(10_000);
+        for payload in &payloads[..wanted] {
+            assert_eq!(reader.next_record().unwrap().unwrap().payload, payload);
+        }
+        drop(reader);
+        assert!(file.len() - rest.len() <= most_read);
+    }
+}
+
+#[test]
+fn a_guess_finds_an_empty_record_after_padding() {
+    let bytes = [vec![0; 1000], file_of(&[Vec::new(), vec![1]])].concat();
+    let mut reader = RecordReader::new(bytes.as_slice());
+    reader.guess_boundary(2000);
+    assert_eq!(reader.position().offset, 1000);
+}

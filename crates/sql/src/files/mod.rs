@@ -197,7 +197,7 @@ impl<I: Iterator<Item = io::Result<Bytes>>> Read for ChunkReader<I> {
 /// Reads `source` on a thread of its own, a little ahead of the caller.
 pub(crate) fn read_ahead(source: impl Read + Send + 'static, monitor: &Monitor) -> ByteStream {
     const CHUNK: usize = 256 << 10;
-    let chunks = Ordered::new(vec![source], (1, 8), monitor, |mut source| {
+    let chunks = Ordered::new([source].into_iter(), (1, 8), monitor, |mut source| {
         std::iter::from_fn(move || {
             let mut chunk = vec![0; CHUNK];
             // The source's errors travel as items, so that a codec's fault arrives as what it is.
