@@ -52,6 +52,26 @@ impl Resync {
 /// A length of 64 GiB or more is a writer's mistake, not a record.
 const MAX_BELIEVED_LENGTH: u64 = 64 << 30;
 
+fn first_header(bytes: &[u8], max_length: u64) -> Option<usize> {
+    const BLOCK: usize = 256;
+    // Few positions cost a checksum: a length's top three bytes are zero, and padding is compared.
+    let empty = frame::header(0);
+    let is_header = |header: &[u8]| match header[..8] {
+        [0, 0, 0, 0, 0, 0, 0, 0] => header == empty,
+        [.., 0, 0, 0] => frame::checked_length(header).is_some_and(|n| n <= max_length),
+        _ => false,
+    };
+    (0..=bytes.len().checked_sub(HEADER)?).step_by(BLOCK).find_map(|start| {
+        let block = &bytes[start..bytes.len().min(start + BLOCK + HEADER - 1)];
+        // With no early exit this is vectorised, and most blocks of an image end here.
+        let triples = block.iter().zip(&block[1..]).zip(&block[2..]);
+        if triples.fold(u8::MAX, |least, ((a, b), c)| least.min(a | b | c)) > 0 {
+            return None;
+        }
+        Some(start + block.windows(HEADER).position(is_header)?)
+    })
+}
+
 /// One search. Its positions count from the front of the window.
 struct Search<'a, R> {
     window: &'a mut Window<R>,
@@ -111,14 +131,7 @@ impl<R: Read> Search<'_, R> {
                 self.advance(rest);
                 return None;
             }
-            // Few positions cost a checksum: a length's top bytes rule out most, and padding is compared.
-            let empty = frame::header(0);
-            let is_header = |header: &[u8]| match header[..8] {
-                [0, 0, 0, 0, 0, 0, 0, 0] => header == empty,
-                [.., 0, 0, 0] => frame::checked_length(header).is_some_and(|n| n <= max_length),
-                _ => false,
-            };
-            match bytes[from..].windows(HEADER).position(is_header) {
+            match first_header(&bytes[from..], max_length) {
                 Some(found) => return Some(from + found),
                 None => from = bytes.len() - HEADER + 1,
             }

@@ -105,9 +105,13 @@ fn an_expected_end_saves_reading_and_loses_no_record_past_it() {
 }
 
 #[test]
-fn a_guess_finds_an_empty_record_after_padding() {
-    let bytes = [vec![0; 1000], file_of(&[Vec::new(), vec![1]])].concat();
-    let mut reader = RecordReader::new(bytes.as_slice());
-    reader.guess_boundary(2000);
-    assert_eq!(reader.position().offset, 1000);
+fn a_guess_finds_the_first_record_at_any_distance() {
+    for (filler, first) in [(0, vec![]), (0xa5, vec![]), (0xa5, vec![7; 300])] {
+        for distance in 0..600 {
+            let bytes = [vec![filler; distance], file_of([&first, &vec![1]])].concat();
+            let mut reader = RecordReader::new(bytes.as_slice());
+            reader.guess_boundary(2000);
+            assert_eq!(reader.position().offset, distance as u64);
+        }
+    }
 }
