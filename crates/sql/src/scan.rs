@@ -30,9 +30,10 @@ use crate::{Error, ErrorKind, Result, lock};
 
 /// About the size of a decoded batch.
 const BATCH_BYTES: u64 = 2 << 20;
-/// A wide table's batches are larger.
-const BATCH_BYTES_PER_COLUMN: u64 = 24 << 10;
-const RANGE_RECORDS: u64 = 32;
+/// A wide table's batches are larger, and so is what its ranges decode to.
+const RANGE_DECODED_BYTES_PER_COLUMN: u64 = 24 << 10;
+/// A range has at least this many records, unless they would take half of `WAITING_BYTES`.
+const LEAST_RANGE_RECORDS: u64 = 32;
 const RANGE_BYTES: Range<u64> = 256 << 10..32 << 20;
 /// A smaller file is not worth opening several times.
 const LEAST_CUT_BYTES: u64 = 4 << 20;
@@ -376,8 +377,8 @@ impl Scan {
 /// A range makes about one batch, so that those which wait for their turn stay in the processor's cache.
 /// Large records make more, because the one that crosses into a range is read twice.
 fn range_rows(row_bytes: u64, columns: usize) -> u64 {
-    let one_batch = BATCH_BYTES.max(BATCH_BYTES_PER_COLUMN * columns as u64) / row_bytes;
-    one_batch.max((WAITING_BYTES / 2 / row_bytes).clamp(1, RANGE_RECORDS))
+    let one_batch = BATCH_BYTES.max(RANGE_DECODED_BYTES_PER_COLUMN * columns as u64) / row_bytes;
+    one_batch.max((WAITING_BYTES / 2 / row_bytes).clamp(1, LEAST_RANGE_RECORDS))
 }
 
 /// Whether a file can be read in byte ranges.
