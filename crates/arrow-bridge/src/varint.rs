@@ -38,6 +38,9 @@ mod avx2 {
     const BLOCK: usize = 32;
     /// How far the loads of one block go.
     pub(super) const REACH: usize = BLOCK + 8;
+    /// How many values past the end of the output are asked into the cache.
+    const PREFETCH_DISTANCE: usize = 256;
+    const VALUES_PER_CACHE_LINE: usize = 8;
 
     /// For each set of value starts in eight bytes, a shuffle that puts the four bytes at each
     /// start into a 32-bit lane of their own.
@@ -70,6 +73,7 @@ mod avx2 {
     #[target_feature(enable = "avx2,popcnt")]
     fn decode_blocks<'a>(mut packed: &'a [u8], out: &mut Vec<i64>) -> Result<&'a [u8], Malformed> {
         while let Some(block) = packed.first_chunk::<REACH>() {
+            prefetch_output(out);
             // SAFETY: the block has more than 32 bytes.
             let continued = _mm256_movemask_epi8(unsafe { _mm256_loadu_si256(block.as_ptr().cast()) }) as u32;
             if continued == 0 {
@@ -85,6 +89,17 @@ mod avx2 {
             }
         }
         Ok(packed)
+    }
+
+    /// A byte in can be eight out, so stores set the pace where the buffer has left the cache, as it
+    /// has when several batches wait for their consumer. A prefetch past the allocation is harmless.
+    #[target_feature(enable = "avx2")]
+    #[inline]
+    fn prefetch_output(out: &[i64]) {
+        let ahead = out.as_ptr().wrapping_add(out.len() + PREFETCH_DISTANCE);
+        for value in (0..BLOCK).step_by(VALUES_PER_CACHE_LINE) {
+            _mm_prefetch::<_MM_HINT_T0>(ahead.wrapping_add(value).cast());
+        }
     }
 
     /// Decodes the values that end in the block, none longer than four bytes. Returns the bytes used.
