@@ -92,13 +92,17 @@ mod avx2 {
     }
 
     /// A byte in can be eight out, so stores set the pace where the buffer has left the cache, as it
-    /// has when several batches wait for their consumer. A prefetch past the allocation is harmless.
+    /// has when several batches wait for their consumer.
     #[target_feature(enable = "avx2")]
     #[inline]
     fn prefetch_output(out: &[i64]) {
         let ahead = out.as_ptr().wrapping_add(out.len() + PREFETCH_DISTANCE);
         for value in (0..BLOCK).step_by(VALUES_PER_CACHE_LINE) {
-            _mm_prefetch::<_MM_HINT_T0>(ahead.wrapping_add(value).cast());
+            // SAFETY: a prefetch is a hint, which takes any address. Only older compilers ask for this block.
+            #[allow(unused_unsafe)]
+            unsafe {
+                _mm_prefetch::<_MM_HINT_T0>(ahead.wrapping_add(value).cast());
+            }
         }
     }
 
