@@ -1,5 +1,6 @@
 """What tfarrow writes, read by TensorFlow, TensorFlow Datasets and the tfrecord package."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -29,6 +30,14 @@ def table():
     )
 
 
+def as_lists(ragged):
+    """`to_list` slices a nested tensor row by row, which takes minutes."""
+    values = ragged.flat_values.numpy().tolist()
+    for splits in reversed(ragged.nested_row_splits):
+        values = [values[start:end] for start, end in itertools.pairwise(splits.numpy())]
+    return values
+
+
 def parsed_by_tensorflow(path, compression, has_steps):
     import tensorflow as tf
 
@@ -38,8 +47,8 @@ def parsed_by_tensorflow(path, compression, has_steps):
     payloads = next(iter(tf.data.TFRecordDataset(files, compression).batch(ROWS + 1)))
     if has_steps:
         context, steps, _ = tf.io.parse_sequence_example(payloads, spec, {"steps": tf.io.RaggedFeature(tf.int64)})
-        return {name: values.to_list() for name, values in (context | steps).items()}
-    return {name: values.to_list() for name, values in tf.io.parse_example(payloads, spec).items()}
+        return {name: as_lists(values) for name, values in (context | steps).items()}
+    return {name: as_lists(values) for name, values in tf.io.parse_example(payloads, spec).items()}
 
 
 @pytest.mark.parametrize("has_steps", [False, True])
