@@ -75,19 +75,6 @@ fn nothing_is_replaced_unasked_and_an_input_never_is() {
 }
 
 #[test]
-fn overwriting_a_folder_removes_old_shards_and_nothing_else() {
-    let sandbox = data();
-    sandbox.run("convert d -o out/").ok();
-    for name in ["out/notes.txt", "out/project/keep.parquet", "out/project/code.py"] {
-        sandbox.write(name, b"mine");
-    }
-    sandbox.run("convert d/a.tfrecord -o out/").fails(1, &["--overwrite"]);
-    sandbox.run("convert d/a.tfrecord -o out/ --overwrite").ok();
-    assert_eq!((sandbox.list("out/k=1").len(), sandbox.list("out/project").len()), (0, 2));
-    assert_eq!((sandbox.read("out/notes.txt"), sandbox.ids("out/a.parquet").len()), (b"mine".to_vec(), 4));
-}
-
-#[test]
 fn a_failed_run_leaves_no_output_and_harms_none() {
     let sandbox = data();
     sandbox.write("d/z", &rows(7..9)[..60]);

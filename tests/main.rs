@@ -5,6 +5,7 @@ mod damage;
 mod events;
 mod inputs;
 mod messages;
+mod output;
 mod presentation;
 mod ranges;
 mod ranking;

@@ -9,7 +9,7 @@ use tfarrow_bridge::Inference;
 use tfarrow_core::{Compression, RecordWriter};
 
 use crate::files::{Found, InputFile, Pass, Place, total_size};
-use crate::output::{Staging, check_distinct, without_compression};
+use crate::output::{Inputs, Permission, Staging, Supersedes, check_distinct, without_compression};
 use crate::table::to_paths;
 use crate::{Error, ErrorKind, OnCorrupt, ReadOptions, Result, Session, declare, parallel};
 
@@ -126,9 +126,8 @@ impl Checker<'_> {
         })?;
         let names: Vec<_> = copies.iter().map(|(name, _)| name.clone()).collect();
         check_distinct(&names, &files.iter().map(|file| &**file).collect::<Vec<_>>())?;
-        let wanted: std::collections::HashSet<_> = names.iter().flat_map(|name| name.ancestors()).collect();
-        let earlier = folder.files_below(&|path| wanted.contains(path), monitor)?;
-        let staging = Staging::new(&folder, earlier, (false, files), monitor);
+        let permission = Permission { overwrite: false, inputs: Inputs::of(files, &self.options) };
+        let staging = Staging::new(&folder, &names, Supersedes::Nothing, permission, monitor);
         Ok((staging.map_err(|error| error.with_hint("salvage into a new or empty folder"))?, copies))
     }
 

@@ -8,7 +8,7 @@ use arrow::array::RecordBatchReader;
 use tfarrow_bridge::{Codec, Format, Written};
 
 use crate::files::{partition_pairs, total_size};
-use crate::output::{Shape, Staging, Target, sum_up};
+use crate::output::{Inputs, Shape, Staging, Target, commit, sum_up};
 use crate::selection::{ByDefault, Plan, bare_name};
 use crate::table::{Origin, Table};
 use crate::tfds::Subset;
@@ -80,17 +80,12 @@ impl Session {
         }
         self.with_table(table, &selection, |table, can_restart| {
             let target = keeping_feature_lists(&target, table, &selection);
-            let schema_file = match target.options.payloads {
-                true => target.stage_schema(&table.describe(), &table.files, self.monitor())?,
-                false => None,
-            };
-            let rows = match target.shape {
+            match target.shape {
                 Shape::Folder if target.extract.is_none() => {
                     self.convert_each_file(table, &selection, &target)
                 }
                 _ => self.convert_together(table, &selection, &target, can_restart),
-            }?;
-            schema_file.map(Staging::commit).transpose().map(|_| rows)
+            }
         })
     }
 
@@ -98,7 +93,8 @@ impl Session {
     pub fn write(&self, reader: impl RecordBatchReader, output: &Output) -> Result<u64> {
         let (target, schema) = (output.resolve(&self.options.read)?, reader.schema());
         let batches = Box::new(reader.map(|batch| self.monitor().check_cancelled().and(Ok(batch?))));
-        target.write_all(Batches { schema, batches, can_restart: &Cell::new(false) }, &[], &self.opener)
+        let batches = Batches { schema, batches, can_restart: &Cell::new(false) };
+        target.write_all(batches, None, &Inputs::default(), &self.opener)
     }
 
     fn with_table<T>(
@@ -134,7 +130,22 @@ impl Session {
                 keys.join(", ")
             ));
         }
-        target.write_all(plan.all_batches(selection.limit, can_restart), &table.files, &self.opener)
+        let inputs = Inputs::of(&table.files, &table.options);
+        let schema_file = self.stage_copied_schema(table, target, &inputs)?;
+        target.write_all(plan.all_batches(selection.limit, can_restart), schema_file, &inputs, &self.opener)
+    }
+
+    /// Records that are copied keep the schema that they were read with.
+    fn stage_copied_schema(
+        &self,
+        table: &Table,
+        target: &Target,
+        inputs: &Inputs,
+    ) -> Result<Option<Staging>> {
+        match target.options.payloads {
+            true => target.stage_schema(&table.describe(), inputs, self.monitor()),
+            false => Ok(None),
+        }
     }
 
     fn convert_each_file(&self, table: &Arc<Table>, selection: &Selection, target: &Target) -> Result<u64> {
@@ -151,7 +162,9 @@ impl Session {
         let by_default =
             if target.options.payloads { ByDefault::Payloads } else { ByDefault::Columns(&is_written) };
         let (plan, monitor) = (Plan::new(self, table, selection, by_default)?, self.monitor());
-        let schema_file = target.prepare(&plan.schema, &table.files, &self.opener)?;
+        let inputs = Inputs::of(&table.files, &table.options);
+        let schema_file = self.stage_copied_schema(table, target, &inputs)?;
+        let schema_file = schema_file.or(target.prepare(&plan.schema, &inputs, &self.opener)?);
 
         let tfds = table
             .content
@@ -168,11 +181,14 @@ impl Session {
             None => target
                 .names_beside(&plan.files.iter().map(|&file| &*table.files[file]).collect::<Vec<_>>())?,
         };
-        let staging = target.stage_folder(
-            &subset.as_ref().map_or(names.clone(), Subset::all_names),
-            &table.files,
-            monitor,
-        )?;
+        let expected = match (&subset, selection.limit) {
+            (Some(subset), _) => subset.all_names(),
+            // The limit may be reached in the first file.
+            (None, Some(_)) => names.iter().take(1).cloned().collect(),
+            (None, None) => names.clone(),
+        };
+        let mut staging = target.stage_folder(&expected, &inputs, monitor)?;
+        staging.marks_success = self.opener.cluster.is_some();
 
         let (threads, total) =
             (self.opener.threads, total_size(plan.files.iter().map(|&file| &table.files[file])));
@@ -193,8 +209,7 @@ impl Session {
             }
         };
         subset.map(|subset| subset.finish(&staging, &written, monitor)).transpose()?;
-        if self.opener.cluster.is_some() { staging.commit_with_marker() } else { staging.commit() }?;
-        schema_file.map(Staging::commit).transpose()?;
+        commit([staging].into_iter().chain(schema_file).collect())?;
         Ok(sum_up(&written, monitor))
     }
 }

@@ -72,7 +72,7 @@ pub use error::{Error, ErrorKind};
 pub use inspect::Inspection;
 pub use monitor::{Monitor, Notice};
 pub use options::{Infer, OnCorrupt, ReadOptions, SessionOptions, parse_size};
-pub use output::Output;
+pub use output::{Inputs, Output};
 pub use query::Statement;
 pub use selection::Selection;
 pub use session::Session;

@@ -1,6 +1,7 @@
 //! From what the user named to files, and from files to bytes.
 
 mod find;
+mod marker;
 mod partitions;
 mod pattern;
 mod pipe;
@@ -19,12 +20,13 @@ use bytes::{Buf, Bytes};
 use object_store::ObjectMeta;
 use tfarrow_core::{Compression, Decompressor, RecordReader};
 
-pub(crate) use find::{Finder, Found, is_hidden};
+pub(crate) use find::{Finder, Found};
+pub(crate) use marker::{Listed, MARKER, unfinished};
 pub(crate) use partitions::{pairs as partition_pairs, partition_columns};
 pub(crate) use place::Place;
-pub(crate) use remote::{Store, block_on, iterate, redact};
+pub(crate) use remote::{Store, block_on, iterate, key, redact, runtime};
 pub(crate) use sent::{SentFile, SentPlace};
-pub(crate) use shards::ShardSpec;
+pub(crate) use shards::{Series, ShardSpec};
 pub(crate) use upload::Upload;
 
 use crate::parallel::Ordered;

@@ -31,7 +31,7 @@ pub(super) const IN_FLIGHT: usize = 3;
 const FOLDERS_IN_FLIGHT: usize = 16;
 const WEB_SILENCE: Duration = Duration::from_secs(60);
 
-pub(super) fn runtime() -> Result<Handle> {
+pub(crate) fn runtime() -> Result<Handle> {
     // A forked child has none of its parent's threads, so it gets a runtime of its own.
     static RUNTIME: Mutex<Option<(u32, &Runtime)>> = Mutex::new(None);
     let mut current = lock(&RUNTIME);
@@ -94,7 +94,7 @@ impl<T> std::fmt::Debug for Hidden<T> {
     }
 }
 
-pub(super) fn key(path: &Path) -> Result<Key> {
+pub(crate) fn key(path: &Path) -> Result<Key> {
     let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
     Key::parse(parts.join("/")).map_err(|error| object_store::Error::from(error).into())
 }
@@ -252,14 +252,41 @@ impl Store {
         iterate(chunks, monitor).map(|chunk| Ok(chunk?))
     }
 
+    /// The content of a small object, unless there is none.
+    pub(crate) fn fetch(&self, path: &Path, monitor: &Monitor) -> Result<Option<(Bytes, ObjectMeta)>> {
+        use object_store::Error::{NotFound, PermissionDenied};
+        let (client, key) = (self.client.clone(), key(path)?);
+        let request = async move {
+            let response = match client.get(&key).await {
+                // A store says that an object does not exist only to those who may list the bucket.
+                Err(NotFound { .. } | PermissionDenied { .. }) => return Ok(None),
+                response => response?,
+            };
+            let object = response.meta.clone();
+            response.bytes().await.map(|content| Some((content, object)))
+        };
+        block_on(request, monitor)
+    }
+
+    /// The names of the objects directly in `folder`.
+    pub(crate) fn names_in(&self, folder: &Path, monitor: &Monitor) -> Result<Vec<String>> {
+        let (client, root) = (self.client.clone(), key(folder)?);
+        let request = async move {
+            let objects = client.list_with_delimiter(Some(&root)).await?.objects;
+            let keys = objects.iter().map(|object| &object.location).filter(|key| **key != root);
+            Ok::<_, Error>(keys.filter_map(|key| Some(key.filename()?.to_owned())).collect())
+        };
+        block_on(request, monitor)
+    }
+
     /// Makes an object with nothing in it.
     pub(crate) fn touch(&self, path: &Path) -> Result<()> {
         let (client, key) = (self.client.clone(), key(path)?);
         block_on(async move { client.put(&key, PutPayload::new()).await.map(drop) }, &Monitor::default())
     }
 
-    pub(crate) fn delete(&self, object: &ObjectMeta) -> Result<()> {
-        let (client, key) = (self.client.clone(), object.location.clone());
+    pub(crate) fn delete(&self, path: &Path) -> Result<()> {
+        let (client, key) = (self.client.clone(), key(path)?);
         block_on(async move { client.delete(&key).await }, &Monitor::default())
     }
 }

@@ -66,12 +66,27 @@ impl ShardSpec {
     pub(crate) fn name(&self, number: u64) -> String {
         format!("{}{number:0width$}{}", self.prefix, self.suffix, width = self.width)
     }
+}
 
-    /// Whether `path` names a shard of this series, or of one that differs only in its count.
-    pub(crate) fn is_sibling(&self, path: &Path) -> bool {
-        let extension = |series: &Self| split_digits(&series.suffix["-of-".len()..]).1.to_owned();
-        Self::of_shard(path)
-            .is_some_and(|(other, _)| other.prefix == self.prefix && extension(&other) == extension(self))
+/// What the names of one series have in common, whatever its number of shards.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Series {
+    /// `train-00003-of-00064.gz`.
+    Counted { prefix: String, extension: String },
+    /// `part-00003.csv`, or Hadoop's `part-r-00003.csv`.
+    Parts { prefix: &'static str, rest: String },
+}
+
+impl Series {
+    pub(crate) fn of(name: &Path) -> Option<Self> {
+        if let Some((ShardSpec { prefix, suffix, .. }, _)) = ShardSpec::of_shard(name) {
+            let (_, extension) = split_digits(&suffix["-of-".len()..]);
+            return Some(Self::Counted { prefix, extension: extension.to_owned() });
+        }
+        ["part-", "part-r-", "part-m-"].into_iter().find_map(|prefix| {
+            let (number, rest) = split_digits(name.to_str()?.strip_prefix(prefix)?);
+            (!number.is_empty()).then(|| Self::Parts { prefix, rest: rest.to_owned() })
+        })
     }
 }
 

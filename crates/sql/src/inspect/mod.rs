@@ -14,7 +14,7 @@ use tfarrow_core::{Decompressor, Position, RecordReader};
 
 use crate::events::is_unfinished;
 use crate::files::{ByteStream, InputFile, Pass, Place, total_size};
-use crate::output::Staging;
+use crate::output::{Inputs, Permission, Staging, Supersedes};
 use crate::table::to_paths;
 use crate::{Error, ErrorKind, Result, Session, declare, lock, parallel};
 use gallery::Gallery;
@@ -87,7 +87,8 @@ impl Session {
         let found = self.find_records(&inputs)?;
         found.report_missing(monitor)?;
         let stage = |(path, overwrite)| {
-            Staging::file(&Place::parse(path, options.anonymous)?, overwrite, &found.files, monitor)
+            let permission = Permission { overwrite, inputs: Inputs::of(&found.files, options) };
+            Staging::file(&Place::parse(path, options.anonymous)?, Supersedes::Nothing, permission, monitor)
         };
         let page = html.map(stage).transpose()?;
         let sample = self.opener.sampler(&found.files, options, &declare::load(options, monitor)?).some()?;

@@ -11,7 +11,8 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 use tfarrow_bridge::{Codec, Format, WriteOptions};
 
-use super::staging::{REQUESTS, place_in_draft};
+use super::scratch::{Scratch, place_in_draft};
+use super::staging::REQUESTS;
 use super::{Shape, Staging, Target, index};
 use crate::files::{SentPlace, Upload};
 use crate::{Error, Monitor, Result, lock, parallel};
@@ -55,7 +56,11 @@ impl Target {
         };
         Ok(SentTarget {
             folder: SentPlace::of(&self.place),
-            scratch: staging.scratch.as_ref().map(std::path::absolute).transpose()?,
+            scratch: staging
+                .scratch
+                .as_ref()
+                .map(|scratch| std::path::absolute(scratch.path()))
+                .transpose()?,
             format: self.format.extension().to_owned(),
             codec: self.options.compression.map(spell),
             verbatim_csv: self.options.verbatim_csv,
@@ -128,7 +133,7 @@ impl SentTarget {
             let error = Error::io(error.kind(), format!("an executor cannot write here: {}", error.kind()));
             folder.fault(error).with_hint("every executor must see the output's folder under the same path")
         };
-        let scratch = self.scratch.as_ref().map(tempfile::tempdir_in).transpose().map_err(unshared)?;
+        let scratch = self.scratch.as_deref().map(Scratch::new_in).transpose().map_err(unshared)?;
         let mut staging = Staging::empty(folder, scratch, monitor);
         if let Some(store) = &folder.store {
             let join = |(name, id): (PathBuf, &String)| {

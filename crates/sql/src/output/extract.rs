@@ -1,25 +1,34 @@
 //! Writes each value of a column as a file. No name comes from the data.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use tfarrow_bridge::{media_kind, type_name};
 
-use super::{Staging, Target};
-use crate::files::InputFile;
+use super::{Inputs, Staging, Supersedes, Target};
 use crate::{Batches, Error, Monitor, Result, counted};
 
 const ROW_DIGITS: usize = 9;
+const ITEM_DIGITS: usize = 4;
+/// Every extension that a value can get.
+const EXTENSIONS: &[&str] = &[
+    "avi", "avif", "bin", "bmp", "flac", "gif", "gzip", "heif", "jp2", "jpg", "jxl", "m4a", "midi", "mkv",
+    "mov", "mp3", "mp4", "ogg", "opus", "pdf", "png", "tiff", "txt", "wav", "webm", "webp", "zip",
+];
 
-/// `000000012.jpg`, or for an item of a list `000000012-0003.jpg`.
-fn is_ours(name: &Path) -> bool {
-    let stem = name.to_str().and_then(|name| name.split_once('.')).map_or("", |(stem, _)| stem);
-    stem.len() >= ROW_DIGITS
-        && stem.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-')
-        && !stem[..ROW_DIGITS].contains('-')
+/// `000000012.jpg`, or for an item of a list `000000012-0003.jpg`. A longer number is more likely
+/// the id or the time of somebody's photo than a row's.
+pub(super) fn is_name_of_value(name: &Path) -> bool {
+    let Some((stem, extension)) = name.to_str().and_then(|name| name.split_once('.')) else { return false };
+    let (row, item) = stem.split_once('-').unwrap_or((stem, "0000"));
+    let is_padded =
+        |text: &str, width: usize| text.parse::<u64>().is_ok_and(|n| format!("{n:0width$}") == text);
+    row.len() == ROW_DIGITS
+        && is_padded(row, ROW_DIGITS)
+        && is_padded(item, ITEM_DIGITS)
+        && EXTENSIONS.contains(&extension)
 }
 
 impl Target {
@@ -27,7 +36,7 @@ impl Target {
         &self,
         name: &str,
         batches: Batches<'_>,
-        inputs: &[Arc<InputFile>],
+        inputs: &Inputs,
         monitor: &Monitor,
     ) -> Result<u64> {
         let fields = batches.schema().fields();
@@ -46,15 +55,10 @@ impl Target {
                 )));
             }
         };
-        let staging = Staging::new(
-            &self.place,
-            self.place.files_below(&is_ours, monitor)?,
-            (self.overwrite, inputs),
-            monitor,
-        )?;
+        let staging = Staging::new(&self.place, &[], Supersedes::Values, self.permission(inputs), monitor)?;
         let save = |stem: String, value: &[u8]| {
-            let extension =
-                media_kind(value).map_or(fallback, |kind| if kind == "jpeg" { "jpg" } else { kind });
+            let kind = media_kind(value).map(|kind| if kind == "jpeg" { "jpg" } else { kind });
+            let extension = kind.filter(|kind| EXTENSIONS.contains(kind)).unwrap_or(fallback);
             monitor.check_cancelled()?;
             staging.write(format!("{stem}.{extension}").as_ref(), |sink| {
                 sink.write_all(value).map_err(|e| self.place.fault(e))
@@ -76,8 +80,9 @@ impl Target {
                     Some(lists) => {
                         for (nth, item) in lists.value(slot).as_binary::<i64>().iter().enumerate() {
                             nulls += u64::from(item.is_none());
-                            item.into_iter()
-                                .try_for_each(|item| save(format!("{row:0ROW_DIGITS$}-{nth:04}"), item))?;
+                            item.into_iter().try_for_each(|item| {
+                                save(format!("{row:0ROW_DIGITS$}-{nth:0ITEM_DIGITS$}"), item)
+                            })?;
                         }
                     }
                 }

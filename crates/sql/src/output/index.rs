@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tfarrow_core::Compression;
 use tfarrow_core::wire::FRAMING;
 
-use super::{Staging, check_distinct};
+use super::{Inputs, Permission, Staging, Supersedes, check_distinct, commit};
 use crate::files::{InputFile, Pass, Place, total_size};
 use crate::table::to_paths;
 use crate::{Error, ErrorKind, Result, Session, parallel};
@@ -16,6 +16,11 @@ pub(super) const EXTENSION: &str = "idx";
 
 pub(super) fn name_for(records: &Path) -> PathBuf {
     records.with_added_extension(EXTENSION)
+}
+
+/// The name of the file that `name` is the index of, if it is an index's name.
+pub(super) fn records_of(name: &Path) -> Option<PathBuf> {
+    (name.extension()? == EXTENSION).then(|| name.with_extension(""))
 }
 
 /// Passes uncompressed records on, and writes a line for each.
@@ -77,14 +82,11 @@ impl Session {
         let paths: Vec<_> = places.iter().map(|(folder, name)| folder.shown().join(name)).collect();
         check_distinct(&paths, &found.files.iter().map(|file| &**file).collect::<Vec<_>>())?;
 
+        let permission = Permission { overwrite, inputs: Inputs::of(&found.files, &self.options.read) };
         let stage = |same: &[(Place, PathBuf)]| {
-            let folder = &same[0].0;
-            let existing = |(_, name): &(Place, PathBuf)| {
-                let file = folder.with_path(folder.path.join(name)).file(monitor);
-                file.map(|file| file.map(|file| InputFile { relative: name.clone(), ..file })).transpose()
-            };
-            let earlier = same.iter().filter_map(existing).collect::<Result<_>>()?;
-            Ok((Staging::new(folder, earlier, (overwrite, &found.files), monitor)?, same.len()))
+            let names: Vec<_> = same.iter().map(|(_, name)| name.clone()).collect();
+            let staging = Staging::new(&same[0].0, &names, Supersedes::Nothing, permission.clone(), monitor)?;
+            Ok((staging, same.len()))
         };
         let stagings =
             places.chunk_by(|a, b| a.0.shown() == b.0.shown()).map(stage).collect::<Result<Vec<_>>>()?;
@@ -95,7 +97,7 @@ impl Session {
             staging
                 .write(name, |sink| self.index_file(file, sink).map_err(|error| error.in_file(file.name())))
         })?;
-        stagings.into_iter().try_for_each(|(staging, _)| staging.commit())?;
+        commit(stagings.into_iter().map(|(staging, _)| staging).collect())?;
         Ok(counts.into_iter().sum())
     }
 

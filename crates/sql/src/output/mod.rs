@@ -1,18 +1,28 @@
 //! Where results go. Output appears whole or not at all, and replaces nothing unasked.
 
+mod claim;
+mod commit;
 mod delegate;
 mod extract;
 mod index;
+mod inputs;
 mod names;
+mod rule;
+mod scratch;
 mod staging;
 mod target;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 
 use tfarrow_bridge::{Codec, Format, WriteOptions};
 
+pub(crate) use commit::commit;
 pub(crate) use delegate::{Filled, SentTarget, Slot};
+pub use inputs::Inputs;
 pub(crate) use names::{check_distinct, without_compression};
+pub(crate) use rule::{Permission, Supersedes};
 pub(crate) use staging::Staging;
 pub(crate) use target::{Shape, Target, sum_up};
 
@@ -28,7 +38,7 @@ pub struct Output {
     pub path: PathBuf,
     /// By default the format follows the extension, and is Parquet for a folder.
     pub format: Option<Format>,
-    /// Replaces what is there, and removes the shards of an earlier run that this one does not write.
+    /// Replaces files of the names that are written, and removes the other shards of their series.
     pub overwrite: bool,
     /// Compression and the like. For TFRecord, the session's types apply too.
     pub options: WriteOptions,

@@ -1,6 +1,5 @@
 //! Writes rows to an output whose parts fit together.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -13,8 +12,8 @@ use serde_json::json;
 use tfarrow_bridge::{Format, RecordPlan, SCHEMA_VERSION, TableWriter, WriteOptions, Written};
 
 use super::index::{self, Indexer};
-use super::{Staging, check_distinct, names};
-use crate::files::{InputFile, Place, ShardSpec, is_hidden};
+use super::{Inputs, Permission, Staging, Supersedes, check_distinct, commit, names};
+use crate::files::{InputFile, Place, ShardSpec};
 use crate::open::Opener;
 use crate::{Batches, Error, Monitor, Result, counted, suggest};
 
@@ -60,11 +59,15 @@ impl Target {
         self.format == Format::TfRecord && !self.options.payloads
     }
 
+    pub(super) fn permission(&self, inputs: &Inputs) -> Permission {
+        Permission { overwrite: self.overwrite, inputs: inputs.clone() }
+    }
+
     /// Checks that rows of `schema` can be written, and stages the schema file if one is wanted.
     pub(crate) fn prepare(
         &self,
         schema: &Schema,
-        inputs: &[Arc<InputFile>],
+        inputs: &Inputs,
         opener: &Opener,
     ) -> Result<Option<Staging>> {
         let is_fixed_list = |field: &&Field| matches!(field.data_type(), DataType::FixedSizeList(..));
@@ -97,24 +100,26 @@ impl Target {
     pub(crate) fn stage_schema(
         &self,
         description: &impl serde::Serialize,
-        inputs: &[Arc<InputFile>],
+        inputs: &Inputs,
         monitor: &Monitor,
     ) -> Result<Option<Staging>> {
         let Some(place) = &self.schema else { return Ok(None) };
         if place.shown() == self.place.shown() {
             return Err(place.fault(Error::usage("the records and their schema would be one file")));
         }
-        let (staging, name) = Staging::file(place, self.overwrite, inputs, monitor)?;
+        let (staging, name) = Staging::file(place, Supersedes::Nothing, self.permission(inputs), monitor)?;
         let text = serde_json::to_string_pretty(description).map_err(io::Error::from)?;
         staging.write(&name, |sink| writeln!(sink, "{text}").map_err(|error| place.fault(error)))?;
         Ok(Some(staging))
     }
 
     /// Writes one sequence of batches, and returns the number of rows. `inputs` are never replaced.
+    /// Records that are copied come with their staged `schema_file`.
     pub(crate) fn write_all(
         &self,
         batches: Batches<'_>,
-        inputs: &[Arc<InputFile>],
+        schema_file: Option<Staging>,
+        inputs: &Inputs,
         opener: &Opener,
     ) -> Result<u64> {
         let Opener { monitor, threads, .. } = opener;
@@ -122,21 +127,24 @@ impl Target {
             return self.extract(column, batches, inputs, monitor);
         }
         let schema = Arc::clone(batches.schema());
-        let schema_file = self.prepare(&schema, inputs, opener)?;
+        let schema_file = schema_file.or(self.prepare(&schema, inputs, opener)?);
         let one_file = |(staging, name): (Staging, PathBuf), batches| {
             let written = self.write_file((&staging, &name), &schema, batches, (*threads, 0))?;
-            staging.commit().map(|()| vec![written])
+            Ok::<_, Error>((Some(staging), vec![written]))
         };
-        let written = match &self.shape {
-            Shape::Stdout | Shape::Special => vec![self.write_stream(batches, *threads)?],
+        let (staging, written) = match &self.shape {
+            Shape::Stdout | Shape::Special => (None, vec![self.write_stream(batches, *threads)?]),
             Shape::File => one_file(self.stage_file(inputs, monitor)?, batches)?,
             Shape::Folder => {
                 let name = self.named("part-00000".as_ref());
                 one_file((self.stage_folder(std::slice::from_ref(&name), inputs, monitor)?, name), batches)?
             }
-            Shape::Shards(series) => self.write_shards(series, batches, inputs, opener)?,
+            Shape::Shards(series) => {
+                let (staging, written) = self.write_shards(series, batches, inputs, opener)?;
+                (Some(staging), written)
+            }
         };
-        schema_file.map(Staging::commit).transpose()?;
+        commit(staging.into_iter().chain(schema_file).collect())?;
         Ok(sum_up(&written, monitor))
     }
 
@@ -191,10 +199,10 @@ impl Target {
         Ok(writer.finish().map_err(fault)?.1)
     }
 
-    /// An index that is left beside new records would lead into the middle of them, so it counts as earlier output.
-    fn stage_file(&self, inputs: &[Arc<InputFile>], monitor: &Monitor) -> Result<(Staging, PathBuf)> {
-        let index = (self.format == Format::TfRecord).then_some(index::name_for as fn(&Path) -> PathBuf);
-        Staging::file_with(&self.place, index, (self.overwrite, inputs), monitor)
+    fn stage_file(&self, inputs: &Inputs, monitor: &Monitor) -> Result<(Staging, PathBuf)> {
+        let supersedes =
+            if self.format == Format::TfRecord { Supersedes::Index } else { Supersedes::Nothing };
+        Staging::file(&self.place, supersedes, self.permission(inputs), monitor)
     }
 
     /// The name of the file for each of `sources`: its relative path, with another extension.
@@ -207,29 +215,13 @@ impl Target {
         names::for_input(source, self.format, self.options.compression)
     }
 
-    /// The files of an earlier run are those of our format, in folders that we write to or that hold nothing else.
     pub(crate) fn stage_folder(
         &self,
         names: &[PathBuf],
-        inputs: &[Arc<InputFile>],
+        inputs: &Inputs,
         monitor: &Monitor,
     ) -> Result<Staging> {
-        let wanted: HashSet<_> = names.iter().collect();
-        let is_of_our_format = |file: &InputFile| match self.format {
-            Format::TfRecord => names::is_for_records(&file.relative) || wanted.contains(&file.relative),
-            format => file.relative.extension() == Some(format.extension().as_ref()),
-        };
-        let (mut earlier, others): (Vec<_>, Vec<_>) = self
-            .place
-            .files_below(&|path| !is_hidden(path), monitor)?
-            .into_iter()
-            .partition(is_of_our_format);
-        let ours: HashSet<_> = names.iter().filter_map(|name| name.parent()).chain([Path::new("")]).collect();
-        let foreign: HashSet<_> = others.iter().filter_map(|file| file.relative.parent()).collect();
-        earlier.retain(|file| {
-            file.relative.parent().is_some_and(|folder| ours.contains(folder) || !foreign.contains(folder))
-        });
-        Staging::new(&self.place, earlier, (self.overwrite, inputs), monitor)
+        Staging::new(&self.place, names, Supersedes::Series(self.format), self.permission(inputs), monitor)
     }
 
     /// Cuts the rows into runs of equal length. Their number is known only at the end, so they wait in a temporary file.
@@ -237,21 +229,18 @@ impl Target {
         &self,
         series: &ShardSpec,
         batches: Batches<'_>,
-        inputs: &[Arc<InputFile>],
+        inputs: &Inputs,
         opener: &Opener,
-    ) -> Result<Vec<Written>> {
+    ) -> Result<(Staging, Vec<Written>)> {
         let (folder, schema) = (self.place.parent(), Arc::clone(batches.schema()));
         // Readers of tables go by the extension, so it comes last whichever way it was written.
         let series = match self.format {
             Format::TfRecord => series.clone(),
             format => series.clone().with_extension_last(format.extension()),
         };
-        let is_index = |path: &Path| {
-            path.extension() == Some(index::EXTENSION.as_ref()) && series.is_sibling(&path.with_extension(""))
-        };
-        let is_shard = |path: &Path| path.iter().count() == 1 && (series.is_sibling(path) || is_index(path));
-        let earlier = folder.files_below(&is_shard, &opener.monitor)?;
-        let staging = Staging::new(&folder, earlier, (self.overwrite, inputs), &opener.monitor)?;
+        let names: Vec<_> = (0..series.count).map(|number| series.name(number).into()).collect();
+        let supersedes = Supersedes::Series(self.format);
+        let staging = Staging::new(&folder, &names, supersedes, self.permission(inputs), &opener.monitor)?;
 
         let mut spool =
             TableWriter::new(staging.spool()?, &schema, Format::ArrowStream, &WriteOptions::default())?;
@@ -278,6 +267,6 @@ impl Target {
             self.write_file((&staging, series.name(number).as_ref()), &schema, run, share)
         };
         let written = (0..series.count).map(write_shard).collect::<Result<_>>()?;
-        staging.commit().map(|()| written)
+        Ok((staging, written))
     }
 }

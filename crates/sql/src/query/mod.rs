@@ -1,5 +1,7 @@
 //! Runs SQL statements in a [`Session`].
 
+mod copy;
+
 use std::cell::Cell;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -13,17 +15,15 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::physical_plan::execute_stream;
-use datafusion::sql::parser::{CopyToSource, CopyToStatement, DFParserBuilder, Statement as Parsed};
+use datafusion::sql::parser::{DFParserBuilder, Statement as Parsed};
 use datafusion::sql::sqlparser::ast::Statement as Ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace, Word};
-use tfarrow_bridge::Format;
 
-use crate::catalog::{is_path, literal_text};
+use crate::catalog::is_path;
 use crate::memory::SpillPool;
-use crate::options::{parse_flag, split_type};
 use crate::session::Engine;
 use crate::source::PartialWildcard;
 use crate::table::Table;
@@ -130,8 +130,7 @@ impl Session {
         let Parsed::CopyTo(copy) = &statement.0 else {
             return self.run_statement(&statement.0, true, consume);
         };
-        // DataFusion's own COPY would replace files, leave partial ones, and write NaN as null.
-        let (query, output) = read_copy(copy)?;
+        let (query, output) = copy::read_copy(copy)?;
         let rows = self.export(&Statement(query), &output)?;
         self.monitor().note(format!(
             "wrote {} to {}",
@@ -147,8 +146,9 @@ impl Session {
         let target = output.resolve(&self.options.read)?;
         self.run_statement(&statement.0, !target.encodes_records(), |batches| {
             let tables = self.tables_of(&statement.0)?;
-            let inputs = tables.iter().flat_map(|(_, table)| &table.files).cloned().collect::<Vec<_>>();
-            target.write_all(batches, &inputs, &self.opener)
+            let mut inputs = crate::Inputs::default();
+            tables.iter().for_each(|(_, table)| inputs.add(&crate::Inputs::of(&table.files, &table.options)));
+            target.write_all(batches, None, &inputs, &self.opener)
         })
     }
 
@@ -320,43 +320,4 @@ fn widest_row(plan: &LogicalPlan) -> Result<u64> {
         Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(widest)
-}
-
-/// The query of a `COPY`, and where it goes.
-fn read_copy(copy: &CopyToStatement) -> Result<(Parsed, Output)> {
-    if !copy.partitioned_by.is_empty() {
-        return Err(Error::query("COPY does not support PARTITIONED BY"));
-    }
-    let mut output = Output::new(&copy.target);
-    if let Some(name) = &copy.stored_as {
-        let unknown =
-            || Error::query(format!("COPY writes PARQUET, ARROW, CSV, JSON or TFRECORD, not {name}"));
-        output.format = Some(Format::from_extension(name).ok_or_else(unknown)?);
-    }
-    for (name, value) in &copy.options {
-        let (name, value) = (name.to_ascii_lowercase(), literal_text(value).unwrap_or_default());
-        match name.strip_prefix("format.").unwrap_or(&name) {
-            "compression" => output.options.compression = Some(value.parse()?),
-            "overwrite" => output.overwrite = parse_flag(&name, &value)?,
-            "verbatim_csv" => output.options.verbatim_csv = parse_flag(&name, &value)?,
-            "index" => output.index = parse_flag(&name, &value)?,
-            "write_schema" => output.write_schema = Some(value.into()),
-            "feature_lists" => {
-                output.options.feature_lists.extend(value.split(',').map(|name| name.trim().to_owned()))
-            }
-            "type" => {
-                let types = value.split_terminator(';').map(|declared| split_type(declared.trim()));
-                output.options.types = types.collect::<Result<_>>()?;
-            }
-            _ => {
-                let error = Error::query(format!("COPY has no option {name:?}"));
-                return Err(error.with_hint("its options are compression, overwrite, verbatim_csv, type, feature_lists, write_schema and index"));
-            }
-        }
-    }
-    let query = match &copy.source {
-        CopyToSource::Query(query) => Parsed::Statement(Box::new(Ast::Query(query.clone()))),
-        CopyToSource::Relation(name) => parse_one(&format!("SELECT * FROM {name}"))?,
-    };
-    Ok((query, output))
 }
