@@ -29,6 +29,14 @@ fn scalar(tag: &str, step: i64, value: f32) -> Vec<u8> {
     summary(step, [point(tag, None, Value::SimpleValue(value))])
 }
 
+fn session(step: i64, status: i32) -> Vec<u8> {
+    event(step, What::SessionLog(SessionLog { status, ..Default::default() }))
+}
+
+fn start(step: i64) -> Vec<u8> {
+    session(step, 1)
+}
+
 fn numbers<T: tensor::Element>(shape: &[usize], values: &[T]) -> Value {
     Value::Tensor(tensor::from_slice(shape, values).unwrap())
 }
@@ -93,11 +101,10 @@ fn other_records_are_not_taken_for_events() {
 
 #[test]
 fn a_file_of_any_name_gives_a_row_for_each_value_or_other_event() {
-    let start = SessionLog { status: 1, ..Default::default() };
     let note = point("note", Some("text"), typed(DataType::DtString, &[], &[b"hello"]));
     let file = log([
         event(0, What::GraphDef(b"abc".to_vec())),
-        event(2, What::SessionLog(start)),
+        start(2),
         summary(3, [point("a", None, Value::SimpleValue(1.5)), note]),
     ]);
     let expected = [
@@ -210,6 +217,43 @@ fn a_restart_supersedes_the_points_of_its_own_run_and_tag() {
 }
 
 #[test]
+fn a_later_start_supersedes_every_tag_from_its_step_on() {
+    let before = [scalar("a", 2, 1.0), start(0), scalar("b", 3, 2.0), scalar("c", 4, 3.0), session(0, 3)];
+    let after = [start(3), scalar("a", 5, 4.0)];
+    let sandbox = Sandbox::with([
+        ("runs/one/1.tfevents", log([&before[..], &after].concat())),
+        ("runs/two/1.tfevents", log(before)),
+        ("runs/two/2.tfevents", log(after)),
+    ]);
+    for run in ["one", "two"] {
+        let query = format!("SELECT value FROM tb_scalars('runs/{run}') WHERE superseded ORDER BY 1");
+        sandbox.sql(&query).prints(&["value", "2.0", "3.0"]);
+    }
+    sandbox.run_with("convert runs --format tfrecord -o out/ --where", &["tag = 'c'"]).ok();
+    for logs in ["runs", "out"] {
+        let query = format!("SELECT superseded FROM tb_scalars('{logs}') WHERE tag = 'c'");
+        sandbox.sql(&query).prints(&["superseded", "true", "true"]);
+    }
+}
+
+#[test]
+fn the_numbers_in_the_names_of_a_runs_files_are_ordered_by_value() {
+    let names = ["999.h.7.0", "1000.h", "1000.h.7.9.v2", "1000.h.7.10.v2", "1000.h.10.0", "01001.a"];
+    let sandbox = Sandbox::with([("runs/notes.txt", Vec::new())]);
+    for (step, name) in (0..).zip(names) {
+        let value = point("a", (step == 0).then_some("scalars"), numbers(&[], &[0.5]));
+        sandbox.write(&format!("runs/events.out.tfevents.{name}"), &file_of([summary(step, [value])]));
+    }
+    sandbox.run("convert runs --format tfrecord -o copy/").ok();
+    for logs in ["runs", "copy"] {
+        let query = format!("SELECT count(*) n FROM tb_scalars('{logs}') WHERE NOT superseded");
+        sandbox.sql(&query).prints(&["n", "6"]);
+        let in_order = format!("convert {logs} -o - --format csv --columns step");
+        sandbox.run(&in_order).prints(&["step", "0", "1", "2", "3", "4", "5"]);
+    }
+}
+
+#[test]
 fn a_restart_at_the_end_of_a_long_file_supersedes_its_first_points() {
     let hundred = |step| {
         summary(
@@ -288,24 +332,78 @@ fn an_event_whose_rows_pass_the_end_of_a_batch_is_copied_once() {
     let trio = |step| summary(step, ["a", "b", "c"].map(|tag| point(tag, None, Value::SimpleValue(1.0))));
     let events = || (0..6000).map(trio);
     let sandbox = Sandbox::with([("runs/a.tfevents", file_of(events()))]);
-    for filter in ["true", "tag = 'c'", "tag <> 'a' AND NOT superseded"] {
+    for filter in ["true", "tag <> 'd' AND NOT superseded"] {
         sandbox.run_with("convert runs -o copy.tfrecord --overwrite --where", &[filter]).ok();
         assert!(sandbox.read("copy.tfrecord") == file_of(events()), "{filter}");
     }
+    sandbox.run_with("convert runs -o last.tfrecord --where", &["tag = 'c'"]).ok();
+    assert!(sandbox.read("last.tfrecord") == file_of((0..6000).map(|step| scalar("c", step, 1.0))));
 }
 
 #[test]
-fn events_are_copied_once_if_any_of_their_rows_is_kept() {
-    let pair = |step| summary(step, ["a", "b"].map(|tag| point(tag, None, Value::SimpleValue(1.0))));
+fn a_copied_event_holds_only_the_values_that_are_kept() {
+    let value = |tag, value| point(tag, None, Value::SimpleValue(value));
+    let pair = |step| summary(step, [value("a", 1.0), value("b", 2.0)]);
     let sandbox = with_log([pair(1), scalar("a", 2, 0.0), pair(3)]);
     sandbox.run("convert runs -o all.tfrecord").ok();
     assert_eq!(sandbox.read("all.tfrecord"), sandbox.read("runs/events.out.tfevents.1"));
-    sandbox.run("convert runs -o three.tfrecord --limit 3").ok();
-    assert_eq!(sandbox.read("three.tfrecord"), log([pair(1), scalar("a", 2, 0.0)]));
-    for (name, filter) in [("tag.tfrecord", "tag = 'b'"), ("value.tfrecord", "value > 0")] {
+    for (name, filter) in [("tag.tfrecord", "tag = 'b'"), ("value.tfrecord", "value > 1")] {
         sandbox.run_with(&format!("convert runs -o {name} --where"), &[filter]).ok();
-        assert_eq!(sandbox.read(name), file_of([pair(1), pair(3)]));
+        assert_eq!(sandbox.read(name), log([scalar("b", 1, 2.0), scalar("b", 3, 2.0)]));
     }
+    // The file's version is a row too.
+    sandbox.run("convert runs -o two.tfrecord --limit 2").ok();
+    assert_eq!(sandbox.read("two.tfrecord"), log([scalar("a", 1, 1.0)]));
+
+    sandbox.write("runs/events.out.tfevents.2", &log([pair(4), pair(5)]));
+    sandbox.run_with("convert runs --format tfrecord -o out/ --limit 5 --where", &["value > 0"]).ok();
+    assert_eq!(sandbox.read("out/events.out.tfevents.1.tfrecord"), log([pair(1), pair(3)]));
+    assert_eq!(sandbox.read("out/events.out.tfevents.2.tfrecord"), log([scalar("a", 4, 1.0)]));
+}
+
+#[test]
+fn the_first_point_that_is_kept_gets_its_tags_plugin() {
+    let note =
+        |step, plugin| summary(step, [point("note", plugin, typed(DataType::DtString, &[], &[b"hi"]))]);
+    let loss = |step, plugin| summary(step, [point("loss", plugin, numbers(&[], &[0.5]))]);
+    let first = log([note(0, Some("text")), scalar("loss", 0, 1.0), note(1, None), note(2, None)]);
+    let second = log([note(3, None), loss(3, Some("overruled")), loss(4, None)]);
+    let sandbox = Sandbox::with([("runs/1.tfevents", first.clone()), ("runs/2.tfevents", second.clone())]);
+    sandbox.run("convert runs --format tfrecord -o all/").ok();
+    assert_eq!([1, 2].map(|nth| sandbox.read(&format!("all/{nth}.tfevents.tfrecord"))), [first, second]);
+
+    sandbox.run_with("convert runs --format tfrecord -o out/ --where", &["step > 0"]).ok();
+    sandbox.sql("SELECT step FROM tb_text('out') ORDER BY 1").prints(&["step", "1", "2", "3"]);
+    sandbox.sql("SELECT step FROM tb_text('out/2.*')").prints(&["step", "3"]);
+    sandbox.sql("SELECT step FROM tb_scalars('out') ORDER BY 1").prints(&["step", "3", "4"]);
+    sandbox.sql("SELECT step FROM tb_tensors('out')").prints(&["step"]);
+}
+
+#[test]
+fn a_run_takes_the_hyperparameters_that_it_has_put_in_a_subfolder() {
+    let (rate, curve) = (|rate: f64| with_hparams([("rate", rate.into())]), || log([scalar("loss", 1, 0.5)]));
+    let sandbox = Sandbox::with([
+        ("runs/agrees/1.tfevents", curve()),
+        ("runs/agrees/100.5/1.tfevents", rate(1.0)),
+        ("runs/agrees/named/200.5/1.tfevents", rate(1.0)),
+        ("runs/agrees/loss_val/1.tfevents", curve()),
+        ("runs/differs/1.tfevents", curve()),
+        ("runs/differs/100.5/1.tfevents", rate(2.0)),
+        ("runs/differs/200.5/1.tfevents", rate(3.0)),
+        ("runs/empty/1.tfevents", log([])),
+        ("runs/empty/100.5/1.tfevents", rate(4.0)),
+        // A trial's are its own, and not those of the sweep or of another trial.
+        ("runs/sweep/1.tfevents", curve()),
+        ("runs/sweep/a/1.tfevents", [rate(5.0), curve()].concat()),
+        ("runs/sweep/b/1.tfevents", rate(6.0)),
+        ("runs/sweep/b/train/1.tfevents", curve()),
+        ("runs/sweep/c/1.tfevents", curve()),
+    ]);
+    sandbox
+        .sql("SELECT run, rate FROM tb_scalars('runs') JOIN tb_hparams('runs') USING (run) ORDER BY 1")
+        .prints(&["run,rate", "agrees,1.0", "agrees/loss_val,1.0", "sweep/a,5.0", "sweep/b/train,6.0"])
+        .says(&["subfolders of the run \"differs\" have different hyperparameters"]);
+    sandbox.sql("SELECT run FROM tb_hparams('runs/empty')").prints(&["run", "100.5"]);
 }
 
 #[test]

@@ -235,6 +235,25 @@ def test_records_are_written_by_the_executors_as_they_are_here(place, cluster, c
         assert contents[0] == contents[1]
 
 
+def test_a_filtered_log_is_the_same_wherever_it_is_made(cluster, command, query, tmp_path):
+    def event(step, *metadata):
+        note = field(1, b"note") + field(8, b"\x08\x07" + field(8, b"hi")) + b"".join(metadata)
+        loss = field(1, b"loss") + b"\x15" + struct.pack("<f", 0.5)
+        return frame(struct.pack("<BdBB", 0x09, 1e9, 0x10, step) + field(5, field(1, loss) + field(1, note)))
+
+    write(tmp_path / "in/events.out.tfevents.9", event(0, field(9, field(1, field(1, b"text")))) + event(1))
+    write(tmp_path / "in/events.out.tfevents.10", event(2))
+    arguments = ["convert", "in", "--format", "tfrecord", "--where", "step > 0 AND kind = 'text'"]
+    for name, output in [("folder", "/"), ("file", "/all.tfevents")]:
+        for side, more in [("here", []), ("there", ["--cluster", cluster.address])]:
+            (tmp_path / side / name).mkdir(parents=True)
+            command(*arguments, "-o", f"{side}/{name}{output}", *more)
+        for file in (tmp_path / "here" / name).iterdir():
+            assert file.read_bytes() == (tmp_path / "there" / name / file.name).read_bytes()
+        rows = query(f"SELECT step, kind FROM 'there/{name}' WHERE NOT superseded ORDER BY 1")
+        assert rows == [{"step": 1, "kind": "text"}, {"step": 2, "kind": "text"}]
+
+
 def test_killing_an_executor_in_an_export_leaves_every_row_once(place, binary, s3, tmp_path):
     url, root, files = place
     for shard in range(16):

@@ -1,7 +1,9 @@
 """Event files, between tfarrow and TensorBoard, TensorFlow and tensorboardX."""
 
 import io
+import itertools
 import json
+import random
 import subprocess
 import time
 import wave
@@ -17,19 +19,19 @@ PIXELS = np.arange(2 * 4 * 6 * 3, dtype=np.uint8).reshape(2, 4, 6, 3)
 SOUND = np.linspace(-1, 1, 100, dtype=np.float32)
 
 
-def load(folder):
+def load(folder, purge=False):
     from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
 
     everything = dict.fromkeys(["scalars", "histograms", "images", "audio", "text", "tensors"], 0)
-    logs = EventMultiplexer(tensor_size_guidance=everything, purge_orphaned_data=False)
+    logs = EventMultiplexer(tensor_size_guidance=everything, purge_orphaned_data=purge)
     return logs.AddRunsFromDirectory(str(folder)).Reload()
 
 
-def points_by_tensorboard(folder):
+def points_by_tensorboard(folder, purge=False):
     """For each plugin, its points as (run, tag, step, wall time, array)."""
     from tensorboard.util.tensor_util import make_ndarray
 
-    logs, points = load(folder), {}
+    logs, points = load(folder, purge), {}
     for run, tags in sorted(logs.Runs().items()):
         for tag in sorted(tags["tensors"]):
             metadata = logs.GetAccumulator(run).summary_metadata.get(tag)
@@ -146,11 +148,62 @@ def hparams(folder):
     return {row.pop("run"): row for row in rows}
 
 
-def test_all_writers_land_in_the_same_tables(apart, tmp_path):
-    apart(write_with_every_library, tmp_path)
-    sizes = assert_tables_have(apart(points_by_tensorboard, tmp_path), tmp_path)
+@pytest.fixture(scope="module")
+def logs(apart, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("logs")
+    apart(write_with_every_library, folder)
+    return folder
+
+
+def test_all_writers_land_in_the_same_tables(apart, logs):
+    sizes = assert_tables_have(apart(points_by_tensorboard, logs), logs)
     assert sizes == {"scalars": 10, "histograms": 9, "images": 15, "audio": 12, "text": 18, "tensors": 6}
-    assert hparams(tmp_path) == {"x/trial": {"rate": 0.1, "act": "relu", "deep": True}}
+    assert hparams(logs) == dict.fromkeys(["x", "x/trial"], {"rate": 0.1, "act": "relu", "deep": True})
+
+
+def places(points):
+    return {plugin: sorted(point[:4] for point in series) for plugin, series in points.items() if series}
+
+
+def test_tensorboard_finds_the_kept_points_of_a_filtered_log_under_their_plugins(apart, command, logs, tmp_path):
+    command("convert", logs, "--format", "tfrecord", "-o", "out/", "--where", "step > 0 AND tag <> 'weights'")
+    whole, kept = apart(points_by_tensorboard, logs), apart(points_by_tensorboard, tmp_path / "out")
+    wanted = {plugin: [p for p in series if p[2] > 0 and p[1] != "weights"] for plugin, series in whole.items()}
+    assert places(kept) == places(wanted)
+    assert assert_tables_have(wanted, tmp_path / "out")["text"] == 12
+
+
+def write_restarts(folder):
+    """Runs that are restarted at earlier steps, with tags that are not logged at every step."""
+    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.summary.writer.record_writer import RecordWriter
+
+    rng, clock = random.Random(0), itertools.count(1_700_000_000)
+    for run in range(20):
+        (folder / str(run)).mkdir(parents=True)
+        step = 0
+        for _ in range(rng.randint(1, 4)):
+            step = rng.randint(0, step)
+            events = [{"file_version": "brain.Event:2"}, {"step": step, "session_log": {"status": "START"}}]
+            for _ in range(rng.randint(0, 8)):
+                values = [{"tag": tag, "simple_value": 1} for tag in rng.sample("abc", rng.randint(1, 2))]
+                events.append({"step": step, "summary": {"value": values}})
+                step += 1
+            with open(folder / f"{run}/events.out.tfevents.{next(clock)}", "wb") as file:
+                for event in events:
+                    RecordWriter(file).write(Event(wall_time=next(clock), **event).SerializeToString())
+
+
+def test_superseded_points_are_those_that_tensorboard_purges(apart, command, tmp_path):
+    apart(write_restarts, tmp_path / "all")
+    command("convert", "all", "--format", "tfrecord", "-o", "some/", "--where", "tag = 'a'")
+    shown = places(apart(points_by_tensorboard, tmp_path / "all", True))["scalars"]
+    of_one_tag = [point for point in shown if point[1] == "a"]
+    assert places(apart(points_by_tensorboard, tmp_path / "some", True))["scalars"] == of_one_tag
+    for name, expected in [("all", shown), ("some", of_one_tag)]:
+        rows = table("scalars", tmp_path / name)
+        ours = [(r["run"], r["tag"], r["step"], r["wall_time"].timestamp()) for r in rows if not r["superseded"]]
+        assert sorted(ours) == expected and len(ours) < len(rows)
 
 
 @pytest.mark.parametrize("name", ["tf2-keras", "tf2-images", "tf2-custom", "wandb"])

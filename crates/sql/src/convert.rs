@@ -203,7 +203,7 @@ impl Session {
         let written = match (plan.cluster(), selection.limit) {
             (Some(cluster), _) => distributed::write_files(cluster, &plan, target, (&staging, &names))?,
             // A TFDS split needs all the shards that its names count.
-            (None, Some(limit)) => write_up_to(limit, names.len(), subset.is_some(), write)?,
+            (None, Some(limit)) => write_up_to(limit, &plan, subset.is_some(), write)?,
             (None, None) => {
                 parallel::map(&(0..names.len()).collect::<Vec<_>>(), threads, |&nth| write(nth, None))?
             }
@@ -215,16 +215,14 @@ impl Session {
 }
 
 fn write_up_to(
-    mut rows_left: u64,
-    files: usize,
+    limit: u64,
+    plan: &Plan<'_>,
     writes_empty_files: bool,
     write: impl Fn(usize, Option<u64>) -> Result<Written>,
 ) -> Result<Vec<Written>> {
-    let mut written = Vec::new();
-    while written.len() < files && (rows_left > 0 || written.is_empty() || writes_empty_files) {
-        let file = write(written.len(), Some(rows_left))?;
-        rows_left -= file.rows;
-        written.push(file);
+    let (mut written, rows_left) = (Vec::new(), || limit - plan.selected_rows());
+    while written.len() < plan.files.len() && (rows_left() > 0 || written.is_empty() || writes_empty_files) {
+        written.push(write(written.len(), Some(rows_left()))?);
     }
     Ok(written)
 }

@@ -59,7 +59,7 @@ pub(crate) struct Request {
     pub(crate) batch_size: Option<usize>,
     /// For event files: the tags whose rows can be wanted.
     pub(crate) tags: Option<TagFilter>,
-    /// Whether the bytes of each record come before the columns. Its further rows, if any, have NULL there.
+    /// Whether the bytes of each record come before the columns. For events, what an `Excerpt` takes.
     pub(crate) payloads: bool,
 }
 

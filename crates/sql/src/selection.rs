@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
-use arrow::buffer::NullBuffer;
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::DFSchema;
@@ -15,6 +15,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::execute_stream;
 use tfarrow_bridge::Format;
+use tfarrow_bridge::events::Excerpt;
 
 use crate::distributed::{self, Cluster};
 use crate::files::total_size;
@@ -57,6 +58,8 @@ pub(crate) struct Plan<'a> {
     scan: Option<Arc<Scan>>,
     filter: Option<Arc<dyn PhysicalExpr>>,
     pub(crate) schema: SchemaRef,
+    /// How many rows [`batches`](Self::batches) has selected. Copied events hold any number each.
+    selected_rows: AtomicU64,
 }
 
 impl<'a> Plan<'a> {
@@ -108,8 +111,10 @@ impl<'a> Plan<'a> {
             return Err(error.with_hint("`part=N` in its URL reads one partition"));
         }
         let payloads = matches!(by_default, ByDefault::Payloads);
-        let counts_rows = !(payloads && matches!(table.content, Content::Events(_)));
-        let limit = selection.limit.filter(|_| filter.is_none() && counts_rows);
+        let limit = selection.limit.filter(|_| filter.is_none());
+        if let Content::Events(events) = &table.content {
+            events.put_in_order(&mut files);
+        }
         let dealt =
             selection.shard.deal(&files.iter().map(|&file| table.files[file].size).collect::<Vec<_>>());
         let shares = dealt.iter().filter_map(|(nth, share)| Some((files[*nth], share.clone()?))).collect();
@@ -120,14 +125,25 @@ impl<'a> Plan<'a> {
             table.monitor.expect_more(total_size(files.iter().map(|&file| &table.files[file])));
             schema = if payloads { Arc::new(scan.schema().project(&[0])?) } else { schema };
         }
-        Ok(Self { session, table, selection: selection.clone(), files, request, scan, filter, schema })
+        let (selection, selected_rows) = (selection.clone(), AtomicU64::new(0));
+        Ok(Self { session, table, selection, files, request, scan, filter, schema, selected_rows })
     }
 
     /// All rows of all files.
     pub(crate) fn for_request(session: &'a Session, table: &'a Arc<Table>, request: Request) -> Result<Self> {
         let (scan, schema) = (Scan::new(table, &request)?, Arc::new(table.schema.project(&request.columns)?));
         let (selection, files) = (Selection::default(), (0..table.files.len()).collect());
-        Ok(Self { session, table, selection, files, request, scan, filter: None, schema })
+        Ok(Self {
+            session,
+            table,
+            selection,
+            files,
+            request,
+            scan,
+            filter: None,
+            schema,
+            selected_rows: AtomicU64::new(0),
+        })
     }
 
     /// The session's cluster, unless this is work for one process.
@@ -145,7 +161,10 @@ impl<'a> Plan<'a> {
     /// The selected rows among [`Scan::range`].
     pub(crate) fn range(&self, file: usize, range: Range<u64>) -> impl Iterator<Item = Result<Event>> {
         self.scan.iter().flat_map(move |scan| scan.range(file, range.clone())).map(|event| match event? {
-            Event::Batch(rows, places) => Ok(Event::Batch(self.select(rows)?, places)),
+            Event::Batch(rows, places) => {
+                let keep = self.verdicts(&rows)?;
+                Ok(Event::Batch(self.select(rows, keep, None)?, places))
+            }
             other => Ok(other),
         })
     }
@@ -168,30 +187,52 @@ impl<'a> Plan<'a> {
                 batches.map(move |batch| batch.map_err(in_file))
             })),
         };
+        let copies_events = self.request.payloads && matches!(self.table.content, Content::Events(_));
+        let has_gaps = self.filter.is_some() || self.selection.shard != Shard::default();
+        let mut excerpt = copies_events.then(|| Excerpt::new(has_gaps));
         let mut rows_left = limit.unwrap_or(u64::MAX);
         Box::new(std::iter::from_fn(move || {
-            let batch = (rows_left > 0).then(|| batches.next())??.and_then(|batch| self.select(batch));
-            Some(batch.map(|batch| {
-                let rows = rows_left.min(batch.num_rows() as u64);
+            let batch = (rows_left > 0).then(|| batches.next())??;
+            Some(batch.and_then(|mut batch| {
+                let mut keep = self.verdicts(&batch)?;
+                let mut rows = keep.as_ref().map_or(batch.num_rows(), BooleanArray::true_count) as u64;
+                if rows > rows_left {
+                    rows = rows_left;
+                    let end = keep.as_ref().map_or(rows as usize, |keep| rows_holding(keep, rows as usize));
+                    (batch, keep) = (batch.slice(0, end), keep.map(|keep| keep.slice(0, end)));
+                }
                 rows_left -= rows;
-                if rows == batch.num_rows() as u64 { batch } else { batch.slice(0, rows as usize) }
+                self.selected_rows.fetch_add(rows, Relaxed);
+                self.select(batch, keep, excerpt.as_mut())
             }))
         }))
     }
 
-    fn select(&self, batch: RecordBatch) -> Result<RecordBatch> {
-        let first_rows = self.request.payloads.then(|| batch.column(0).nulls()).flatten();
-        let mut keep = match &self.filter {
-            Some(filter) => {
-                let columns: Vec<_> = (self.request.payloads.into()..batch.num_columns()).collect();
-                filter.evaluate(&batch.project(&columns)?)?.into_array(batch.num_rows())?.as_boolean().clone()
-            }
-            None if first_rows.is_some() => vec![true; batch.num_rows()].into(),
-            None => return Ok(batch),
-        };
-        if let Some(first_rows) = first_rows {
-            keep = once_for_each_record(&keep, first_rows);
+    pub(crate) fn selected_rows(&self) -> u64 {
+        self.selected_rows.load(Relaxed)
+    }
+
+    /// What the filter, if there is one, says of each row.
+    fn verdicts(&self, batch: &RecordBatch) -> Result<Option<BooleanArray>> {
+        let Some(filter) = &self.filter else { return Ok(None) };
+        let columns: Vec<_> = (self.request.payloads.into()..batch.num_columns()).collect();
+        let verdicts = filter.evaluate(&batch.project(&columns)?)?.into_array(batch.num_rows())?;
+        Ok(Some(verdicts.as_boolean().clone()))
+    }
+
+    /// The wanted columns of the rows to `keep`, or with an `excerpt` the events that hold those rows.
+    fn select(
+        &self,
+        batch: RecordBatch,
+        keep: Option<BooleanArray>,
+        excerpt: Option<&mut Excerpt>,
+    ) -> Result<RecordBatch> {
+        if let Some(excerpt) = excerpt {
+            let keep = keep.unwrap_or_else(|| vec![true; batch.num_rows()].into());
+            let events = excerpt.events(batch.column(0).as_binary(), &keep)?;
+            return Ok(RecordBatch::try_new(Arc::clone(&self.schema), vec![Arc::new(events)])?);
         }
+        let Some(keep) = keep else { return Ok(batch) };
         let wanted: Vec<_> = (0..self.schema.fields().len()).collect();
         Ok(filter_record_batch(&batch.project(&wanted)?, &keep)?)
     }
@@ -214,14 +255,10 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// An event can have several rows. It is copied, once, if any of them is kept.
-fn once_for_each_record(keep: &BooleanArray, first_rows: &NullBuffer) -> BooleanArray {
-    let (mut records, mut first) = (vec![false; keep.len()], 0);
-    for (row, is_kept) in keep.iter().enumerate() {
-        first = if first_rows.is_valid(row) { row } else { first };
-        records[first] |= is_kept == Some(true);
-    }
-    records.into()
+/// How many rows, from the first, hold the first `count` that are kept. `count` is at least one.
+fn rows_holding(keep: &BooleanArray, count: usize) -> usize {
+    let mut kept = keep.iter().enumerate().filter(|(_, is_kept)| *is_kept == Some(true));
+    kept.nth(count - 1).map_or(keep.len(), |(last, _)| last + 1)
 }
 
 fn check_is_condition(condition: &Expr, schema: &DFSchema, text: &str) -> Result<()> {

@@ -11,12 +11,14 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use foldhash::HashMap;
+use prost::Message;
 use serde::{Deserialize, Serialize};
 use tfarrow_core::{Position, Record};
 
 use super::content::{Clip, Content, Histogram, Image, Rounded, Tensor};
-use super::history::Steps;
-use super::parse::Point;
+use super::excerpt::RowOrigin;
+use super::history::{Plugin, Restarts, Steps};
+use super::parse::{Point, Stored};
 use super::rows::{Entry, Row};
 use super::{Event, History, Invalid};
 use crate::Error;
@@ -138,9 +140,29 @@ pub struct Source {
 
 struct Tag {
     name: String,
-    plugin: Option<String>,
+    plugin: Option<Plugin>,
     is_wanted: bool,
     steps: Steps,
+}
+
+impl Tag {
+    /// The metadata that `point` would need, to mean the same with no earlier point of this tag.
+    fn inheritance(&self, point: &Point<'_>) -> Option<Vec<u8>> {
+        let plugin = self.plugin.as_ref()?;
+        let kind =
+            |plugins| Content::of(point, plugins, &mut Budget::default()).ok().map(|(it, _)| it.kind());
+        let is_needed = match point.plugin() {
+            None => true,
+            // An old form needs no plugin, but its title and description are in the metadata too.
+            Some(own) if own == plugin.name => !plugin.metadata.is_empty() && point.metadata().is_empty(),
+            // The first plugin overrules a later one, unless the value suits only the later.
+            Some(own) => {
+                matches!(point.stored, Stored::Tensor(_))
+                    && kind([Some(&plugin.name), Some(own)]) == kind([Some(&plugin.name), None])
+            }
+        };
+        is_needed.then(|| plugin.spelled_out())
+    }
 }
 
 /// What every table says of a row.
@@ -156,6 +178,7 @@ struct Head {
 pub struct EventDecoder {
     source: Source,
     is_own_historian: bool,
+    restarts: Restarts,
     columns: Vec<usize>,
     fields: Vec<Field>,
     filter: Option<TagFilter>,
@@ -163,8 +186,8 @@ pub struct EventDecoder {
     tag_numbers: HashMap<String, usize>,
     heads: Vec<Head>,
     body: Box<dyn Body>,
-    /// For each row, its record if it is that record's first.
-    payloads: Option<Vec<Option<Vec<u8>>>>,
+    payloads: Option<Vec<RowOrigin>>,
+    has_given_rows: bool,
     bytes: usize,
     /// With whether each has been taken.
     warnings: BTreeMap<String, bool>,
@@ -172,7 +195,7 @@ pub struct EventDecoder {
 
 impl EventDecoder {
     /// `columns` are positions in [`View::columns`]. With `payloads`, a binary column comes before
-    /// them, which has each record's bytes in the first of its rows.
+    /// them, from which an [`Excerpt`](super::Excerpt) makes events again.
     pub fn new(
         view: View,
         columns: &[usize],
@@ -183,6 +206,7 @@ impl EventDecoder {
         let all = view.columns();
         let payload = payloads.then(|| Field::new("record", DataType::LargeBinary, true));
         Self {
+            restarts: source.history.restarts.clone(),
             source,
             is_own_historian: false,
             columns: columns.to_vec(),
@@ -193,6 +217,7 @@ impl EventDecoder {
             heads: Vec::new(),
             body: view.body(),
             payloads: payloads.then(Vec::new),
+            has_given_rows: false,
             bytes: 0,
             warnings: BTreeMap::new(),
         }
@@ -207,6 +232,7 @@ impl EventDecoder {
     /// Takes the history of the whole run, also for the rows that are not flushed yet.
     pub fn set_history(&mut self, history: Arc<History>) {
         self.tags.iter_mut().for_each(|tag| tag.steps = history.steps(&tag.name));
+        self.restarts = history.restarts.clone();
         (self.source.history, self.is_own_historian) = (history, false);
     }
 
@@ -217,6 +243,9 @@ impl EventDecoder {
         let head =
             Head { tag: None, step: event.step, wall_time: event.wall_time, position: record.position };
         let (mut budget, mut has_points, mut fault) = (Budget::default(), false, None);
+        if self.is_own_historian {
+            self.restarts.observe(&event, (self.source.file, record.position.record, 0));
+        }
         for (nth, point) in event.points().enumerate() {
             let tag = self.meet(&point);
             has_points = true;
@@ -230,10 +259,18 @@ impl EventDecoder {
                 fault = Some(Invalid(format!("the tag {:?} {problem}", point.tag)));
             }
             self.heads.resize(self.body.rows(), Head { tag: Some((tag, nth)), ..head });
+            if let Some(payloads) = &mut self.payloads {
+                payloads.resize_with(self.heads.len(), || RowOrigin {
+                    point: nth as u64,
+                    inherited: self.tags[tag].inheritance(&point),
+                    ..RowOrigin::default()
+                });
+            }
         }
         if let Some(fault) = fault {
             self.body.keep(before);
             self.heads.truncate(before);
+            self.payloads.iter_mut().for_each(|payloads| payloads.truncate(before));
             return Err(fault);
         }
         if is_wanted && !has_points {
@@ -242,8 +279,9 @@ impl EventDecoder {
         }
         self.bytes += self.body.bytes_from(before);
         if let Some(payloads) = self.payloads.as_mut().filter(|_| self.heads.len() > before) {
-            payloads.push(Some(record.payload.to_vec()));
-            payloads.resize(self.heads.len(), None);
+            payloads.resize_with(self.heads.len(), RowOrigin::default);
+            payloads[before].event = Some(record.payload.to_vec());
+            payloads[before].is_first_of_file = !std::mem::replace(&mut self.has_given_rows, true);
             self.bytes += record.payload.len();
         }
         Ok(())
@@ -253,7 +291,7 @@ impl EventDecoder {
     fn meet(&mut self, point: &Point<'_>) -> usize {
         let number = self.tag_numbers.get(point.tag).copied().unwrap_or_else(|| {
             let name = point.tag.to_owned();
-            let plugin = self.source.history.plugin_before(&name, self.source.file).map(str::to_owned);
+            let plugin = self.source.history.plugin_before(&name, self.source.file).cloned();
             let is_wanted = self.filter.as_ref().is_none_or(|filter| filter.0(&name));
             self.tag_numbers.insert(name.clone(), self.tags.len());
             self.tags.push(Tag { steps: self.source.history.steps(&name), name, plugin, is_wanted });
@@ -261,14 +299,15 @@ impl EventDecoder {
         });
         let known = &mut self.tags[number].plugin;
         if known.is_none() {
-            *known = point.plugin().map(str::to_owned);
+            *known = Plugin::of(point);
         }
         number
     }
 
     fn add_point(&mut self, point: &Point<'_>, tag: usize, budget: &mut Budget) -> Result<(), String> {
         let Tag { name, plugin, is_wanted, .. } = &self.tags[tag];
-        let (plugins, own) = ([plugin.as_deref(), point.plugin()], self.body.plugin());
+        let (plugins, own) =
+            ([plugin.as_ref().map(|plugin| plugin.name.as_str()), point.plugin()], self.body.plugin());
         if !is_wanted || (own.is_some() && !plugins.contains(&own)) {
             return Ok(());
         }
@@ -298,8 +337,10 @@ impl EventDecoder {
         if self.heads.is_empty() {
             return Ok(None);
         }
-        let payloads =
-            self.payloads.as_mut().map(|all| Arc::new(LargeBinaryArray::from_iter(take(all))) as _);
+        let payloads = self.payloads.as_mut().map(|origins| {
+            Arc::new(LargeBinaryArray::from_iter_values(take(origins).iter().map(RowOrigin::encode_to_vec)))
+                as _
+        });
         let columns = self.columns.clone().into_iter().map(|column| self.array(column));
         let arrays = payloads.into_iter().chain(columns).collect();
         let options = RecordBatchOptions::new().with_row_count(Some(self.heads.len()));
@@ -311,7 +352,7 @@ impl EventDecoder {
     }
 
     fn array(&mut self, column: usize) -> ArrayRef {
-        let Self { source, tags, heads, warnings, .. } = self;
+        let Self { source, restarts, tags, heads, warnings, .. } = self;
         match column {
             0 => Arc::new(LargeStringArray::new_repeated(&source.run, heads.len())),
             1 => {
@@ -333,8 +374,9 @@ impl EventDecoder {
             }
             View::SUPERSEDED => {
                 let is_superseded = |head: &Head| {
-                    let moment = |nth| (source.file, head.position.record, nth);
-                    head.tag.is_some_and(|(tag, nth)| tags[tag].steps.supersede(moment(nth), head.step))
+                    let Some((tag, nth)) = head.tag else { return false };
+                    let moment = (source.file, head.position.record, nth);
+                    tags[tag].steps.supersede(moment, head.step) || restarts.supersede(moment, head.step)
                 };
                 Arc::new(BooleanArray::from(heads.iter().map(is_superseded).collect::<Vec<_>>()))
             }

@@ -14,47 +14,107 @@ use crate::Error;
 use crate::kinds::example::MAX_FEATURES;
 
 const SESSION_START_INFO: u32 = 3;
+const SESSION_END_INFO: u32 = 4;
+
+type Values = BTreeMap<String, Kind>;
 
 /// What a run has said of its hyperparameters.
 #[derive(Debug, Clone, Default)]
 pub struct HParams {
     /// The first that were written, which are those that TensorBoard shows.
-    values: Option<BTreeMap<String, Kind>>,
+    values: Option<Values>,
     has_changed: bool,
+    has_ended: bool,
+    /// Whether it has logged anything but hyperparameters.
+    has_points: bool,
+    /// Whether it did so before its session ended, as a run that trains does.
+    has_trained: bool,
 }
 
 impl HParams {
     /// Takes the run's next record.
     pub fn observe(&mut self, payload: &[u8]) -> Result<(), Invalid> {
-        let points = Event::parse(payload)?.points().filter(|point| point.plugin() == Some(HPARAMS));
-        for start in points.flat_map(|point| members(point.plugin_content, SESSION_START_INFO)) {
-            // Its first field is that of a `Struct`, and the others are passed over.
-            let found = prost_types::Struct::decode(start)
-                .map_err(|error| Invalid(format!("its hyperparameters do not parse: {error}")))?;
-            let values = found.fields.into_iter().filter_map(|(name, value)| Some((name, value.kind?)));
-            let values: BTreeMap<_, _> =
-                values.filter(|(_, kind)| !matches!(kind, Kind::NullValue(_))).collect();
-            match &self.values {
-                // As text, NaN equals itself.
-                Some(first) => self.has_changed |= format!("{first:?}") != format!("{values:?}"),
-                None => self.values = Some(values),
+        for point in Event::parse(payload)?.points() {
+            if point.plugin() == Some(HPARAMS) {
+                members(point.plugin_content, SESSION_START_INFO).try_for_each(|start| self.start(start))?;
+                self.has_ended |= members(point.plugin_content, SESSION_END_INFO).next().is_some();
+            } else {
+                self.has_points = true;
+                self.has_trained |= !self.has_ended;
             }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, session_start_info: &[u8]) -> Result<(), Invalid> {
+        // Its first field is that of a `Struct`, and the others are passed over.
+        let found = prost_types::Struct::decode(session_start_info)
+            .map_err(|error| Invalid(format!("its hyperparameters do not parse: {error}")))?;
+        let values = found.fields.into_iter().filter_map(|(name, value)| Some((name, value.kind?)));
+        let values = values.filter(|(_, kind)| !matches!(kind, Kind::NullValue(_))).collect();
+        match &self.values {
+            Some(first) => self.has_changed |= !are_equal(first, &values),
+            None => self.values = Some(values),
         }
         Ok(())
     }
 }
 
-/// A row for each run that has hyperparameters, or lies below one that has. Also gives warnings.
+fn are_equal(one: &Values, other: &Values) -> bool {
+    // As text, NaN equals itself.
+    format!("{one:?}") == format!("{other:?}")
+}
+
+/// The folders that hold `run`, the nearest first.
+fn folders_above(run: &str) -> impl Iterator<Item = &str> {
+    run.rmatch_indices('/').map(|(end, _)| &run[..end]).chain((run != ".").then_some("."))
+}
+
+/// The hyperparameters that runs with none of their own have put in a subfolder, as PyTorch's
+/// `add_hparams` does. Such a folder has no runs below it, and logs nothing before its session ends.
+fn from_subfolders<'a>(
+    runs: &'a BTreeMap<String, HParams>,
+    warnings: &mut Vec<String>,
+) -> BTreeMap<&'a str, &'a Values> {
+    let parent = |run: &'a str| folders_above(run).find(|folder| runs.contains_key(*folder));
+    let parents: BTreeSet<_> = runs.keys().filter_map(|run| parent(run)).collect();
+    let mut offers = BTreeMap::<_, Vec<_>>::new();
+    for (run, own) in runs.iter().filter(|(run, own)| !own.has_trained && !parents.contains(run.as_str())) {
+        if let Some((parent, values)) = parent(run).zip(own.values.as_ref())
+            && runs[parent].values.is_none()
+        {
+            offers.entry(parent).or_default().push(values);
+        }
+    }
+    let mut taken = BTreeMap::new();
+    for (run, sets) in offers {
+        if sets.iter().all(|set| are_equal(set, sets[0])) {
+            taken.insert(run, sets[0]);
+        } else if runs[run].has_points {
+            warnings.push(format!(
+                "the subfolders of the run {run:?} have different hyperparameters, so it takes none of theirs"
+            ));
+        }
+    }
+    taken
+}
+
+/// A row for each run that has hyperparameters, or takes them from another. Also gives warnings.
 pub fn hparams_table(runs: &BTreeMap<String, HParams>) -> Result<(RecordBatch, Vec<String>), Error> {
     let changed = runs.iter().filter(|(_, own)| own.has_changed).map(|(run, _)| {
         format!("the run {run:?} has written other hyperparameters later; as in TensorBoard, its first count")
     });
     let mut warnings: Vec<_> = changed.collect();
-    let inherited = |run: &str| {
-        let folders = std::iter::successors(Some(run), |run| Some(run.rsplit_once('/')?.0));
-        folders.chain(["."]).find_map(|folder| runs.get(folder)?.values.as_ref())
-    };
-    let rows: Vec<_> = runs.keys().filter_map(|run| Some((run, inherited(run)?))).collect();
+    let from_subfolders = from_subfolders(runs, &mut warnings);
+    let values_of = |run: &str| runs.get(run)?.values.as_ref().or_else(|| from_subfolders.get(run).copied());
+    let rows: Vec<_> = runs
+        .iter()
+        // A run with no points has nothing to join, and its row would repeat that of its subfolder.
+        .filter(|(run, own)| own.has_points || !from_subfolders.contains_key(run.as_str()))
+        .filter_map(|(run, _)| {
+            Some((run, values_of(run).or_else(|| folders_above(run).find_map(values_of))?))
+        })
+        .collect();
     let names: BTreeSet<_> = rows.iter().flat_map(|(_, values)| values.keys()).collect();
     if names.len() > MAX_FEATURES {
         return Err(Error::TooManyFeatures);

@@ -8,6 +8,7 @@
 mod as_example;
 mod content;
 mod decoder;
+mod excerpt;
 mod history;
 mod hparams;
 mod parse;
@@ -15,6 +16,7 @@ mod rows;
 
 pub use as_example::as_example;
 pub use decoder::{EventDecoder, Source, TagFilter, View};
+pub use excerpt::Excerpt;
 pub use history::History;
 pub use hparams::{HParams, hparams_table};
 pub(crate) use parse::Event;

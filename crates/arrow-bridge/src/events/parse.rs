@@ -1,9 +1,17 @@
 //! A borrowed view of an `Event`. Images, tensors and graphs are passed over by their length.
 
-use tfarrow_core::Malformed;
-use tfarrow_core::wire::{Fields, Value};
+use std::ops::RangeInclusive;
 
-const SUMMARY: u32 = 5;
+use tfarrow_core::Malformed;
+use tfarrow_core::wire::{Fields, Value, put_varint};
+
+/// The fields of an `Event` of which it has only one, and the summary among them.
+pub(super) const WHAT: RangeInclusive<u32> = 3..=9;
+pub(super) const SUMMARY: u32 = 5;
+/// The field of a `Summary` that holds its points.
+pub(super) const SUMMARY_VALUE: u32 = 1;
+/// The field of a point that holds its `SummaryMetadata`.
+pub(super) const METADATA: u32 = 9;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Event<'a> {
@@ -92,12 +100,12 @@ impl<'a> Event<'a> {
     fn check_summary(&mut self, summary: &'a [u8]) -> Result<(), Malformed> {
         for field in Fields(summary) {
             match field? {
-                (1, Value::Bytes(value)) => {
+                (SUMMARY_VALUE, Value::Bytes(value)) => {
                     let point = Point::parse(value)?;
                     self.has_more_points = self.first_point.is_some();
                     self.first_point.get_or_insert(point);
                 }
-                (1, _) => return Err(Malformed::WireType),
+                (SUMMARY_VALUE, _) => return Err(Malformed::WireType),
                 _ => {}
             }
         }
@@ -110,11 +118,16 @@ impl<'a> Event<'a> {
         if let What::Summary(rest) = self.what {
             first = self.first_point;
             if self.has_more_points {
-                let values = members(rest, SUMMARY).flat_map(|summary| members(summary, 1));
+                let values = members(rest, SUMMARY).flat_map(|summary| members(summary, SUMMARY_VALUE));
                 later = Some(values.skip(1).flat_map(Point::parse));
             }
         }
         std::iter::from_fn(move || first.take().or_else(|| later.as_mut()?.next()))
+    }
+
+    #[inline]
+    pub(super) fn starts_session(&self) -> bool {
+        matches!(self.what, What::SessionLog(log) if session_status(log) == Some(START))
     }
 
     /// Whether it has nothing that an event would not have.
@@ -138,6 +151,22 @@ pub(super) fn members(message: &[u8], number: u32) -> impl Iterator<Item = &[u8]
     })
 }
 
+pub(super) fn put_member(message: &mut Vec<u8>, number: u32, member: &[u8]) {
+    put_varint(message, u64::from(number) << 3 | 2);
+    put_varint(message, member.len() as u64);
+    message.extend(member);
+}
+
+const START: &str = "start";
+
+pub(super) fn session_status(log: &[u8]) -> Option<&'static str> {
+    let statuses = Fields(log).flatten().filter_map(|field| match field {
+        (1, Value::Varint(status)) => Some(status),
+        _ => None,
+    });
+    [START, "stop", "checkpoint"].get(usize::try_from(statuses.last()?).ok()?.checked_sub(1)?).copied()
+}
+
 #[inline]
 fn text(bytes: &[u8]) -> Result<&str, Malformed> {
     str::from_utf8(bytes).map_err(|_| Malformed::Text)
@@ -159,7 +188,7 @@ impl<'a> Point<'a> {
                 (6, Value::Bytes(audio)) => point.stored = Stored::Audio(audio),
                 (7, Value::Bytes(name)) => node_name = text(name)?,
                 (8, Value::Bytes(tensor)) => point.stored = Stored::Tensor(tensor),
-                (9, Value::Bytes(metadata)) => point.read_metadata(metadata)?,
+                (METADATA, Value::Bytes(metadata)) => point.read_metadata(metadata)?,
                 (1..=9, _) => return Err(Malformed::WireType),
                 _ => {}
             }
@@ -193,6 +222,11 @@ impl<'a> Point<'a> {
             Stored::Audio(_) => Some(AUDIO),
             _ => self.named_plugin,
         }
+    }
+
+    /// Its `SummaryMetadata`, which is empty if it has none.
+    pub(super) fn metadata(&self) -> Vec<u8> {
+        members(self.message, METADATA).flatten().copied().collect()
     }
 }
 

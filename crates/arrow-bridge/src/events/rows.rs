@@ -7,10 +7,9 @@ use arrow::array::{
     LargeListBuilder, LargeStringArray,
 };
 use arrow::datatypes::Int64Type;
-use tfarrow_core::wire::{Fields, Value};
 
 use super::content::{Clip, Content, Histogram, Image, Tensor};
-use super::parse::{Point, What, members};
+use super::parse::{Point, What, members, session_status};
 use crate::types::Flat;
 
 /// A column's name, about how many bytes a value takes, and how it is made.
@@ -236,12 +235,4 @@ impl Row for Entry {
     fn heap_bytes(&self) -> usize {
         self.text.as_ref().map_or(0, String::len) + self.serialized.as_ref().map_or(0, Vec::len)
     }
-}
-
-fn session_status(log: &[u8]) -> Option<&'static str> {
-    let statuses = Fields(log).flatten().filter_map(|field| match field {
-        (1, Value::Varint(status)) => Some(status),
-        _ => None,
-    });
-    ["start", "stop", "checkpoint"].get(usize::try_from(statuses.last()?).ok()?.checked_sub(1)?).copied()
 }

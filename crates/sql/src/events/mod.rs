@@ -47,7 +47,7 @@ pub(crate) struct EventTable {
     pub(crate) sampled: (u64, bool),
 }
 
-/// The event files of one folder, in name order.
+/// The event files of one folder, in the order in which they were begun.
 #[derive(Debug)]
 struct Run {
     name: String,
@@ -57,7 +57,27 @@ struct Run {
 fn runs(Found { files, root, .. }: &Found) -> Vec<Run> {
     let mut runs = BTreeMap::<_, Vec<_>>::new();
     files.iter().enumerate().for_each(|(nth, file)| runs.entry(run_name(file, root)).or_default().push(nth));
+    for run in runs.values_mut() {
+        run.sort_by_cached_key(|&file| writing_order(&files[file].path));
+    }
     runs.into_iter().map(|(name, files)| Run { name, files }).collect()
+}
+
+/// A key that orders names as text, and the numbers in them by value. A writer puts the time in its
+/// file's name, and then a counter with no padding.
+fn writing_order(path: &Path) -> Vec<(u8, usize, Vec<u8>)> {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    // The extension that a copy has gained must not move it.
+    let extension = b".tfrecord";
+    let end = name.windows(extension.len()).rposition(|part| part == extension).unwrap_or(name.len());
+    let key = |part: &[u8]| match part {
+        [b'0'..=b'9', ..] => {
+            let digits: Vec<_> = part.iter().copied().skip_while(|&digit| digit == b'0').collect();
+            (b'0', digits.len(), digits)
+        }
+        _ => (part[0], 0, Vec::new()),
+    };
+    name[..end].chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(key).collect()
 }
 
 fn run_name(file: &InputFile, root: &Path) -> String {
@@ -88,6 +108,15 @@ impl EventTable {
             run_names,
             sampled,
         })
+    }
+
+    /// Puts the files of each run in their order, at the positions that the run has in `files`.
+    pub(crate) fn put_in_order(&self, files: &mut [usize]) {
+        let mut positions: Vec<_> = (0..files.len()).collect();
+        positions.sort_by_key(|&position| self.places[files[position]].0);
+        let mut ordered = files.to_vec();
+        ordered.sort_by_key(|&file| self.places[file]);
+        positions.into_iter().zip(ordered).for_each(|(position, file)| files[position] = file);
     }
 
     /// The files of the run that `file` is in.
