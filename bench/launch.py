@@ -38,6 +38,11 @@ class Process:
     def finished_tasks(self) -> int:
         return self.log.read_text().count("note: finished job")
 
+    def processor_ticks(self) -> int:
+        """The time that it has computed for, in the system's ticks."""
+        after_name = Path(f"/proc/{self.handle.pid}/stat").read_text().rpartition(")")[2].split()
+        return int(after_name[11]) + int(after_name[12])
+
     def kill(self) -> None:
         self.handle.kill()
         self.handle.wait()

@@ -3,20 +3,23 @@
 use std::time::Duration;
 use std::{fmt, io, thread};
 
-use axum::body::{Body, to_bytes};
+use axum::body::{Body, Bytes, to_bytes};
 use axum::http::uri::Authority;
-use axum::http::{Method, Request};
+use axum::http::{Method, Request, Response, StatusCode};
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
+use futures::StreamExt;
 use tfarrow_sql::{Error, ErrorKind, distributed};
+use tokio::task::JoinHandle;
 use tonic::transport::{Channel, Endpoint};
 use tower::ServiceExt;
 
-use crate::scheduler::{IDLE, READINESS, READY};
-use crate::{MAX_MESSAGE_BYTES, Result, mailbox};
+use crate::scheduler::{IDLE, READINESS, READY, SILENCE};
+use crate::{MAX_MESSAGE_BYTES, Result, desk};
 
 /// How long a scheduler may take to answer at first, and later, when it may be planning a large job.
 pub(crate) const FIRST_ANSWER: Duration = Duration::from_secs(4);
 const ANY_ANSWER: Duration = Duration::from_secs(120);
+const PING: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone)]
 pub(crate) struct Address {
@@ -28,6 +31,28 @@ pub(crate) struct Address {
 pub(crate) struct Connection {
     pub(crate) address: Address,
     channel: Channel,
+}
+
+/// Keeps a job alive. Once it is dropped, or this process dies, the scheduler stops the job and removes its results.
+#[derive(Debug)]
+pub(crate) struct Claim(JoinHandle<()>);
+
+impl Claim {
+    /// Whether the connection has broken, and so the job has ended.
+    pub(crate) fn is_lost(&self) -> bool {
+        self.0.is_finished()
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// Makes calls fail when the peer is frozen or cut off, in which case its connection stays open.
+pub(crate) fn watchful(endpoint: Endpoint) -> Endpoint {
+    endpoint.http2_keep_alive_interval(PING).keep_alive_timeout(SILENCE)
 }
 
 impl fmt::Display for Address {
@@ -52,7 +77,7 @@ impl Address {
     pub(crate) fn endpoint(&self) -> Result<Endpoint> {
         let endpoint =
             Endpoint::from_shared(format!("http://{self}")).map_err(|error| self.unreachable(&error))?;
-        Ok(endpoint.connect_timeout(FIRST_ANSWER).timeout(ANY_ANSWER))
+        Ok(watchful(endpoint).connect_timeout(FIRST_ANSWER).timeout(ANY_ANSWER))
     }
 
     /// Fails unless what answers there is a scheduler.
@@ -70,8 +95,17 @@ impl Address {
         let cause = std::iter::successors(Some(error), |cause| cause.source()).last().unwrap_or(error);
         distributed::error(
             ErrorKind::Io(io::ErrorKind::NotConnected),
-            format!("cannot reach the scheduler at {self}: {cause}"),
+            format!("cannot reach the scheduler at {self}: {}", distributed::plain(&cause.to_string())),
             "`tfarrow scheduler` starts one; it takes other machines' calls only with `--bind`",
+        )
+    }
+
+    /// For a scheduler that did take the job.
+    pub(crate) fn lost_job(&self) -> Error {
+        distributed::error(
+            ErrorKind::Io(io::ErrorKind::ConnectionAborted),
+            format!("the job is lost: the scheduler at {self} has stopped answering, or no longer knows it"),
+            "a scheduler forgets its jobs when it restarts; once it is back, run this again",
         )
     }
 }
@@ -84,30 +118,63 @@ impl Connection {
     }
 
     pub(crate) async fn has_executors(&self) -> Result<bool> {
-        match self.ask(Method::GET, READINESS, String::new()).await?.as_str() {
-            READY => Ok(true),
-            IDLE => Ok(false),
+        match self.ask(Method::GET, READINESS, Bytes::new()).await?.as_deref() {
+            Some(READY) => Ok(true),
+            Some(IDLE) => Ok(false),
             _ => Err(self.stranger()),
         }
     }
 
+    /// The new job's id and the claim on it, or in the scheduler's words why it refuses `query`.
+    pub(crate) async fn submit(&self, query: Vec<u8>) -> Result<Result<(String, Claim), String>> {
+        let response = self.send(Method::POST, desk::JOBS, query.into()).await?;
+        if !response.status().is_success() {
+            return self.text_of(response).await.map(Err);
+        }
+        let (mut answer, mut lines) = (response.into_body().into_data_stream(), Vec::new());
+        while !lines.contains(&b'\n') {
+            let part = answer.next().await.ok_or_else(|| self.stranger())?;
+            lines.extend(part.map_err(|error| self.address.unreachable(&error))?);
+        }
+        let id = String::from_utf8_lossy(&lines).trim_end().to_owned();
+        let listen = async move { while let Some(Ok(_)) = answer.next().await {} };
+        Ok(Ok((id, Claim(tokio::spawn(listen)))))
+    }
+
+    pub(crate) async fn has_client(&self, job: &str) -> Result<bool> {
+        Ok(self.ask(Method::GET, &desk::path_for(job), Bytes::new()).await?.is_some())
+    }
+
+    /// They are dropped if the job has no client.
     pub(crate) async fn post_reports(&self, job: &str, lines: String) -> Result<()> {
-        self.ask(Method::POST, &mailbox::path_for(job), lines).await.map(drop)
+        self.ask(Method::POST, &desk::path_for(job), lines.into()).await.map(drop)
     }
 
     pub(crate) async fn take_reports(&self, job: &str) -> Result<String> {
-        self.ask(Method::DELETE, &mailbox::path_for(job), String::new()).await
+        let reports = self.ask(Method::DELETE, &desk::path_for(job), Bytes::new()).await?;
+        reports.ok_or_else(|| self.address.lost_job())
+    }
+
+    /// `None` if `path` is that of a job with no client.
+    async fn ask(&self, method: Method, path: &str, body: Bytes) -> Result<Option<String>> {
+        let response = self.send(method, path, body).await?;
+        match response.status() {
+            StatusCode::GONE => Ok(None),
+            status if status.is_success() => self.text_of(response).await.map(Some),
+            _ => Err(self.stranger()),
+        }
     }
 
     /// A plain HTTP request, on the connection that gRPC uses.
-    async fn ask(&self, method: Method, path: &str, body: String) -> Result<String> {
-        let request = Request::builder().method(method).uri(path).body(tonic::body::Body::new(body));
+    async fn send(&self, method: Method, path: &str, body: Bytes) -> Result<Response<Body>> {
+        let request =
+            Request::builder().method(method).uri(path).body(tonic::body::Body::new(Body::from(body)));
         let response = self.channel.clone().oneshot(request.map_err(|_| self.stranger())?).await;
-        let response = response.map_err(|error| self.address.unreachable(&error))?;
-        if !response.status().is_success() {
-            return Err(self.stranger());
-        }
-        let body = to_bytes(Body::new(response.into_body()), MAX_MESSAGE_BYTES as usize).await;
+        Ok(response.map_err(|error| self.address.unreachable(&error))?.map(Body::new))
+    }
+
+    async fn text_of(&self, response: Response<Body>) -> Result<String> {
+        let body = to_bytes(response.into_body(), MAX_MESSAGE_BYTES as usize).await;
         let body = body.map_err(|error| self.address.unreachable(&error))?;
         String::from_utf8(body.into()).map_err(|_| self.stranger())
     }

@@ -44,7 +44,13 @@ pub struct ExecutorOptions {
 
 /// Its threads have the stack of a main thread, which decoding a deep plan needs.
 pub(crate) fn runtime() -> io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_multi_thread().thread_stack_size(8 << 20).enable_all().build()
+    // Even on one core, a thread must be free to answer pings while another plans a large job.
+    let threads = std::thread::available_parallelism()?.get().max(4);
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_stack_size(8 << 20)
+        .enable_all()
+        .build()
 }
 
 /// As it is written before a port.
@@ -86,7 +92,7 @@ pub fn serve_executor(options: ExecutorOptions) -> Result<()> {
         grpc_max_encoding_message_size: MAX_MESSAGE_BYTES,
         executor_heartbeat_interval_seconds: SILENCE.as_secs() / 5,
         metric_collection_policy: ExecutorMetricCollectionPolicy::Off,
-        override_execution_engine: Some(Arc::new(Engine::new(connection))),
+        override_execution_engine: Some(Arc::new(Engine::new(connection, runtime.handle()))),
         override_function_registry: Some(
             BallistaFunctionRegistry::from(&session(SessionConfig::new())?).into(),
         ),

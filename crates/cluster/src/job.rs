@@ -1,6 +1,6 @@
 //! One plan's way through the cluster: submitting it, waiting for it, and fetching its rows.
 //!
-//! Ballista's own client does not cancel a job that is abandoned, and gives no chance to read its reports first.
+//! Ballista's own client does not stop a job that is abandoned, and gives no chance to read its reports first.
 
 use std::io;
 use std::sync::Arc;
@@ -13,11 +13,9 @@ use ballista_core::ids::new_instance_id;
 use ballista_core::serde::protobuf::execute_query_params::Query;
 use ballista_core::serde::protobuf::job_status::Status;
 use ballista_core::serde::protobuf::{
-    CancelJobParams, CleanJobDataParams, ExecuteQueryParams, GetJobMetricsParams, GetJobStatusParams,
-    JobStageMetrics, PartitionLocation, execute_query_result,
+    ExecuteQueryParams, GetJobMetricsParams, GetJobStatusParams, JobStageMetrics, PartitionLocation,
 };
 use ballista_core::utils::GrpcClientConfig;
-use ballista_core::version::insert_version_header;
 use datafusion::error::DataFusionError;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
@@ -29,22 +27,21 @@ use tfarrow_sql::distributed::{self, Receipts};
 use tfarrow_sql::{Error, ErrorKind, Monitor};
 
 use crate::codec::codec;
-use crate::connection::{Address, Connection, FIRST_ANSWER, wait_for};
+use crate::connection::{Address, Claim, Connection};
 use crate::portable::{refusal, with_whole_files};
+use crate::scheduler::SILENCE;
 use crate::{MAX_MESSAGE_BYTES, Result, pool};
 
 const POLL: Duration = Duration::from_millis(25);
 /// How long a job waits while the scheduler has no executor at all.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// Of a message that is not ours, which can hold a whole plan.
-const QUOTED_CHARACTERS: usize = 600;
 
 /// Dropping it stops the job, and removes what it has left on the executors.
 struct Submitted {
     address: Address,
     id: String,
     plan_bytes: usize,
-    is_running: bool,
+    claim: Claim,
 }
 
 pub(crate) struct Finished {
@@ -76,11 +73,8 @@ async fn attempt(
     plan: Arc<dyn ExecutionPlan>,
     config: &SessionConfig,
 ) -> Result<Finished> {
-    let mut job = submit(connection, plan, config).await?;
-    let ending = await_end(connection, &job.id).await?;
-    job.is_running = false;
-    let mut results =
-        ending.map_err(|text| distributed::find_error(&text).unwrap_or_else(|| failure(&text)))?;
+    let job = submit(connection, plan, config).await?;
+    let mut results = await_end(connection, &job).await?;
     results.retain(|result| result.partition_stats.as_ref().is_none_or(|stats| stats.num_rows != 0));
     results.sort_by_key(|result| result.partition_id.as_ref().map(|id| id.partition_id));
     Ok(Finished { reports: connection.take_reports(&job.id).await?, job, results })
@@ -91,47 +85,42 @@ async fn submit(
     plan: Arc<dyn ExecutionPlan>,
     config: &SessionConfig,
 ) -> Result<Submitted> {
-    let plan = PhysicalPlanNode::try_from_physical_plan(plan, &*codec())
-        .map_err(|error| refusal(&format!("a part of this query ({})", quote(&error.strip_backtrace()))))?;
+    let plan = PhysicalPlanNode::try_from_physical_plan(plan, &*codec()).map_err(|error| {
+        refusal(&format!("a part of this query ({})", distributed::plain(&error.strip_backtrace())))
+    })?;
     let plan = plan.encode_to_vec();
     let plan_bytes = plan.len();
     // The session's batches are as small as the weight of its rows demands.
     let config = config.clone().set_usize(BALLISTA_SHUFFLE_SORT_BASED_BATCH_SIZE, config.batch_size());
-    let mut request = tonic::Request::new(ExecuteQueryParams {
+    let query = ExecuteQueryParams {
         query: Some(Query::PhysicalPlan(plan)),
         settings: config.to_key_value_pairs(),
         session_id: new_instance_id(),
         operation_id: new_instance_id(),
-    });
-    insert_version_header(request.metadata_mut());
-    let reply =
-        connection.scheduler().execute_query(request).await.map_err(|status| fault(connection, &status))?;
-    match reply.into_inner().result {
-        Some(execute_query_result::Result::Success(job)) => Ok(Submitted {
-            address: connection.address.clone(),
-            id: job.job_id,
-            plan_bytes,
-            is_running: true,
-        }),
-        other => Err(failure(&format!("{other:?}"))),
-    }
+    };
+    let (id, claim) = connection.submit(query.encode_to_vec()).await?.map_err(|cause| failure(&cause))?;
+    Ok(Submitted { address: connection.address.clone(), id, plan_bytes, claim })
 }
 
-/// Where the rows are, or why the job has failed.
-async fn await_end(connection: &Connection, id: &str) -> Result<Result<Vec<PartitionLocation>, String>> {
-    let mut had_executors = Instant::now();
+/// Where the rows are.
+async fn await_end(connection: &Connection, job: &Submitted) -> Result<Vec<PartitionLocation>> {
+    let (mut had_executors, mut was_known) = (Instant::now(), Instant::now());
     loop {
-        let reply = connection.scheduler().get_job_status(GetJobStatusParams { job_id: id.to_owned() }).await;
-        match reply
-            .map_err(|status| fault(connection, &status))?
-            .into_inner()
-            .status
-            .and_then(|job| job.status)
-        {
-            Some(Status::Successful(job)) => return Ok(Ok(job.partition_location)),
-            Some(Status::Failed(job)) => return Ok(Err(job.error)),
-            _ => tokio::time::sleep(POLL).await,
+        let reply =
+            connection.scheduler().get_job_status(GetJobStatusParams { job_id: job.id.clone() }).await;
+        let reply = reply.map_err(|status| fault(connection, &status))?.into_inner();
+        match reply.status.and_then(|job| job.status) {
+            _ if job.claim.is_lost() => return Err(job.address.lost_job()),
+            Some(Status::Successful(job)) => return Ok(job.partition_location),
+            Some(Status::Failed(job)) => {
+                return Err(distributed::find_error(&job.error).unwrap_or_else(|| failure(&job.error)));
+            }
+            Some(_) => was_known = Instant::now(),
+            // Ballista has no status for a job that is between two of its lists, or that ended an hour ago.
+            None if was_known.elapsed() > SILENCE => return Err(job.address.lost_job()),
+            None => {}
         }
+        tokio::time::sleep(POLL).await;
         if had_executors.elapsed() > PATIENCE / 10 && connection.has_executors().await? {
             had_executors = Instant::now();
         } else if had_executors.elapsed() > PATIENCE {
@@ -145,12 +134,8 @@ async fn await_end(connection: &Connection, id: &str) -> Result<Result<Vec<Parti
     }
 }
 
-fn quote(text: &str) -> String {
-    text.chars().take(QUOTED_CHARACTERS).collect()
-}
-
 fn failure(cause: &str) -> Error {
-    let message = format!("the job has failed on the cluster: {}", quote(cause));
+    let message = format!("the job has failed on the cluster: {}", distributed::plain(cause));
     distributed::error(
         ErrorKind::Query,
         message,
@@ -160,7 +145,7 @@ fn failure(cause: &str) -> Error {
 
 fn fault(connection: &Connection, status: &tonic::Status) -> Error {
     match std::error::Error::source(status) {
-        Some(cause) => connection.address.unreachable(cause),
+        Some(_) => connection.address.lost_job(),
         None => failure(status.message()),
     }
 }
@@ -196,7 +181,10 @@ async fn fetch(
     let lost = move |cause: &dyn std::fmt::Display| {
         DataFusionError::from(distributed::error(
             ErrorKind::Io(io::ErrorKind::NotConnected),
-            format!("cannot fetch the result from the executor at {place}: {}", quote(&cause.to_string())),
+            format!(
+                "cannot fetch the result from the executor at {place}: {}",
+                distributed::cause_in(&cause.to_string())
+            ),
             "the client has to reach every executor; if that one has stopped, run the query again",
         ))
     };
@@ -207,21 +195,4 @@ async fn fetch(
     let batches =
         client.fetch_partition(&executor.id, &partition.into(), result.file_id, layout, false).await;
     Ok(batches.map_err(|error| lost(&error))?.map_err(move |error| lost(&error)))
-}
-
-impl Drop for Submitted {
-    /// Blocks, since the process may be about to end.
-    fn drop(&mut self) {
-        let tidy = async {
-            let connection = self.address.connect().await.ok()?;
-            let mut scheduler = connection.scheduler();
-            if self.is_running {
-                scheduler.cancel_job(CancelJobParams { job_id: self.id.clone() }).await.ok()?;
-            }
-            let job = CleanJobDataParams { job_id: self.id.clone(), remove_stage_ids: Vec::new() };
-            scheduler.clean_job_data(job).await.ok()?;
-            connection.take_reports(&self.id).await.ok()
-        };
-        wait_for(async { tokio::time::timeout(FIRST_ANSWER, tidy).await }).ok();
-    }
 }

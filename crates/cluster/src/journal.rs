@@ -19,8 +19,10 @@ impl Log for Journal {
     fn log(&self, entry: &Record<'_>) {
         if self.enabled(entry.metadata()) {
             let text = entry.args().to_string();
-            let text =
-                distributed::find_error(&text).map_or(text, |error| format!("a task has failed: {error}"));
+            let text = match distributed::find_error(&text) {
+                Some(error) => format!("a task has failed: {error}"),
+                None => distributed::plain(&text),
+            };
             let label = if entry.level() <= Level::Warn { "warning" } else { "note" };
             // Errors quote names from the data, which must not reach a terminal as control codes.
             writeln!(io::stderr(), "{label}: {}", text.trim().replace(char::is_control, " ")).ok();

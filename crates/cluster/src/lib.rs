@@ -15,16 +15,18 @@
 mod analysis;
 mod codec;
 mod connection;
+mod desk;
 mod executor;
 mod job;
 mod journal;
-mod mailbox;
 mod planner;
 mod pool;
 mod portable;
 mod scheduler;
+mod slots;
 mod source;
 mod stage;
+mod stop;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 

@@ -10,13 +10,26 @@ use ballista_core::client_pool::{BallistaClientPool, PooledClient};
 use ballista_core::error::Result;
 use ballista_core::extension::BallistaConfigGrpcEndpoint;
 use ballista_core::utils::GrpcClientConfig;
+use tokio::runtime::Handle;
 
+use crate::connection::watchful;
 use crate::lock;
+use crate::scheduler::SILENCE;
 
 type Idle = HashMap<(String, u16), Vec<BallistaClient>>;
 
-#[derive(Clone, Default)]
-pub(crate) struct Pool(Arc<Mutex<Idle>>);
+#[derive(Clone)]
+pub(crate) struct Pool {
+    idle: Arc<Mutex<Idle>>,
+    /// Serves the connections. On the threads of the tasks, a busy one would keep the answer to a ping unread.
+    runtime: Handle,
+}
+
+impl Pool {
+    pub(crate) fn new(runtime: Handle) -> Self {
+        Self { idle: Arc::default(), runtime }
+    }
+}
 
 impl fmt::Debug for Pool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -28,7 +41,20 @@ pub(crate) async fn connect(host: &str, port: u16, config: &GrpcClientConfig) ->
     let (size, tries, pause) =
         (config.max_message_size, config.io_retries_times, config.io_retry_wait_time_ms);
     let windows = (config.initial_connection_window_size, config.initial_stream_window_size);
-    BallistaClient::try_new(host, port, size, false, None, tries, pause, windows.0, windows.1).await
+    let customize =
+        BallistaConfigGrpcEndpoint::new(Arc::new(|endpoint| Ok(watchful(endpoint).connect_timeout(SILENCE))));
+    BallistaClient::try_new(
+        host,
+        port,
+        size,
+        false,
+        Some(customize.into()),
+        tries,
+        pause,
+        windows.0,
+        windows.1,
+    )
+    .await
 }
 
 #[async_trait]
@@ -41,18 +67,21 @@ impl BallistaClientPool for Pool {
         _customize: Option<Arc<BallistaConfigGrpcEndpoint>>,
     ) -> Result<PooledClient> {
         let (pool, peer) = (self.clone(), (host.to_owned(), port));
-        let idle = lock(&self.0).get_mut(&peer).and_then(Vec::pop);
+        let idle = lock(&self.idle).get_mut(&peer).and_then(Vec::pop);
         let client = match idle {
             Some(client) => client,
-            None => connect(host, port, config).await?,
+            None => {
+                let (host, config) = (host.to_owned(), config.clone());
+                self.runtime.spawn(async move { connect(&host, port, &config).await }).await??
+            }
         };
         Ok(PooledClient::new(
             client,
-            Box::new(move |client| lock(&pool.0).entry(peer).or_default().push(client)),
+            Box::new(move |client| lock(&pool.idle).entry(peer).or_default().push(client)),
         ))
     }
 
     async fn evict_idle(&self) {
-        lock(&self.0).clear();
+        lock(&self.idle).clear();
     }
 }

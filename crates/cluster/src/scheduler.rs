@@ -22,11 +22,14 @@ use tfarrow_sql::{Error, ErrorKind, distributed};
 use tonic::service::Routes;
 
 use crate::codec::codec;
-use crate::{MAX_MESSAGE_BYTES, Result, for_ballista, journal, mailbox};
+use crate::slots::RecountedSlots;
+use crate::{MAX_MESSAGE_BYTES, Result, desk, for_ballista, journal};
 
-/// An executor that has been silent for this long is taken for dead, and its tasks go to others.
+pub(crate) type Scheduler = SchedulerServer<LogicalPlanNode, PhysicalPlanNode>;
+
+/// A process that has been silent for this long is taken for dead. An executor's tasks then go to others.
 pub(crate) const SILENCE: Duration = Duration::from_secs(15);
-/// Clients remove their results themselves. This is for those that were killed.
+/// A result is removed when its client leaves. This is for a client that never does.
 const RESULTS_LAST: Duration = Duration::from_hours(24);
 
 /// A path, and its answers with executors and without.
@@ -53,7 +56,7 @@ pub(crate) fn listen(address: SocketAddr) -> Result<TcpListener> {
 }
 
 pub(crate) fn stopped(error: BallistaError) -> Error {
-    io::Error::other(error.to_string()).into()
+    io::Error::other(distributed::plain(&error.to_string())).into()
 }
 
 /// Runs a scheduler until the process ends.
@@ -76,6 +79,8 @@ pub fn serve_scheduler(address: SocketAddr) -> Result<()> {
     listener.set_nonblocking(true)?;
     crate::executor::runtime()?.block_on(async {
         let cluster = BallistaCluster::new_from_config(&config).await.map_err(stopped)?;
+        let slots = Arc::new(RecountedSlots::new(cluster.cluster_state()));
+        let cluster = BallistaCluster::new(slots, cluster.job_state());
         let scheduler = create_scheduler(cluster, config.into()).await.map_err(stopped)?;
         // An executor that does not name itself is known by the address that it calls from.
         let service = routes(scheduler).into_make_service_with_connect_info::<SocketAddr>();
@@ -85,10 +90,11 @@ pub fn serve_scheduler(address: SocketAddr) -> Result<()> {
     })
 }
 
-fn routes(scheduler: SchedulerServer<LogicalPlanNode, PhysicalPlanNode>) -> Router {
+fn routes(scheduler: Scheduler) -> Router {
     let calls = SchedulerGrpcServer::new(scheduler.clone())
         .max_encoding_message_size(MAX_MESSAGE_BYTES as usize)
         .max_decoding_message_size(MAX_MESSAGE_BYTES as usize);
+    let desk = desk::routes(scheduler.clone());
     let readiness = move || std::future::ready(if scheduler.is_ready() { READY } else { IDLE });
-    Routes::new(calls).into_axum_router().route(READINESS, get(readiness)).merge(mailbox::routes())
+    Routes::new(calls).into_axum_router().route(READINESS, get(readiness)).merge(desk)
 }

@@ -1,9 +1,9 @@
-//! Wraps each task on an executor, to get its reports and its error to the client.
-//! Ballista would pass an error on only as its `Debug` text.
+//! Wraps each task on an executor, to get its reports and its error to the client, and to stop it when
+//! that is gone. Ballista would pass an error on only as its `Debug` text.
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use ballista_core::JobId;
@@ -13,6 +13,7 @@ use ballista_core::serde::protobuf::{
 };
 use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor};
 use datafusion::common::Result;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::DataFusionError;
 use datafusion::execution::TaskContext;
@@ -20,20 +21,29 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::prelude::SessionConfig;
 use tfarrow_sql::distributed;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
 
 use crate::connection::Connection;
 use crate::lock;
 use crate::pool::Pool;
 use crate::source::TaskSource;
+use crate::stop::make_stoppable;
+
+/// How often a task asks whether its job still has a client.
+const CHECK: Duration = Duration::from_secs(1);
 
 pub(crate) struct Engine {
     inner: DefaultExecutionEngine,
     scheduler: Connection,
+    /// The executor's own, which no task keeps busy.
+    runtime: Handle,
 }
 
 impl Engine {
-    pub(crate) fn new(scheduler: Connection) -> Self {
-        Self { inner: DefaultExecutionEngine::with_client_pool(Arc::new(Pool::default())), scheduler }
+    pub(crate) fn new(scheduler: Connection, runtime: &Handle) -> Self {
+        let inner = DefaultExecutionEngine::with_client_pool(Arc::new(Pool::new(runtime.clone())));
+        Self { inner, scheduler, runtime: runtime.clone() }
     }
 }
 
@@ -54,9 +64,12 @@ impl ExecutionEngine for Engine {
             Ok(TreeNodeRecursion::Continue)
         })?;
         let (name, id) = (format!("job {job}, stage {stage}, task {task}"), job.to_string());
+        let stop = CancellationToken::new();
+        let plan = make_stoppable(plan, &stop)?;
         let inner =
             self.inner.create_query_stage_exec(job, stage, task, partitions, plan, work_dir, config)?;
-        Ok(Arc::new(Stage { name, job: id, inner, reports, scheduler: self.scheduler.clone() }))
+        let (scheduler, runtime) = (self.scheduler.clone(), self.runtime.clone());
+        Ok(Arc::new(Stage { name, job: id, inner, reports, scheduler, runtime, stop }))
     }
 }
 
@@ -67,6 +80,23 @@ struct Stage {
     inner: Arc<dyn QueryStageExecutor>,
     reports: Vec<Arc<Mutex<String>>>,
     scheduler: Connection,
+    runtime: Handle,
+    stop: CancellationToken,
+}
+
+impl Stage {
+    /// Stops the task once its job has no client. The scheduler cancels such a job, but not one that it has forgotten.
+    fn watch_client(&self) -> SpawnedTask<()> {
+        let (scheduler, job, stop) = (self.scheduler.clone(), self.job.clone(), self.stop.clone());
+        let _on_own_runtime = self.runtime.enter();
+        SpawnedTask::spawn(async move {
+            // An executor whose scheduler does not answer stops as a whole.
+            while scheduler.has_client(&job).await.unwrap_or(true) {
+                tokio::time::sleep(CHECK).await;
+            }
+            stop.cancel();
+        })
+    }
 }
 
 impl fmt::Display for Stage {
@@ -83,6 +113,7 @@ impl QueryStageExecutor for Stage {
         context: Arc<TaskContext>,
     ) -> Result<Vec<ShuffleWritePartition>> {
         let start = Instant::now();
+        let (_stop_when_dropped, _watch) = (self.stop.clone().drop_guard(), self.watch_client());
         let written = self.inner.execute_query_stage(task, context).await.map_err(for_client)?;
         let lines: String = self.reports.iter().map(|lines| std::mem::take(&mut *lock(lines))).collect();
         if !lines.is_empty() {

@@ -7,6 +7,7 @@ mod jobs;
 mod perform;
 mod reports;
 mod sent_table;
+mod wording;
 
 use std::fmt::Debug;
 use std::panic::RefUnwindSafe;
@@ -23,6 +24,7 @@ use serde::de::DeserializeOwned;
 pub(crate) use jobs::{observe_all, plan_scan, select, write_files};
 pub use perform::{Call, Product, perform};
 pub use reports::{Receipts, find_error, pack_error, settle};
+pub use wording::{cause_in, plain};
 
 use crate::files::InputFile;
 use crate::{Error, ErrorKind, Monitor, Result};
