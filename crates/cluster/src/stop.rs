@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 type Plan = Arc<dyn ExecutionPlan>;
 
 fn stopped() -> DataFusionError {
-    exec_datafusion_err!("the task has been stopped")
+    exec_datafusion_err!("its job was cancelled, or has no client")
 }
 
 /// `plan` with leaves and joins that fail once `stop` is cancelled. So do the joins' conditions,

@@ -3,6 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::input::Input;
+use super::{built_in, code, lower_case_hash};
 use crate::error::{Error, Result};
 
 /// Descriptions of binary types.
@@ -70,7 +71,7 @@ impl Metadata {
 
     #[inline]
     pub(crate) fn get(&self, type_id: i32) -> Option<&Type> {
-        self.types.get(&type_id)
+        self.types.get(&type_id).or_else(|| built_in::get(type_id))
     }
 
     /// The id stands in for the name of a type that has no description.
@@ -87,6 +88,18 @@ impl Metadata {
 }
 
 impl Type {
+    /// A type whose fields can hold anything, and have the default ids.
+    pub(super) fn with_fields(name: &str, names: &[&str]) -> Self {
+        let field = |name: &&str| DeclaredField { name: (*name).to_owned(), type_code: code::OBJECT.into() };
+        Self {
+            name: name.to_owned(),
+            fields: names.iter().map(field).collect(),
+            field_by_id: names.iter().enumerate().map(|(nth, name)| (lower_case_hash(name), nth)).collect(),
+            constants: HashMap::default(),
+            schemas: HashMap::default(),
+        }
+    }
+
     fn read(input: &mut Input) -> Result<(i32, Self)> {
         let (id, name) = (input.i32()?, input.name()?);
         let _affinity_field = input.string()?;

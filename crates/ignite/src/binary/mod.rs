@@ -1,5 +1,6 @@
 //! Ignite's binary format: from bytes to tokens. Nothing here knows of Arrow's arrays or of a connection.
 
+mod built_in;
 pub(crate) mod decimal;
 pub(crate) mod input;
 pub(crate) mod metadata;
@@ -49,4 +50,9 @@ pub(crate) mod code {
 /// Java's `String.hashCode`, from which Ignite makes the ids of caches and types.
 pub(crate) fn name_hash(name: &str) -> i32 {
     name.encode_utf16().fold(0, |hash: i32, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
+}
+
+/// The id that Ignite gives a type or a field by default.
+fn lower_case_hash(name: &str) -> i32 {
+    name_hash(&name.chars().filter_map(|c| c.to_lowercase().next()).collect::<String>())
 }

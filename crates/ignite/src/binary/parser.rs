@@ -5,7 +5,7 @@ use super::input::Input;
 use super::metadata::{Metadata, Question, Subject};
 use super::object::{Object, TypeRef};
 use super::token::{Kind, Token};
-use super::{code, name_hash, text};
+use super::{built_in, code, lower_case_hash, text};
 use crate::error::Error;
 
 /// Arrow's readers stop at about 60 levels, and Parquet's writer can run out of stack before that.
@@ -259,9 +259,16 @@ impl<'a, 'm> Parser<'a, 'm> {
             return Ok(());
         }
         let (type_id, fields) = (self.type_id(&object.type_ref)?, object.footer.len());
-        self.tokens.push(Token::Object { type_id, fields, has_raw: object.raw.is_some() });
+        let has_raw = object.raw.is_some();
+        match object.raw.filter(|_| fields == 0).and_then(|raw| built_in::fields_in_raw(type_id, raw)) {
+            Some(unpacked) => {
+                self.tokens.push(Token::Object { type_id, fields: unpacked.len(), has_raw });
+                self.tokens.extend(unpacked.into_iter().flat_map(|(id, value)| [Token::Field(id), value]));
+            }
+            None => self.tokens.push(Token::Object { type_id, fields, has_raw }),
+        }
         let unread = match fields {
-            // It can be read without a description, which Ignite's own types lack.
+            // It can be read without a description, which some of Ignite's own types lack.
             0 if self.metadata.get(type_id).is_none() => {
                 self.ask(type_id, Subject::Type).map(|()| object.values.len())?
             }
@@ -342,15 +349,13 @@ impl<'a, 'm> Parser<'a, 'm> {
     /// A cluster makes its ids from full names or from simple ones.
     fn class_id(&self, full_name: &str) -> Parsed<i32> {
         let simple_name = full_name.rsplit(['.', '$', '+']).next().unwrap_or(full_name);
-        let id_of =
-            |name: &str| name_hash(&name.chars().filter_map(|c| c.to_lowercase().next()).collect::<String>());
-        for id in [full_name, simple_name].map(id_of) {
+        for id in [full_name, simple_name].map(lower_case_hash) {
             if self.metadata.get(id).is_some() {
                 return Ok(id);
             }
             self.ask(id, Subject::Type)?;
         }
-        Ok(id_of(full_name))
+        Ok(lower_case_hash(full_name))
     }
 
     /// Stops, unless there is no server or it has been asked this before.

@@ -4,6 +4,7 @@ use arrow_schema::{DataType, TimeUnit};
 use serde_json::{Value, json};
 use tfarrow_ignite::ErrorKind;
 
+use crate::support::encode::{Type, int, string};
 use crate::support::server::Server;
 use crate::support::{assert_says, open, read, with_environment};
 
@@ -81,6 +82,28 @@ fn full_footers_are_read_after_a_login() {
     with_environment(&LOGIN, || {
         assert_eq!(read(&Server::new("authenticated").url("scalars")).unwrap(), scalars());
     });
+}
+
+#[test]
+fn ignites_own_types_need_no_metadata() {
+    let server = Server::new("builtin");
+    let keyed = |key, region, value| json!([{"key": key, "affKey": region}, value]);
+    assert_eq!(read(&server.url("colocated")).unwrap(), [keyed(1, "eu", "one"), keyed(2, "us", "two")]);
+    assert_eq!(read(&server.url("tuples")).unwrap(), [json!([1, {"val1": 7, "val2": "seven"}])]);
+    let id = &read(&server.url("ids")).unwrap()[0][1];
+    assert_eq!(id["localId"], 42);
+    assert_eq!(id["globalId"], "00112233-4455-6677-8899-aabbccddeeff");
+    assert_eq!(id["_raw"], "2a000000000000007766554433221100ffeeddccbbaa9988");
+
+    let with_id = |id: i32, fields: &[&str], values: &[Vec<u8>]| {
+        let mut object = Type { has_full_footer: true, ..Type::new("any", fields) }.object(values);
+        object[4..8].copy_from_slice(&id.to_le_bytes());
+        object
+    };
+    let pair = with_id(62, &["val1", "val2"], &[int(2), string("b")]);
+    server.put("entries", &[vec![[int(1), with_id(60, &["key", "val"], &[string("a"), pair])].concat()]]);
+    let expected = json!([1, {"key": "a", "val": {"val1": 2, "val2": "b"}}]);
+    assert_eq!(read(&server.url("entries")).unwrap(), [expected]);
 }
 
 #[test]
