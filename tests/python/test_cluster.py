@@ -225,7 +225,7 @@ def test_records_are_written_by_the_executors_as_they_are_here(place, cluster, c
         put(place, f"in/day={shard}/part", records(range(shard * 10, shard * 10 + 10)))
     arguments = ["convert", f"{url}/in", "--format", "tfrecord", "--index", "--where", "id < 15"]
     command(*arguments, "-o", f"{url}/here/", env=s3.env())
-    put(place, "there/stale.tfrecord", records([99]))
+    put(place, "there/day=0/part.tfrecord", records([99]))
     there = [*arguments, "-o", f"{url}/there/", "--cluster", cluster.address]
     assert b"already exists" in command(*there, status=1, env=s3.env()).stderr
     command(*there, "--overwrite", env=s3.env())
