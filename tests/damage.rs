@@ -109,9 +109,9 @@ fn a_record_past_the_size_limit_is_refused() {
 #[cfg(unix)]
 #[test]
 fn a_file_that_cannot_be_read_is_named() {
-    let sandbox = Sandbox::with([("d/a", rows(0..2))]);
-    std::os::unix::fs::symlink("nowhere", sandbox.path("d/b")).unwrap();
-    sandbox.run("convert d -o out.parquet").fails(1, &["d/b", "No such file"]);
+    let sandbox = Sandbox::with([("d/part-0", rows(0..2))]);
+    std::os::unix::fs::symlink("nowhere", sandbox.path("d/part-1")).unwrap();
+    sandbox.run("convert d -o out.parquet").fails(1, &["d/part-1", "leads nowhere"]);
     assert_eq!(sandbox.list("."), ["d"]);
 }
 

@@ -1,5 +1,7 @@
 //! From what the user names to the files that are read.
 
+mod folders;
+
 use tfarrow_core::proto::Feature;
 
 use crate::sandbox::{Run, Sandbox, example, file_of, gzip, rows};
@@ -58,12 +60,12 @@ fn sidecars_are_passed_over_with_a_note_if_they_hold_records() {
     for name in ["d/_SUCCESS", "d/.x.crc", "d/info.json", "d/README", "d/labels.csv", "d/.git/config"] {
         sandbox.write(name, b"nothing that is a record");
     }
-    assert_eq!(sandbox.run("head d").stderr, "");
+    sandbox.run("head d").says(&["passed over 4 other files"]).ok();
     sandbox.write("d/_temporary/part-9", &rows(8..9));
     sandbox.run("head d").says(&["_temporary/part-9 holds records"]);
     assert_eq!((sandbox.ids("d").len(), sandbox.ids("d/_temporary/part-9")), (6, vec![8]));
-    sandbox.write("d/stray.bin", b"<html>Not found</html>");
-    sandbox.run("head d").fails(1, &["stray.bin", "HTML"]);
+    sandbox.write("d/val/part-1", b"<html>Not found</html>");
+    sandbox.run("head d").fails(1, &["part-1", "HTML"]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! TensorFlow Datasets folders. `tests/python` compares the values of real ones with TFDS's own.
 
+mod shards;
+
 use tfarrow_core::proto::Feature;
 
 use crate::sandbox::{Sandbox, example, file_of};

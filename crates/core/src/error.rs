@@ -47,6 +47,12 @@ pub enum Damage {
     /// An [`Index`](crate::Index) gives a place or a size that is not a record's.
     #[error("the index does not match the file")]
     NotAsIndexed,
+    /// The stream ends between two records, but not after as many as its data set's metadata lists.
+    #[error("the shard ends here, and its data set's metadata lists {listed} record{}", if *.listed == 1 { "" } else { "s" })]
+    NotAsListed {
+        /// How many records the metadata lists. The position has how many there are.
+        listed: u64,
+    },
     /// The stream does not start with a record. Holds what it looks like instead, if that is known.
     #[error("{}", describe_foreign(*.0))]
     NotTfRecord(Option<&'static str>),

@@ -3,6 +3,9 @@
 /// How many bytes [`identify`] wants.
 pub(crate) const HEAD: usize = 512;
 
+/// What [`Damage::NotTfRecord`](crate::Damage::NotTfRecord) calls plain text.
+pub const TEXT_FILE: &str = "a text file";
+
 /// Offset, magic bytes, name.
 const SIGNATURES: &[(usize, &[u8], &str)] = &[
     (0, b"version https://git-lfs", "a Git LFS pointer (`git lfs pull` fetches the content)"),
@@ -33,6 +36,6 @@ pub(crate) fn identify(head: &[u8]) -> Option<&'static str> {
     Some(match text.starts_with('<') {
         true if text.contains("<html") || text.contains("<!doctype html") => "an HTML page (an error page?)",
         true => "an XML document (an error page?)",
-        false => "a text file",
+        false => TEXT_FILE,
     })
 }

@@ -48,6 +48,8 @@ pub use asynchronous::{AsyncRecordReader, AsyncRecordWriter};
 pub use compression::{Compression, Decompressor};
 pub use error::{Damage, Error, Position};
 pub use example::{ExampleView, FeatureListView, FeatureView, Kind};
+#[doc(hidden)]
+pub use foreign::TEXT_FILE;
 pub use index::Index;
 pub use payload::{Payload, Raw};
 pub use reader::{DEFAULT_MAX_RECORD_SIZE, Record, RecordReader};

@@ -29,6 +29,8 @@ pub struct RecordReader<R> {
     window: Window<R>,
     record: u64,
     max_record_size: u64,
+    /// How many records the stream should have. Damage makes their number unknown.
+    listed: Option<u64>,
     /// What stopped the reader. It is reported again until it is skipped.
     stop: Option<Stop>,
     resync: Resync,
@@ -47,6 +49,7 @@ impl<R: Read> RecordReader<R> {
             window: Window::new(source),
             record: 0,
             max_record_size: DEFAULT_MAX_RECORD_SIZE,
+            listed: None,
             stop: None,
             resync: Resync::default(),
         }
@@ -103,6 +106,10 @@ impl<R: Read> RecordReader<R> {
         let Some(Stop::Damage(damage)) = self.stop.take_if(|stop| matches!(stop, Stop::Damage(_))) else {
             return 0;
         };
+        self.listed = None;
+        if matches!(damage, Damage::NotAsListed { .. }) {
+            return 0;
+        }
         let from = self.window.offset();
         self.resync.pass(&damage, &mut self.window, self.max_record_size);
         self.record += 1;
@@ -121,6 +128,12 @@ impl<R: Read> RecordReader<R> {
     #[doc(hidden)]
     pub fn expect_end(&mut self, end: u64) {
         self.window.set_horizon(end);
+    }
+
+    /// Makes it damage if the stream ends after another number of records than `listed`.
+    #[doc(hidden)]
+    pub fn expect_records(&mut self, listed: Option<u64>) {
+        self.listed = listed;
     }
 
     /// The size of the record at the front of the window. The end of the stream is `Err(None)`.
@@ -161,6 +174,9 @@ impl<R: Read> RecordReader<R> {
                     Some(Err(error)) => {
                         self.stop = Some(Stop::Io(error.kind()));
                         return Some(Error::Io { position, error });
+                    }
+                    None if seen.is_none() => {
+                        Damage::NotAsListed { listed: self.listed.filter(|listed| *listed != self.record)? }
                     }
                     None if position.offset == 0 => self.name_foreign(seen?),
                     None => seen?,

@@ -8,7 +8,7 @@ use serde::Serialize;
 use tfarrow_bridge::Inference;
 use tfarrow_core::{Compression, RecordWriter};
 
-use crate::files::{Found, InputFile, Pass, Place, total_size};
+use crate::files::{Found, InputFile, Pass, Place, Survey, total_size};
 use crate::output::{Inputs, Permission, Staging, Supersedes, check_distinct, without_compression};
 use crate::table::to_paths;
 use crate::{Error, ErrorKind, OnCorrupt, ReadOptions, Result, Session, declare, parallel};
@@ -41,7 +41,7 @@ pub struct CheckReport {
     pub missing_shards: u64,
     /// How many records are intact.
     pub records: u64,
-    /// The damage in file and record order, then the missing shards. Empty if all is well.
+    /// The damage in file and record order, then what is wrong with folders, then the missing shards. Empty if all is well.
     pub findings: Vec<Finding>,
 }
 
@@ -63,7 +63,10 @@ impl Session {
     ) -> Result<CheckReport> {
         let options = ReadOptions { on_corrupt: OnCorrupt::Skip, ..self.options.read.clone() };
         let (monitor, threads) = (self.monitor(), self.opener.threads);
-        let Found { files, missing, .. } = self.find_records(&to_paths(inputs))?;
+        let Survey { found, faults, flaws } =
+            self.opener.finder.survey(&to_paths(inputs), &options, monitor)?;
+        found.refuse_other_format()?;
+        let Found { files, missing, .. } = found;
         // A file that cannot be read is a finding, and must not stop the look at the others.
         let readable: Vec<_> =
             files.iter().filter(|file| file.open(0, Pass::Preview, monitor).is_ok()).cloned().collect();
@@ -87,6 +90,11 @@ impl Session {
             report.records += records;
             report.damaged_files += u64::from(!findings.is_empty());
             report.findings.extend(findings);
+        }
+        for error in faults.iter().chain(&flaws) {
+            let (file, cause) = (error.file().unwrap_or_default().to_owned(), error.message().to_owned());
+            report.damaged_files += 1;
+            report.findings.push(Finding { file, record: None, offset: None, bytes: 0, cause });
         }
         for name in missing.iter().flat_map(|series| &series.names) {
             let (file, cause) = (name.display().to_string(), "this shard is missing".to_owned());

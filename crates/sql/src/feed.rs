@@ -51,7 +51,7 @@ pub(crate) fn open(inputs: &[PathBuf], options: &ReadOptions, opener: &Opener) -
 pub(crate) fn table(feed: Arc<dyn Feed>, options: &ReadOptions, opener: &Opener) -> Result<Arc<Table>> {
     let part = |number| {
         let relative = format!("part-{number:05}").into();
-        Arc::new(InputFile { path: feed.name().into(), relative, size: 0, source: Source::Feed })
+        Arc::new(InputFile::new(feed.name().into(), relative, 0, Source::Feed))
     };
     let files = (0..feed.parts()).map(part).collect();
     Table::with_partitions((files, PathBuf::new(), Vec::new()), Content::Feed(feed), options, &opener.monitor)

@@ -75,6 +75,11 @@ impl Opener {
                 None => self.infer(&found, options, declared)?,
             },
         };
+        if options.record == RecordKind::Auto
+            && content.records().is_none_or(|records| records.tfds.is_none())
+        {
+            tfds::mention_mixed_splits(&found.files, &self.monitor);
+        }
         Table::new(found.files, found.root, content, options, &self.monitor)
             .inspect(|table| self.note_types(table))
     }

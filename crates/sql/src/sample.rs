@@ -93,10 +93,14 @@ pub(crate) fn new_inference(options: &ReadOptions, declared: &Declarations) -> I
         .with_declarations(declared.clone())
 }
 
+fn may_have_records(file: &InputFile) -> bool {
+    file.size > 0 || file.is_pipe() || file.listed_records().is_some_and(|records| records > 0)
+}
+
 impl Sampler<'_> {
     /// Reads the start of some files, spread over all of them.
     pub(crate) fn some(&self) -> Result<Sample> {
-        let filled: Vec<_> = self.files.iter().filter(|file| file.size > 0 || file.is_pipe()).collect();
+        let filled: Vec<_> = self.files.iter().filter(|file| may_have_records(file)).collect();
         let is_small = total_size(self.files) <= SAMPLE_BYTES && filled.iter().all(|file| file.is_local());
         let count = if is_small { filled.len() } else { filled.len().min(SAMPLE_FILES) };
         let chosen: Vec<_> =

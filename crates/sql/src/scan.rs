@@ -16,12 +16,12 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use tfarrow_bridge::events::TagFilter;
 use tfarrow_bridge::{BatchReader, Decoder, DecoderBuilder};
-use tfarrow_core::{Compression, Position, RecordReader};
+use tfarrow_core::{Compression, Damage, Position, RecordReader};
 
 use crate::error::Cure;
 use crate::events::EventScan;
 use crate::feed::Feed;
-use crate::files::{ByteStream, Pass, read_ahead};
+use crate::files::{ByteStream, InputFile, Pass, read_ahead};
 use crate::parallel::{self, Ordered};
 use crate::shard::Share;
 use crate::table::{Content, Origin, Table};
@@ -218,7 +218,7 @@ impl Scan {
         // A range does not know the numbers of its records, which a share goes by.
         let may_split = threads > 1 && size >= LEAST_CUT_BYTES && !self.shares.contains_key(&file);
         let count = size / self.range_bytes;
-        if may_split && count > 1 && can_be_cut(&self.table, file) { count } else { 1 }
+        if may_split && count > 1 && has_ranges(&self.table, file) { count } else { 1 }
     }
 
     /// Reads a piece from `known_start`, or from a guess.
@@ -300,6 +300,8 @@ impl Scan {
             .starting_at(Position { record: 0, offset });
         if piece.range.end != u64::MAX {
             records.expect_end(piece.range.end);
+        } else if offset == 0 {
+            records.expect_records(file.listed_records());
         }
         if offset > 0 && known_start.is_none() {
             records.guess_boundary(piece.range.end);
@@ -381,8 +383,13 @@ fn range_rows(row_bytes: u64, columns: usize) -> u64 {
     one_batch.max((WAITING_BYTES / 2 / row_bytes).clamp(1, LEAST_RANGE_RECORDS))
 }
 
+/// Whether the byte ranges of a file can go to different processes. None of those could check its length.
+pub(crate) fn can_be_cut(table: &Table, file: usize) -> bool {
+    table.files[file].listed_records().is_none() && has_ranges(table, file)
+}
+
 /// Whether a file can be read in byte ranges.
-pub(crate) fn can_be_cut(Table { files, content, options, monitor, .. }: &Table, file: usize) -> bool {
+fn has_ranges(Table { files, content, options, monitor, .. }: &Table, file: usize) -> bool {
     let is_plain = || {
         let bytes = files[file].decompress(Pass::Preview, monitor);
         bytes.is_ok_and(|bytes| bytes.compression() == Compression::None)
@@ -445,6 +452,9 @@ impl Stitcher {
                 }
                 Some(Event::End(end)) => {
                     self.next = Position { record: self.next.record + end.record, ..end };
+                    if piece.range.start > 0 && piece.range.end == u64::MAX {
+                        check_length(&self.scan.table.files[piece.file], self.next)?;
+                    }
                     self.current = None;
                 }
                 None => self.current = None,
@@ -452,6 +462,13 @@ impl Stitcher {
         }
         Ok(None)
     }
+}
+
+/// Holds a file that was read in ranges to its listed length. The reader of a whole file does that itself.
+fn check_length(file: &InputFile, end: Position) -> Result<()> {
+    let Some(listed) = file.listed_records().filter(|listed| *listed != end.record) else { return Ok(()) };
+    let damage = tfarrow_core::Error::Damaged { position: end, damage: Damage::NotAsListed { listed } };
+    Err(Error::from(damage).in_file(file.name()))
 }
 
 impl Iterator for Stitcher {

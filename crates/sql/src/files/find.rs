@@ -8,50 +8,16 @@ use std::sync::{Arc, Mutex};
 
 use tfarrow_bridge::{Format, RecordKind};
 
+use super::choose::{Chosen, Wish, choose};
+use super::identity::{Sighting, real_path, without_repeats};
+use super::manifest::{Held, Manifests, Search};
+use super::names::{Name, is_dotted, is_hidden, is_named_like_log, starts_with};
 use super::pattern::Glob;
 use super::pipe::Pipe;
+use super::place::{BrokenLink, Entries};
 use super::shards::{self, ShardSpec};
-use super::{InputFile, Place, Source, read_ahead};
+use super::{InputFile, MARKER, Place, REQUESTS, Source, read_ahead, unfinished};
 use crate::{Error, ErrorKind, Monitor, ReadOptions, Result, counted, lock, parallel};
-
-/// What lies beside shards without being one.
-const SIDECAR_EXTENSIONS: &[&str] = &[
-    "cfg",
-    "crc",
-    "csv",
-    "idx",
-    "index",
-    "ini",
-    "ipynb",
-    "json",
-    "jsonl",
-    "lock",
-    "log",
-    "md",
-    "md5",
-    "ndjson",
-    "pb",
-    "pbtxt",
-    "proto",
-    "py",
-    "sh",
-    "sha256",
-    "spec",
-    "textproto",
-    "tfindex",
-    "toml",
-    "tsv",
-    "txt",
-    "txtpb",
-    "yaml",
-    "yml",
-];
-const SIDECAR_NAMES: &[&str] =
-    &["LICENSE", "LICENCE", "NOTICE", "README", "MD5SUMS", "SHA256SUMS", "Thumbs.db"];
-/// How many passed-over files are opened to see whether they hold records. A `.git` folder can be huge.
-const SIDECARS_OPENED: usize = 256;
-/// How many files are asked about at once. The time goes into waiting, not computing.
-const REQUESTS: usize = 16;
 
 /// The files of some inputs, in path order.
 #[derive(Debug, Clone)]
@@ -62,6 +28,15 @@ pub(crate) struct Found {
     /// The folder that all the inputs are in. Only folders below it can be partitions.
     pub(crate) root: PathBuf,
     pub(crate) missing: Vec<Missing>,
+}
+
+/// The files of some inputs, and what is wrong with them as a whole. Each error names its file.
+pub(crate) struct Survey {
+    pub(crate) found: Found,
+    /// What makes a read fail, unless it skips damage.
+    pub(crate) faults: Vec<Error>,
+    /// What a read only warns of.
+    pub(crate) flaws: Vec<Error>,
 }
 
 /// The shards that one series lacks.
@@ -81,7 +56,7 @@ impl Found {
 
     /// Whether all the files have the names of event files.
     pub(crate) fn are_logs(&self, monitor: &Monitor) -> bool {
-        self.files.iter().all(|file| is_log(file, monitor))
+        self.files.iter().all(|file| file.is_log(monitor))
     }
 
     /// A missing shard is an error if it was asked for, and otherwise a warning.
@@ -109,108 +84,72 @@ pub(crate) struct Finder {
 }
 
 /// What one input names.
-struct Listing {
+#[derive(Default)]
+struct Named {
     root: PathBuf,
-    files: Vec<InputFile>,
+    files: Vec<Sighting>,
     format: Option<Format>,
     missing: Vec<Missing>,
+    passed_over: Vec<InputFile>,
+    faults: Vec<Error>,
+    flaws: Vec<Error>,
+}
+
+impl Named {
+    fn add(&mut self, other: Self) -> Result<()> {
+        if let (true, Some(a), Some(b)) =
+            (other.format != self.format, self.files.first(), other.files.first())
+        {
+            let message = format!("{} and {} are in different formats", a.file.name(), b.file.name());
+            return Err(
+                Error::usage(message).with_hint("`tfarrow sql` can combine them, with UNION ALL BY NAME")
+            );
+        }
+        self.root = self.root.iter().zip(&other.root).take_while(|(a, b)| a == b).map(|(a, _)| a).collect();
+        self.files.extend(other.files);
+        self.missing.extend(other.missing);
+        self.passed_over.extend(other.passed_over);
+        self.faults.extend(other.faults);
+        self.flaws.extend(other.flaws);
+        Ok(())
+    }
 }
 
 impl Finder {
+    /// The files of `inputs`, for a read.
     pub(crate) fn find(&self, inputs: &[PathBuf], options: &ReadOptions, monitor: &Monitor) -> Result<Found> {
-        let listings = inputs.iter().map(|input| self.list(input, options, monitor));
-        let mut listings = listings.collect::<Result<Vec<_>>>()?.into_iter();
-        let mut all = listings.next().ok_or_else(|| Error::usage("no input was given"))?;
-        for other in listings {
-            if let (true, Some(a), Some(b)) =
-                (other.format != all.format, all.files.first(), other.files.first())
-            {
-                let message = format!("{} and {} are in different formats", a.name(), b.name());
-                return Err(
-                    Error::usage(message).with_hint("`tfarrow sql` can combine them, with UNION ALL BY NAME")
-                );
-            }
-            all.root = all.root.iter().zip(&other.root).take_while(|(a, b)| a == b).map(|(a, _)| a).collect();
-            all.files.extend(other.files);
-            all.missing.extend(other.missing);
+        let Survey { found, faults, flaws } = self.survey(inputs, options, monitor)?;
+        if let Some(fault) = faults.first().filter(|_| !options.skips_damage()) {
+            return Err(fault.clone());
         }
-        all.files.sort_by(|a, b| a.path.cmp(&b.path));
-        if inputs.len() > 1 {
-            drop_repeats(&mut all.files, monitor);
-        }
-        all.missing.retain(|missing| !missing.names.is_empty());
-        let files = all.files.into_iter().map(Arc::new).collect();
-        Ok(Found { files, format: all.format, root: all.root, missing: all.missing })
+        faults.iter().chain(&flaws).for_each(|error| monitor.warn(error.to_string()));
+        Ok(found)
     }
 
-    fn list(&self, input: &Path, options: &ReadOptions, monitor: &Monitor) -> Result<Listing> {
-        if crate::feed::is_feed(input) {
-            let error = Error::usage("this command is for files, not for a cache");
-            return Err(error.with_hint("`sql`, `convert`, `head` and `schema` read a cache"));
-        }
-        let place = Place::parse(input, options.anonymous)?;
-        let named = |files: Vec<InputFile>, missing| {
-            let format =
-                files.first().and_then(|file| table_format(file).filter(|_| !file.holds_records(monitor)));
-            Listing { root: place.parent().shown(), files, format, missing }
-        };
-        if let Some(file) =
-            self.pipe(&place, monitor)?.map_or_else(|| place.file(monitor), |pipe| Ok(Some(pipe)))?
-        {
-            return Ok(named(vec![file], Vec::new()));
-        }
-        let is_local = place.store.is_none();
-        if let Some(series) = ShardSpec::parse(&place.path).filter(|_| !(is_local && place.path.exists())) {
-            let shards: Vec<_> = (0..series.count)
-                .map(|number| place.with_path(place.path.with_file_name(series.name(number))))
-                .collect();
-            let files = parallel::map(&shards, REQUESTS, |shard| shard.file(monitor))?;
-            let absent = shards.iter().zip(&files).filter(|(_, file)| file.is_none());
-            let missing =
-                Missing { names: absent.map(|(shard, _)| shard.shown()).collect(), is_required: true };
-            return Ok(named(files.into_iter().flatten().collect(), vec![missing]));
-        }
-        let glob = Glob::parse(&place.path, is_local).map_err(|error| place.fault(error))?;
-        let folder = glob.as_ref().map_or(place.clone(), |glob| place.with_path(&glob.root));
-        let selects = |relative: &Path| glob.as_ref().is_none_or(|glob| glob.selects(relative));
-        let mut files =
-            folder.files_below(&|path| glob.as_ref().is_none_or(|glob| glob.admits(path)), monitor)?;
-        files.retain(|file| selects(&file.relative));
-        files.sort_by(|a, b| a.path.cmp(&b.path));
+    pub(crate) fn survey(
+        &self,
+        inputs: &[PathBuf],
+        options: &ReadOptions,
+        monitor: &Monitor,
+    ) -> Result<Survey> {
+        let mut lister = Lister { finder: self, options, monitor, manifests: Manifests::default() };
+        let (first, others) = inputs.split_first().ok_or_else(|| Error::usage("no input was given"))?;
+        let mut all = lister.list(first)?;
+        others.iter().try_for_each(|input| all.add(lister.list(input)?))?;
 
-        let (logs, others): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| is_log(file, monitor));
-        let wants_logs = options.record == RecordKind::Event;
-        let (files, format) = match logs.first() {
-            None if wants_logs && glob.is_none() => (logs, None),
-            None => pass_over_sidecars(others, glob.is_some(), monitor)?,
-            Some(_) if wants_logs || !has_shards(&others, monitor)? => (logs, None),
-            Some(first) => {
-                let count = counted(logs.len() as u64, "event file");
-                monitor.note(format!(
-                    "passed over {count}, such as {}; `--record event` reads those",
-                    first.name()
-                ));
-                pass_over_sidecars(others, glob.is_some(), monitor)?
-            }
-        };
-        if files.is_empty() {
-            let message = match glob {
-                None if wants_logs && is_local && place.path.is_dir() => {
-                    "the folder has no file named *tfevents*"
-                }
-                Some(_) => "no file matches",
-                None if is_local && place.path.is_dir() => "the folder has no data files",
-                None => "no such file or folder",
-            };
-            return Err(place.fault(Error::io(io::ErrorKind::NotFound, message)));
-        }
-        let (root, gaps) = (folder.shown(), shards::gaps(files.iter().map(|file| file.relative.as_path())));
-        // A glob may pick some shards on purpose. One that it would have matched is missing.
-        let missing = gaps.into_iter().map(|names| Missing {
-            names: names.iter().filter(|name| selects(name)).map(|name| root.join(name)).collect(),
-            is_required: false,
-        });
-        Ok(Listing { missing: missing.collect(), root, files, format })
+        let Named { root, files, format, mut missing, passed_over, mut faults, mut flaws } = all;
+        let files: Vec<_> = without_repeats(files, monitor).into_iter().map(Arc::new).collect();
+        mention_passed_over(&passed_over, &files, monitor);
+        faults.extend(unfinished(&files, monitor)?);
+        // Inputs may overlap, and a series lacks a shard once however many of them show that.
+        let mut seen = HashSet::new();
+        missing.sort_by_key(|series| !series.is_required);
+        missing.iter_mut().for_each(|series| series.names.retain(|name| seen.insert(name.clone())));
+        missing.retain(|series| !series.names.is_empty());
+        let mut seen = HashSet::new();
+        faults.retain(|fault| seen.insert(fault.to_string()));
+        flaws.retain(|flaw| seen.insert(flaw.to_string()));
+        Ok(Survey { found: Found { files, format, root, missing }, faults, flaws })
     }
 
     fn pipe(&self, place: &Place, monitor: &Monitor) -> Result<Option<InputFile>> {
@@ -230,105 +169,144 @@ impl Finder {
         }
         let path = if is_stdin { "stdin".into() } else { place.path.clone() };
         let relative = path.file_name().unwrap_or_default().into();
-        Ok(Some(InputFile { path, relative, size: 0, source: Source::Pipe(Arc::clone(&pipes[&place.path])) }))
+        Ok(Some(InputFile::new(path, relative, 0, Source::Pipe(Arc::clone(&pipes[&place.path])))))
     }
 }
 
-/// Overlapping inputs would otherwise count rows twice.
-fn drop_repeats(files: &mut Vec<InputFile>, monitor: &Monitor) {
-    let mut seen = HashSet::new();
-    let mut repeats = Vec::new();
-    files.retain(|file| {
-        let identity = match &file.source {
-            Source::Remote(store, _) => store.identify(&file.path),
-            _ => file.location().to_owned(),
-        };
-        seen.insert(identity) || {
-            repeats.push(file.path.clone());
-            false
+/// Lists one input after another.
+struct Lister<'a> {
+    finder: &'a Finder,
+    options: &'a ReadOptions,
+    monitor: &'a Monitor,
+    manifests: Manifests,
+}
+
+impl Lister<'_> {
+    fn list(&mut self, input: &Path) -> Result<Named> {
+        if crate::feed::is_feed(input) {
+            let error = Error::usage("this command is for files, not for a cache");
+            return Err(error.with_hint("`sql`, `convert`, `head` and `schema` read a cache"));
         }
-    });
-    if let Some(first) = repeats.first() {
-        let count = counted(repeats.len() as u64, "file");
-        monitor
-            .note(format!("the inputs name {count} again, such as {}; each is read once", first.display()));
+        let (place, monitor) = (Place::parse(input, self.options.anonymous)?, self.monitor);
+        let pipe = self.finder.pipe(&place, monitor)?;
+        if let Some(file) = pipe.map_or_else(|| place.file(monitor), |pipe| Ok(Some(pipe)))? {
+            return self.list_named(&place.parent(), vec![file]);
+        }
+        let exists = place.store.is_none() && place.path.exists();
+        let Some(series) = ShardSpec::parse(&place.path).filter(|_| !exists) else {
+            return self.list_below(&place);
+        };
+        let shards: Vec<_> = (0..series.count)
+            .map(|number| place.with_path(place.path.with_file_name(series.name(number))))
+            .collect();
+        let files = parallel::map(&shards, REQUESTS, |shard| shard.file(monitor))?;
+        let absent = shards.iter().zip(&files).filter(|(_, file)| file.is_none());
+        let missing = Missing { names: absent.map(|(shard, _)| shard.shown()).collect(), is_required: true };
+        let named = self.list_named(&place.parent(), files.into_iter().flatten().collect())?;
+        Ok(Named { missing: vec![missing], ..named })
+    }
+
+    /// Files that the user has named are read whatever they are. A manifest only adds their lengths.
+    fn list_named(&mut self, folder: &Place, mut files: Vec<InputFile>) -> Result<Named> {
+        self.manifests.annotate(&mut files, folder, self.monitor)?;
+        let format = files.first().and_then(|file| file.format(self.monitor));
+        let sighting = |file: InputFile| {
+            let is_log = file.is_local() && is_named_like_log(&file.path);
+            Sighting { run: is_log.then(|| real_path(folder.local_path())), file }
+        };
+        Ok(Named {
+            root: folder.shown(),
+            files: files.into_iter().map(sighting).collect(),
+            format,
+            ..Named::default()
+        })
+    }
+
+    /// The data files of a folder, or among the matches of a glob.
+    fn list_below(&mut self, place: &Place) -> Result<Named> {
+        let (monitor, is_local) = (self.monitor, place.store.is_none());
+        let glob = Glob::parse(&place.path, is_local).map_err(|error| place.fault(error))?;
+        let folder = glob.as_ref().map_or(place.clone(), |glob| place.with_path(&glob.root));
+        let selects = |relative: &Path| glob.as_ref().is_none_or(|glob| glob.selects(relative));
+        let Entries { mut files, mut broken_links } =
+            folder.entries_below(&|path| glob.as_ref().is_none_or(|glob| glob.admits(path)), monitor)?;
+        files.retain(|file| selects(&file.relative) && !file.relative.ends_with(MARKER));
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        broken_links.retain(|link| selects(&link.relative));
+
+        let wish = Wish { is_glob: glob.is_some(), wants_logs: self.options.record == RecordKind::Event };
+        let search = Search { root: &folder, is_whole_folder: glob.is_none(), selects: &selects };
+        let mut held = match wish.wants_logs {
+            true => Held { files, ..Held::default() },
+            false => self.manifests.hold(files, &search, monitor)?,
+        };
+        let chosen = choose(std::mem::take(&mut held.files), wish, monitor)?;
+        let faults = lost_shards(broken_links, &chosen, monitor);
+        if chosen.files.is_empty() {
+            return Err(faults.into_iter().next().unwrap_or_else(|| nothing_found(place, wish)));
+        }
+        let Held { mut missing, mut passed_over, flaws, .. } =
+            if chosen.are_logs { Held::default() } else { held };
+        passed_over.extend(chosen.passed_over);
+
+        // A glob may pick some shards on purpose. One that it would have matched is missing.
+        let root = folder.shown();
+        let unlisted = chosen.files.iter().filter(|file| file.listing.is_none());
+        missing.extend(shards::gaps(unlisted.map(|file| file.relative.as_path())).into_iter().map(|names| {
+            Missing {
+                names: names.iter().filter(|name| selects(name)).map(|name| root.join(name)).collect(),
+                is_required: false,
+            }
+        }));
+        let runs = (chosen.are_logs && is_local).then(|| real_path(folder.local_path()));
+        let sighting = |file: InputFile| Sighting {
+            run: runs.as_ref().zip(file.relative.parent()).map(|(runs, run)| runs.join(run)),
+            file,
+        };
+        let files = chosen.files.into_iter().map(sighting).collect();
+        Ok(Named { root, files, format: chosen.format, missing, passed_over, faults, flaws })
     }
 }
 
-pub(crate) fn is_hidden(relative: &Path) -> bool {
-    relative.iter().any(|part| matches!(part.as_encoded_bytes().first(), Some(b'.' | b'_')))
-}
-
-fn extension(file: &InputFile) -> String {
-    file.path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
-}
-
-fn is_sidecar(file: &InputFile) -> bool {
-    is_hidden(&file.relative)
-        || SIDECAR_EXTENSIONS.contains(&extension(file).as_str())
-        || SIDECAR_NAMES.iter().any(|name| file.relative.ends_with(name))
-}
-
-/// TensorBoard goes by the name. What has been made from a log, such as its index, has that name too.
-fn is_log(file: &InputFile, monitor: &Monitor) -> bool {
-    let name = file.path.file_name().unwrap_or_default().to_string_lossy();
-    let has_other_extension =
-        || SIDECAR_EXTENSIONS.contains(&extension(file).as_str()) || table_format(file).is_some();
-    name.contains("tfevents")
-        && !(name.starts_with('.') || name.ends_with(".profile-empty"))
-        && (!has_other_extension() || file.holds_records(monitor))
-}
-
-/// Whether there are TFRecord files among these. Beside logs there are usually only checkpoints and the like.
-fn has_shards(files: &[InputFile], monitor: &Monitor) -> Result<bool> {
-    let is_candidate = |file: &&InputFile| !is_sidecar(file) && extension(file) != "profile-empty";
-    let candidates: Vec<_> = files.iter().filter(is_candidate).collect();
-    let spread: Vec<_> =
-        candidates.iter().step_by(candidates.len().div_ceil(SIDECARS_OPENED).max(1)).collect();
-    Ok(parallel::map(&spread, REQUESTS, |file| Ok(file.holds_records(monitor)))?.contains(&true))
-}
-
-fn table_format(file: &InputFile) -> Option<Format> {
-    let format =
-        if extension(file) == "tsv" { Some(Format::Csv) } else { Format::from_extension(&extension(file)) };
-    format.filter(|format| !file.is_pipe() && *format != Format::TfRecord)
-}
-
-/// Picks the data files out of a folder or a glob's matches, and says which format they are in.
-fn pass_over_sidecars(
-    files: Vec<InputFile>,
-    is_glob: bool,
-    monitor: &Monitor,
-) -> Result<(Vec<InputFile>, Option<Format>)> {
-    let (mut sidecars, mut data): (Vec<_>, Vec<_>) = files.into_iter().partition(is_sidecar);
-    if data.is_empty() {
-        // CSV and JSON are sidecars only where there is something else, and `*.txt` means what it says.
-        let is_table = |file: &InputFile| !is_hidden(&file.relative) && table_format(file).is_some();
-        let takes_all = is_glob && !sidecars.iter().any(is_table);
-        (data, sidecars) = sidecars.into_iter().partition(|file| takes_all || is_table(file));
-    }
-    let suspects: Vec<_> =
-        sidecars.iter().filter(|file| file.size >= 16 && extension(file) != "crc").collect();
-    let suspects = &suspects[..suspects.len().min(SIDECARS_OPENED)];
-    let holding = parallel::map(suspects, REQUESTS, |file| Ok(file.holds_records(monitor).then_some(*file)))?;
-    for file in holding.into_iter().flatten() {
-        monitor.note(format!(
-            "{} holds records, but is passed over for its name; name it to read it",
-            file.name()
-        ));
-    }
-
-    let Some(formats) = data.iter().map(table_format).collect::<Option<Vec<_>>>() else {
-        return Ok((data, None));
+fn nothing_found(place: &Place, wish: Wish) -> Error {
+    let message = match place.store.is_none() && place.path.is_dir() {
+        _ if wish.is_glob => "no file matches",
+        true if wish.wants_logs => "the folder has no file named *tfevents*",
+        true => "the folder has no data files",
+        false => "no such file or folder",
     };
-    match formats.iter().position(|format| *format != formats[0]) {
-        _ if data.first().is_none_or(|file| file.holds_records(monitor)) => Ok((data, None)),
-        None => Ok((data, Some(formats[0]))),
-        Some(other) => Err(Error::query(format!(
-            "{} and {} are in different formats",
-            data[0].name(),
-            data[other].name()
-        ))
-        .with_hint("pick one format with a glob")),
+    place.fault(Error::io(io::ErrorKind::NotFound, message))
+}
+
+/// An error for each of `links` that is named like a shard. Any other may have led to a folder of them,
+/// so it gets a warning.
+fn lost_shards(mut links: Vec<BrokenLink>, chosen: &Chosen, monitor: &Monitor) -> Vec<Error> {
+    links.sort_by(|a, b| a.relative.cmp(&b.relative));
+    links.retain(|link| match chosen.are_logs {
+        true => !is_dotted(&link.relative) && is_named_like_log(&link.relative),
+        false => !is_hidden(&link.relative),
+    });
+    let is_shard = |link: &BrokenLink| {
+        let name = Name::of(&link.relative);
+        let by_itself = name.has_record_extension() || name.is_bare_shard() || chosen.are_logs;
+        by_itself || chosen.names.has(&name) || (chosen.files.is_empty() && !name.is_sidecar())
+    };
+    let (shards, others): (Vec<_>, Vec<_>) = links.into_iter().partition(is_shard);
+    if let Some(first) = others.first() {
+        let count = counted(others.len() as u64, "broken link");
+        monitor.warn(format!("passed over {count}, such as {}", first.error.file().unwrap_or_default()));
+    }
+    shards.into_iter().map(|link| link.error).collect()
+}
+
+/// One note for all the files that hold no data. An empty `_SUCCESS` is not worth it.
+fn mention_passed_over(passed_over: &[InputFile], taken: &[Arc<InputFile>], monitor: &Monitor) {
+    let mut seen: HashSet<_> = taken.iter().map(|file| &file.path).collect();
+    let is_worth_it = |file: &&InputFile| file.size > 0 || !starts_with(&file.path, b'_');
+    let paths = passed_over.iter().filter(is_worth_it).map(|file| &file.path);
+    let paths: Vec<_> = paths.filter(|path| seen.insert(*path)).collect();
+    if let Some(first) = paths.iter().min() {
+        let count = counted(paths.len() as u64, "other file");
+        monitor.note(format!("passed over {count} beside the data, such as {}", first.display()));
     }
 }

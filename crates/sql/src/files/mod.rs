@@ -1,11 +1,16 @@
 //! From what the user named to files, and from files to bytes.
 
+mod choose;
 mod find;
+mod identity;
+mod manifest;
 mod marker;
+mod names;
 mod partitions;
 mod pattern;
 mod pipe;
 mod place;
+mod ranges;
 mod remote;
 mod sent;
 mod shards;
@@ -20,7 +25,8 @@ use bytes::{Buf, Bytes};
 use object_store::ObjectMeta;
 use tfarrow_core::{Compression, Decompressor, RecordReader};
 
-pub(crate) use find::{Finder, Found};
+pub(crate) use find::{Finder, Found, Survey};
+pub(crate) use manifest::{INFO, Manifest, TEMPLATE, is_description, usual_split};
 pub(crate) use marker::{Listed, MARKER, unfinished};
 pub(crate) use partitions::{pairs as partition_pairs, partition_columns};
 pub(crate) use place::Place;
@@ -29,10 +35,15 @@ pub(crate) use sent::{SentFile, SentPlace};
 pub(crate) use shards::{Series, ShardSpec};
 pub(crate) use upload::Upload;
 
+use self::identity::Stamp;
+use self::manifest::Listing;
 use crate::parallel::Ordered;
 use crate::{Error, Monitor, ReadOptions, Result};
 
 pub(crate) type ByteStream = Box<dyn Read + Send>;
+
+/// How many files are asked about at once. The time goes into waiting, not computing.
+const REQUESTS: usize = 16;
 
 /// One file of an input.
 #[derive(Debug, Clone)]
@@ -44,6 +55,10 @@ pub(crate) struct InputFile {
     /// 0 for a pipe.
     pub(crate) size: u64,
     pub(crate) source: Source,
+    /// What the metadata of its data set says of it, if that lists it.
+    pub(crate) listing: Option<Listing>,
+    /// For a local file: what was at its path when it was found.
+    stamp: Option<Stamp>,
 }
 
 #[derive(Debug, Clone)]
@@ -64,6 +79,15 @@ pub(crate) enum Pass {
 }
 
 impl InputFile {
+    pub(crate) fn new(path: PathBuf, relative: PathBuf, size: u64, source: Source) -> Self {
+        Self { path, relative, size, source, listing: None, stamp: None }
+    }
+
+    /// How many records its data set's metadata says that it has.
+    pub(crate) fn listed_records(&self) -> Option<u64> {
+        self.listing.as_ref()?.records
+    }
+
     pub(crate) fn name(&self) -> std::path::Display<'_> {
         self.path.display()
     }
@@ -101,17 +125,25 @@ impl InputFile {
     pub(crate) fn open(&self, offset: u64, pass: Pass, monitor: &Monitor) -> Result<ByteStream> {
         let bytes: ByteStream = match &self.source {
             Source::Local(path) => {
-                let open = || {
-                    let mut file = File::open(path)?;
-                    file.seek(SeekFrom::Start(offset)).map(|_| file)
-                };
-                Box::new(open().map_err(|error| Error::from(error).in_file(self.name()))?)
+                Box::new(self.open_local(path, offset).map_err(|error| error.in_file(self.name()))?)
             }
             Source::Remote(store, object) => Box::new(ChunkReader::new(store.download(object, monitor))),
             Source::Pipe(pipe) => Box::new(pipe.reader(pass)),
             Source::Feed => return Err(Error::usage("this is not a file").in_file(self.name())),
         };
         Ok(Box::new(Watched { bytes, owed: self.size.saturating_sub(offset), monitor: monitor.clone() }))
+    }
+
+    fn open_local(&self, path: &Path, offset: u64) -> Result<File> {
+        let mut file = File::open(path)?;
+        let now = Stamp::of(&file.metadata()?);
+        // A log grows by being replaced where rsync keeps a copy of it.
+        if self.stamp.is_some_and(|found| found.is_replaced_by(&now)) && !names::is_named_like_log(path) {
+            let error = Error::io(io::ErrorKind::Other, "the file was replaced while it was being read");
+            return Err(error.with_hint("read it again once its writer has finished"));
+        }
+        file.seek(SeekFrom::Start(offset))?;
+        Ok(file)
     }
 
     /// The uncompressed bytes.
@@ -129,20 +161,9 @@ impl InputFile {
     ) -> Result<(RecordReader<Decompressor<ByteStream>>, Compression)> {
         let bytes = self.decompress(pass, monitor)?;
         let compression = bytes.compression();
-        Ok((RecordReader::new(bytes).with_max_record_size(options.max_record_size), compression))
-    }
-
-    /// Whether the file starts with a record's header. One that cannot be read does not.
-    pub(crate) fn holds_records(&self, monitor: &Monitor) -> bool {
-        let Ok(bytes) = self.decompress(Pass::Preview, monitor) else { return false };
-        // With a limit of nothing, a sound header is refused before any payload is fetched.
-        match RecordReader::new(bytes).with_max_record_size(0).next_record() {
-            Ok(record) => record.is_some(),
-            Err(tfarrow_core::Error::Damaged { damage, .. }) => {
-                matches!(damage, tfarrow_core::Damage::TooLarge { .. })
-            }
-            Err(_) => false,
-        }
+        let mut records = RecordReader::new(bytes).with_max_record_size(options.max_record_size);
+        records.expect_records(self.listed_records());
+        Ok((records, compression))
     }
 }
 

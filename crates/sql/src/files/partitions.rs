@@ -18,6 +18,11 @@ pub(crate) fn pairs(path: &Path) -> impl Iterator<Item = (String, String)> {
     })
 }
 
+/// `007`, `+7` and `-0` stay text: as numbers they would lose their spelling, and meet `7` or `0`.
+fn as_integer(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|number: &i64| number.to_string() == text)
+}
+
 /// For each key, outermost first, its value for each of `paths`.
 pub(crate) fn partition_columns(paths: &[&Path]) -> Vec<(String, ArrayRef)> {
     let mut columns: Vec<(String, Vec<Option<String>>)> = Vec::new();
@@ -31,10 +36,11 @@ pub(crate) fn partition_columns(paths: &[&Path]) -> Vec<(String, ArrayRef)> {
         }
     }
     let typed = |values: Vec<Option<String>>| -> ArrayRef {
-        let integers = values.iter().map(|value| value.as_deref().map(str::parse::<i64>).transpose());
-        match integers.collect::<Result<Int64Array, _>>() {
-            Ok(integers) => Arc::new(integers),
-            Err(_) => Arc::new(LargeStringArray::from(values)),
+        let integer =
+            |value: &Option<String>| value.as_deref().map_or(Some(None), |text| as_integer(text).map(Some));
+        match values.iter().map(integer).collect::<Option<Int64Array>>() {
+            Some(integers) => Arc::new(integers),
+            None => Arc::new(LargeStringArray::from(values)),
         }
     };
     columns.into_iter().map(|(key, values)| (key, typed(values))).collect()

@@ -1,12 +1,14 @@
 //! A local path or a place in an object store, and what is there.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use object_store::ObjectMeta;
 use walkdir::WalkDir;
 
+use super::identity::Stamp;
+use super::names::{is_hidden, starts_with};
 use super::{ByteStream, InputFile, Pass, Source, Store};
 use crate::{Error, Monitor, Result};
 
@@ -18,6 +20,19 @@ pub(crate) struct Place {
     pub(crate) store: Option<Store>,
     /// A local path, or the key in the store.
     pub(crate) path: PathBuf,
+}
+
+/// What lies below a folder.
+#[derive(Default)]
+pub(super) struct Entries {
+    pub(super) files: Vec<InputFile>,
+    pub(super) broken_links: Vec<BrokenLink>,
+}
+
+/// A symbolic link that leads nowhere.
+pub(super) struct BrokenLink {
+    pub(super) relative: PathBuf,
+    pub(super) error: Error,
 }
 
 impl Place {
@@ -71,7 +86,7 @@ impl Place {
         let relative = PathBuf::from(self.path.file_name().unwrap_or_default());
         let Some(store) = &self.store else {
             return match self.path.metadata() {
-                Ok(metadata) => Ok(metadata.is_file().then(|| self.local_file(relative, metadata.len()))),
+                Ok(metadata) => Ok(metadata.is_file().then(|| self.local_file(relative, &metadata))),
                 Err(error) if is_absent(&error) => Ok(None),
                 Err(error) => Err(self.fault(error)),
             };
@@ -105,44 +120,59 @@ impl Place {
         admit: &dyn Fn(&Path) -> bool,
         monitor: &Monitor,
     ) -> Result<Vec<InputFile>> {
-        let Some(store) = &self.store else { return self.local_files_below(admit, monitor) };
-        let objects = store.list(&self.path, admit, monitor).map_err(|error| self.fault(error))?;
-        Ok(objects.into_iter().map(|(relative, object)| remote_file(store, relative, object)).collect())
+        let Entries { files, broken_links } = self.entries_below(admit, monitor)?;
+        broken_links.into_iter().next().map_or(Ok(files), |link| Err(link.error))
     }
 
-    fn local_files_below(&self, admit: &dyn Fn(&Path) -> bool, monitor: &Monitor) -> Result<Vec<InputFile>> {
-        let root = self.local_path();
+    /// Like [`files_below`](Self::files_below), where a broken link is for the caller to judge.
+    pub(super) fn entries_below(&self, admit: &dyn Fn(&Path) -> bool, monitor: &Monitor) -> Result<Entries> {
+        let Some(store) = &self.store else { return self.local_entries_below(admit, monitor) };
+        let objects = store.list(&self.path, admit, monitor).map_err(|error| self.fault(error))?;
+        let files = objects.into_iter().map(|(relative, object)| remote_file(store, relative, object));
+        Ok(Entries { files: files.collect(), broken_links: Vec::new() })
+    }
+
+    fn local_entries_below(&self, admit: &dyn Fn(&Path) -> bool, monitor: &Monitor) -> Result<Entries> {
+        let (root, mut entries) = (self.local_path(), Entries::default());
         if !root.is_dir() {
-            return Ok(Vec::new());
+            return Ok(entries);
         }
         let below = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
-        let mut files = Vec::new();
-        let entries = WalkDir::new(root).follow_links(true).min_depth(1).into_iter();
-        for entry in entries.filter_entry(|entry| admit(&below(entry.path()))) {
+        let walk = WalkDir::new(root).follow_links(true).min_depth(1).into_iter();
+        for entry in walk.filter_entry(|entry| admit(&below(entry.path()))) {
             monitor.check_cancelled()?;
-            match entry.and_then(|entry| Ok((below(entry.path()), entry.metadata()?))) {
+            let error = match entry.and_then(|entry| Ok((below(entry.path()), entry.metadata()?))) {
                 Ok((relative, metadata)) if metadata.is_file() => {
-                    files
-                        .push(self.with_path(self.path.join(&relative)).local_file(relative, metadata.len()));
+                    entries
+                        .files
+                        .push(self.with_path(self.path.join(&relative)).local_file(relative, &metadata));
+                    continue;
                 }
-                Ok(_) => {}
+                Ok(_) => continue,
                 // A link back to a folder above leads to files that are found anyway.
-                Err(error) if error.loop_ancestor().is_some() => {}
-                Err(error) => {
-                    let relative = below(error.path().unwrap_or(root));
-                    if admit(&relative) && !super::find::is_hidden(&relative) {
-                        let cause = error.into_io_error().unwrap_or(io::ErrorKind::Other.into());
-                        return Err(self.with_path(self.path.join(relative)).fault(cause));
-                    }
-                }
+                Err(error) if error.loop_ancestor().is_some() => continue,
+                Err(error) => error,
+            };
+            let relative = below(error.path().unwrap_or(root));
+            if !admit(&relative) {
+                continue;
+            }
+            let place = self.with_path(self.path.join(&relative));
+            let cause = error.into_io_error().unwrap_or(io::ErrorKind::Other.into());
+            if place.path.is_symlink() && cause.kind() != io::ErrorKind::PermissionDenied {
+                let error = place.fault(Error::io(io::ErrorKind::NotFound, "this link leads nowhere"));
+                entries.broken_links.push(BrokenLink { relative, error });
+            } else if !is_hidden(&relative) && !starts_with(&relative, b'_') {
+                return Err(place.fault(cause));
             }
         }
-        Ok(files)
+        Ok(entries)
     }
 
-    fn local_file(&self, relative: PathBuf, size: u64) -> InputFile {
+    fn local_file(&self, relative: PathBuf, metadata: &Metadata) -> InputFile {
         let absolute = std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
-        InputFile { path: self.path.clone(), relative, size, source: Source::Local(absolute) }
+        let file = InputFile::new(self.path.clone(), relative, metadata.len(), Source::Local(absolute));
+        InputFile { stamp: Some(Stamp::of(metadata)), ..file }
     }
 }
 
@@ -155,5 +185,5 @@ fn is_absent(error: &io::Error) -> bool {
 
 fn remote_file(store: &Store, relative: PathBuf, object: ObjectMeta) -> InputFile {
     let path = store.show(Path::new(object.location.as_ref()));
-    InputFile { path, relative, size: object.size, source: Source::Remote(store.clone(), object) }
+    InputFile::new(path, relative, object.size, Source::Remote(store.clone(), object))
 }

@@ -7,6 +7,8 @@ use std::sync::Mutex;
 use object_store::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
+use super::identity::Stamp;
+use super::manifest::Listing;
 use super::remote::key;
 use super::{InputFile, Place, Source, Store};
 use crate::{Result, lock};
@@ -18,9 +20,20 @@ pub(crate) struct SentPlace {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum SentFile {
-    Local { shown: PathBuf, absolute: PathBuf, size: u64 },
-    Remote { origin: String, key: String, size: u64, e_tag: Option<String> },
+pub(crate) struct SentFile {
+    source: SentSource,
+    size: u64,
+    listing: Option<Listing>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum SentSource {
+    Local { shown: PathBuf, absolute: PathBuf, stamp: Option<Stamp>, folder: Option<Stamp> },
+    Remote { origin: String, key: String, e_tag: Option<String> },
+}
+
+fn stamp_of_folder(file: &Path) -> Option<Stamp> {
+    file.parent()?.metadata().ok().as_ref().map(Stamp::of)
 }
 
 /// A client lasts as long as the process, so that its credentials are not fetched again for each task.
@@ -59,21 +72,33 @@ impl InputFile {
 
 impl SentFile {
     pub(crate) fn of(file: &InputFile) -> Self {
-        match &file.source {
-            Source::Remote(store, object) => Self::Remote {
+        let source = match &file.source {
+            Source::Remote(store, object) => SentSource::Remote {
                 origin: store.origin().to_owned(),
                 key: object.location.to_string(),
-                size: file.size,
                 e_tag: object.e_tag.clone(),
             },
-            _ => Self::Local { shown: file.path.clone(), absolute: file.location().into(), size: file.size },
-        }
+            _ => SentSource::Local {
+                shown: file.path.clone(),
+                absolute: file.location().into(),
+                stamp: file.stamp,
+                folder: stamp_of_folder(file.location()),
+            },
+        };
+        Self { source, size: file.size, listing: file.listing.clone() }
     }
 
     pub(crate) fn arrive(self, anonymous: bool) -> Result<InputFile> {
-        let (path, size, source) = match self {
-            Self::Local { shown, absolute, size } => (shown, size, Source::Local(absolute)),
-            Self::Remote { origin, key: name, size, e_tag } => {
+        let Self { source, size, listing } = self;
+        let (path, source, stamp) = match source {
+            SentSource::Local { shown, absolute, stamp, folder } => {
+                // A machine may have its own copy of the folder, of whose files the client's stamps say nothing.
+                let is_shared = folder
+                    .zip(stamp_of_folder(&absolute))
+                    .is_some_and(|(there, here)| there.is_same_file(&here));
+                (shown, Source::Local(absolute), stamp.filter(|_| is_shared))
+            }
+            SentSource::Remote { origin, key: name, e_tag } => {
                 let (store, name) = (store_at(&origin, anonymous)?, Path::new(&name));
                 let object = ObjectMeta {
                     location: key(name)?,
@@ -82,9 +107,10 @@ impl SentFile {
                     e_tag,
                     version: None,
                 };
-                (store.show(name), size, Source::Remote(store, object))
+                (store.show(name), Source::Remote(store, object), None)
             }
         };
-        Ok(InputFile { relative: path.file_name().unwrap_or_default().into(), path, size, source })
+        let relative = path.file_name().unwrap_or_default().into();
+        Ok(InputFile { path, relative, size, source, listing, stamp })
     }
 }

@@ -8,12 +8,10 @@ use serde_json::{Value, json};
 use tfarrow_bridge::Written;
 use tfarrow_core::wire::FRAMING;
 
-use super::{Folder, INFO};
-use crate::files::InputFile;
+use super::Folder;
+use crate::files::{INFO, InputFile, TEMPLATE, is_description};
 use crate::output::Staging;
 use crate::{Error, Monitor, Result};
-
-const TEMPLATE: &str = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}";
 
 pub(crate) struct Subset<'a> {
     folder: &'a Folder,
@@ -26,11 +24,7 @@ pub(crate) struct Subset<'a> {
 }
 
 fn describes_features(name: &Path) -> bool {
-    let is_listed = |name: &str| {
-        ["features.json", "metadata.json", "LICENSE"].contains(&name)
-            || [".labels.txt", ".tokens", ".subwords"].iter().any(|end| name.ends_with(end))
-    };
-    name.iter().count() == 1 && name.to_str().is_some_and(is_listed)
+    is_description(name) && name != Path::new(INFO)
 }
 
 impl<'a> Subset<'a> {
