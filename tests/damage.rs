@@ -1,3 +1,5 @@
+mod foreign;
+
 use serde_json::{Value, json};
 use tfarrow_core::proto::Feature;
 use tfarrow_sql::{OnCorrupt, Selection, Session, SessionOptions};

@@ -1,6 +1,7 @@
 //! From what the user names to the files that are read.
 
 mod folders;
+mod other_formats;
 
 use tfarrow_core::proto::Feature;
 

@@ -69,7 +69,7 @@ fn a_field_of_the_wrong_wire_type_is_unknown() {
     let good = || varint_field(1, 4);
     let sandbox =
         with_proto("syntax = 'proto3'; message M { int32 n = 1; }", [good(), good(), field(1, b"abc")]);
-    assert_eq!(sandbox.json(AS_M).prints(&[r#"{"n":4}"#, r#"{"n":4}"#, r#"{"n":0}"#]).stderr, "");
+    sandbox.json(AS_M).prints(&[r#"{"n":4}"#, r#"{"n":4}"#, r#"{"n":0}"#]).says(&["warning", "record 2"]);
 }
 
 #[test]
@@ -164,5 +164,48 @@ fn wrong_and_boundless_descriptors_are_refused() {
         (chain(25, &|next| format!("L{next} a = 1; L{next} b = 2;")), 2, "100000 fields"),
     ] {
         with_proto(&source, []).json(AS_M).fails(status, &[words]);
+    }
+}
+
+#[test]
+fn extensions_come_from_every_file_in_any_order() {
+    let extension = |import: &str, declaration: &str| {
+        format!("syntax = 'proto2'; import '{import}'; extend M {{ optional {declaration}; }}").into_bytes()
+    };
+    let sandbox = Sandbox::with([
+        ("p/m.proto", b"syntax = 'proto2'; message M { optional int32 id = 1; extensions 9 to 10; }".into()),
+        ("p/more.proto", extension("m.proto", "string note = 9")),
+        ("q/more.proto", extension("p/m.proto", "int32 size = 10")),
+        ("clash.proto", extension("p/m.proto", "int32 other = 9")),
+        ("data", file_of([[varint_field(1, 1), field(9, b"hi"), varint_field(10, 2)].concat()])),
+    ]);
+    for files in [["p/m", "p/more", "q/more"], ["q/more", "p/m", "p/more"], ["p/more", "q/more", "q/more"]] {
+        let options = files.map(|file| format!("--proto {file}.proto")).join(" ");
+        sandbox.json(&format!("data {options} --message M")).prints(&[r#"{"id":1,"note":"hi","size":2}"#]);
+    }
+    sandbox
+        .json("data --proto p/more.proto --proto clash.proto --message M")
+        .fails(2, &["note and other", "number 9"]);
+}
+
+#[test]
+fn only_brackets_outside_strings_and_comments_nest() {
+    let fields: String = (1..100)
+        .map(|n| {
+            format!("optional string f{n} = {n} [(doc) = {{ url: 'https://x/{{\\'' }}]; /* {{ */ // {{\n")
+        })
+        .collect();
+    let options = "syntax = 'proto2'; import 'google/protobuf/descriptor.proto';
+        message Doc { optional string url = 1; optional Doc doc = 2; }
+        extend google.protobuf.FieldOptions { optional Doc doc = 50000; }";
+    with_proto(&format!("{options} message M {{ {fields} }}"), [field(1, b"a")])
+        .json(&format!("{AS_M} --columns f1"))
+        .prints(&[r#"{"f1":"a"}"#]);
+
+    let deep_option =
+        format!("message M {{ optional int32 a = 1 [(doc) = {{ {} }}]; }}", "doc <".repeat(100_000));
+    for deep in ["message M { /* } */ ".repeat(100_000), deep_option] {
+        let run = with_proto(&format!("{options} {deep}"), []).json(AS_M);
+        run.fails(1, &["error: m.proto nests more than 64 deep"]);
     }
 }

@@ -110,3 +110,52 @@ fn the_files_of_a_folder_are_joined_by_their_columns_names() {
     sandbox.json("d").prints(&[r#"{"x":1,"y":2.0,"z":null,"k":1}"#, r#"{"x":null,"y":3.5,"z":"t","k":2}"#]);
     sandbox.sql("SELECT count(*) n FROM 'd' WHERE k = 2").prints(&["n", "1"]);
 }
+
+#[test]
+fn a_stray_quote_swallows_no_rows() {
+    for (content, words) in [
+        ("id,text\n1,\"5 inch\n2,b\n3,c\n", "line 2: a cell starts with a quote that is never closed"),
+        ("id,text\r1,a\r2,\"5 inch\r3,\"7 inch\r", "line 3: a cell starts with a quote, and goes on"),
+        ("id;text\r\n1;\"a\r\nb\"\r\n2;\"5\" inch\r\n", "line 4: a cell starts with a quote, and goes on"),
+        ("id,text\n1,\"cut \"\"", "line 2"),
+    ] {
+        read("t.csv", content, "").fails(1, &["t.csv", words]);
+    }
+    read("t.csv", "id,text\n1,5\" nail\n2,\"a\n\"\"b\"\"\"", "")
+        .prints(&[r#"{"id":1,"text":"5\" nail"}"#, r#"{"id":2,"text":"a\n\"b\""}"#]);
+}
+
+#[test]
+fn csv_loses_no_column_or_row_without_a_word() {
+    read("t.csv", "column_2,,c\n1,2,3\n", "").prints(&[r#"{"column_2":1,"column_2_":2,"c":3}"#]);
+    read("t.csv", "n\r\n1\r\n\r\n3\r\n\r\n", "").says(&["passed over 1 row"]).ok();
+    read("t.csv.gz", crate::sandbox::gzip(CLEAN.as_bytes()), "").prints(&ROWS);
+}
+
+#[test]
+fn json_has_nan_and_infinity_as_python_writes_them() {
+    let content = r#"{"x": 1, "l": [NaN, 2], "s": "NaN \" Infinity\\", "NaN": {"y": Infinity}}
+        {"x": NaN}
+        {"x":-Infinity}"#;
+    let sandbox = Sandbox::with([("t.jsonl", content.into())]);
+    sandbox.sql("SELECT x, l[1] l, s, \"NaN\".y y FROM 't.jsonl'").prints(&[
+        "x,l,s,y",
+        r#"1.0,NaN,"NaN "" Infinity\",Infinity"#,
+        "NaN,,,",
+        "-Infinity,,,",
+    ]);
+    read("t.jsonl", "{\"x\": NaN, \"y\": nan}", "").fails(1, &["t.jsonl", "line 1 column 18"]);
+}
+
+#[test]
+fn json_loses_no_value_without_a_word() {
+    read("t.jsonl", "{\"a\":1}\n{\"b\":{\"a\":1,\"a\":2}}", "")
+        .fails(1, &["t.jsonl", "\"a\" twice at line 2"]);
+    for other in ["[1]", "{\"b\":1}"] {
+        let content = format!("{{\"id\":1,\"a\":1}}\n{{\"id\":2,\"a\":{other}}}");
+        read("t.jsonl", content.clone(), "").fails(1, &["t.jsonl", "key 'a'", "only lists"]);
+        read("t.jsonl", content, "--columns id").prints(&[r#"{"id":1}"#, r#"{"id":2}"#]);
+    }
+    let nested = r#"{"a":[null,[1,null]],"b":[null,{"c":true}]}"#;
+    read("t.jsonl", nested, "").prints(&[nested]);
+}

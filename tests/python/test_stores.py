@@ -61,6 +61,36 @@ def test_more_objects_than_one_listing_holds(command, s3):
     assert ids(command("sql", query, "--format", "jsonl", env=s3.env())) == [20]
 
 
+def test_a_folder_in_a_bucket_follows_the_rules_of_one_on_disk(command, s3):
+    files = {"0.tfrecord": rows([0]), "_a": rows([1]), "_temporary/b": rows([9]), "vocabulary": b"cat\ndog\n"}
+    for name, content in files.items():
+        s3.put(f"data/mixed/{name}", content)
+    for inputs in (["s3://data/mixed"], ["s3://data/mixed/*"], ["s3://data/mixed", "s3a://data/mixed/_a"]):
+        done = command("convert", *inputs, *AS_IDS, env=s3.env())
+        assert ids(done) == [0, 1] and b"passed over 1 other file" in done.stderr
+    s3.put("data/mixed/1.tfrecord", b"<Error>NoSuchKey</Error>")
+    assert b"1.tfrecord" in command("convert", "s3://data/mixed", *AS_IDS, env=s3.env(), status=1).stderr
+
+
+def test_tfds_shards_in_a_bucket_are_held_to_their_metadata(command, s3):
+    splits = [{"name": "train", "shardLengths": ["2"]}, {"name": "test", "shardLengths": ["1"]}]
+    s3.put("data/toy/dataset_info.json", json.dumps({"name": "toy", "splits": splits}).encode())
+    s3.put("data/toy/toy-train.tfrecord-00000-of-00001", rows([0]))
+    report = json.loads(command("check", "s3://data/toy", "--json", env=s3.env(), status=1).stdout)
+    assert [finding["file"] for finding in report["findings"]] == [
+        f"s3://data/toy/toy-{split}.tfrecord-00000-of-00001" for split in ("train", "test")
+    ]
+    for inputs in ("s3://data/toy/*-train*", "s3://data/toy/toy-train.tfrecord@1"):
+        assert b"lists 2 records" in command("convert", inputs, *AS_IDS, env=s3.env(), status=1).stderr
+
+
+@pytest.mark.parametrize("extension", ["parquet", "arrow", "arrows"])
+def test_tables_of_many_ranges_are_read_from_a_bucket(command, s3, tmp_path, extension):
+    command("convert", "s3://data/large", "-o", f"s3://data/tables/large.{extension}", env=s3.env())
+    command("convert", f"s3://data/tables/large.{extension}", "-o", "back.parquet", env=s3.env())
+    assert pq.read_table(tmp_path / "back.parquet")["blob"].to_pylist() == BLOBS
+
+
 def test_training_logs_are_read_by_run(command, s3):
     from tensorboardX.proto.event_pb2 import Event
 
@@ -87,8 +117,8 @@ def test_output_is_whole_or_absent_and_replaces_nothing_unasked(command, s3, tmp
     assert s3.names("data/out") == []
     command("convert", "a", "b", "-o", "s3://data/out/", env=s3.env())
     assert b"--overwrite" in command("convert", "a", "-o", "s3://data/out/", env=s3.env(), status=1).stderr
-    command("convert", "b", "-o", "s3://data/out/", "--overwrite", env=s3.env())
-    assert s3.names("data/out") == ["b.parquet"]
+    done = command("convert", "b", "-o", "s3://data/out/", "--overwrite", env=s3.env())
+    assert s3.names("data/out") == ["a.parquet", "b.parquet"] and b"a.parquet" in done.stderr
     command("check", "c", "--salvage", "s3://data/saved", env=s3.env(), status=1)
     assert s3.files.open_input_stream("data/saved/c").read() == rows([3])
 

@@ -100,6 +100,7 @@ impl DecoderBuilder {
             schema: Arc::new(Schema::new(fields)),
             pushed: Vec::new(),
             flushed: Vec::new(),
+            foreign: Vec::new(),
             bytes: 0,
             max_rows,
         }
@@ -114,6 +115,7 @@ pub struct Decoder {
     schema: SchemaRef,
     pushed: Vec<Position>,
     flushed: Vec<Position>,
+    foreign: Vec<Position>,
     bytes: usize,
     max_rows: usize,
     max_bytes: usize,
@@ -168,6 +170,7 @@ impl Decoder {
         std::mem::swap(&mut self.pushed, &mut self.flushed);
         self.pushed.clear();
         self.bytes = 0;
+        self.foreign = self.rows.take_foreign().into_iter().map(|row| self.flushed[row]).collect();
         let count = self.flushed.len();
         if count == 0 {
             return Ok(None);
@@ -183,6 +186,11 @@ impl Decoder {
     /// Where each row of the last batch came from.
     pub fn positions(&self) -> &[Position] {
         &self.flushed
+    }
+
+    /// Where those rows of the last batch came from whose records are of another message.
+    pub(crate) fn foreign(&self) -> &[Position] {
+        &self.foreign
     }
 
     /// The features that a pinned schema does not list, as far as they have been met since the last

@@ -178,7 +178,7 @@ impl Inference {
                 if self.counts.records <= SURELY_RANKING {
                     self.vote(payload, RecordKind::Auto, visit);
                 }
-                self.message.observe(&message, payload).map_or_else(Likeness::Malformed, |()| Likeness::Like)
+                self.message.observe(&message, payload)
             }
             (kind, _) => self.vote(payload, kind, visit),
         }
@@ -301,13 +301,25 @@ impl Inference {
 
     /// Whether a record parses as that kind.
     pub fn check(&self, payload: &[u8]) -> Result<(), Malformed> {
-        match (self.kind(), self.declared.message()) {
-            (RecordKind::Example | RecordKind::Tfds, _) => ExampleView::parse(payload).map(drop),
-            (RecordKind::Sequence, _) => ExampleView::parse_sequence(payload).map(drop),
-            (RecordKind::Event, _) => Event::parse(payload).map(drop),
-            (RecordKind::Ranking, _) => ranking::check(payload),
-            (RecordKind::Message, Some(message)) => message.check(payload),
-            _ => Ok(()),
+        if let Likeness::Malformed(cause) = self.judge(payload) { Err(cause) } else { Ok(()) }
+    }
+
+    /// How a record compares with that kind. Shared with `tfarrow-sql`; not a stable interface.
+    #[doc(hidden)]
+    pub fn judge(&self, payload: &[u8]) -> Likeness {
+        let of_view = |view| example::is_foreign(view, payload);
+        let is_foreign = match (self.kind(), self.declared.message()) {
+            (RecordKind::Example | RecordKind::Tfds, _) => ExampleView::parse(payload).map(of_view),
+            (RecordKind::Sequence, _) => ExampleView::parse_sequence(payload).map(of_view),
+            (RecordKind::Event, _) => Event::parse(payload).map(|_| false),
+            (RecordKind::Ranking, _) => ranking::check(payload).map(|()| ranking::is_foreign(payload)),
+            (RecordKind::Message, Some(message)) => return message.judge(payload, self.message.coverage()),
+            _ => Ok(false),
+        };
+        match is_foreign {
+            Ok(false) => Likeness::Like,
+            Ok(true) => Likeness::Unlike,
+            Err(cause) => Likeness::Malformed(cause),
         }
     }
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use flate2::write::{GzEncoder, ZlibEncoder};
 use serde::Serialize;
-use tfarrow_bridge::Inference;
-use tfarrow_core::{Compression, RecordWriter};
+use tfarrow_bridge::{Inference, Likeness};
+use tfarrow_core::{Compression, Record, RecordWriter};
 
 use crate::files::{Found, InputFile, Pass, Place, Survey, total_size};
 use crate::output::{Inputs, Permission, Staging, Supersedes, check_distinct, without_compression};
@@ -189,17 +189,19 @@ impl Checker<'_> {
         loop {
             match records.next_record() {
                 Ok(None) => break,
-                Ok(Some(record)) => match self.inference.check(record.payload) {
-                    Ok(()) => {
-                        keep(record.payload)?;
-                        intact += 1;
-                    }
-                    Err(cause) => {
-                        let error = Error::malformed(record.position, self.inference.record_name(), cause);
-                        let start = record.position.offset;
-                        findings.push(finding(error, records.position().offset - start)?);
-                    }
-                },
+                Ok(Some(Record { payload, position, .. })) => {
+                    let expected = || self.inference.record_name();
+                    let error = match self.inference.judge(payload) {
+                        Likeness::Like => {
+                            keep(payload)?;
+                            intact += 1;
+                            continue;
+                        }
+                        Likeness::Malformed(cause) => Error::malformed(position, expected(), cause),
+                        _ => Error::malformed(position, expected(), "it is of some other message"),
+                    };
+                    findings.push(finding(error, records.position().offset - position.offset)?);
+                }
                 Err(error) => {
                     let can_go_on = matches!(error, tfarrow_core::Error::Damaged { .. });
                     findings.push(finding(error.into(), records.skip_damage())?);

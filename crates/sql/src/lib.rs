@@ -36,6 +36,7 @@ mod error;
 mod events;
 mod feed;
 mod files;
+mod foreign;
 mod functions;
 mod ignite;
 mod inspect;
@@ -57,6 +58,7 @@ mod suggest;
 mod table;
 mod text;
 mod tfds;
+mod untrusted;
 mod wildcard;
 
 /// Shared with `tfarrow-cluster`; not a stable interface.

@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::error::SentError;
+use crate::foreign::ForeignRecords;
 use crate::{Error, Result, counted, lock};
 
 /// How often waiting work looks at the cancel flag.
@@ -51,6 +52,7 @@ struct Log {
     suspected: Option<Error>,
     skipped: BTreeMap<String, Skipped>,
     left_out: BTreeSet<String>,
+    foreign: ForeignRecords,
 }
 
 #[derive(Debug)]
@@ -66,6 +68,7 @@ pub(crate) struct SentLog {
     notices: Vec<(bool, String)>,
     skipped: Vec<(SentError, HashMap<u64, u64>)>,
     left_out: BTreeSet<String>,
+    foreign: ForeignRecords,
 }
 
 impl Monitor {
@@ -82,7 +85,8 @@ impl Monitor {
 
     /// The notices since the last call, each once, with a summary of skipped damage at the end.
     pub fn take_notices(&self) -> Vec<Notice> {
-        let Log { mut notices, suspected, skipped, left_out } = std::mem::take(&mut *lock(&self.0.log));
+        let Log { mut notices, suspected, skipped, left_out, foreign } =
+            std::mem::take(&mut *lock(&self.0.log));
         if !left_out.is_empty() {
             let names: Vec<_> = left_out.iter().take(LISTED_NAMES).map(|name| format!("{name:?}")).collect();
             let (count, more) = (counted(left_out.len() as u64, "feature"), left_out.len() > names.len());
@@ -103,8 +107,14 @@ impl Monitor {
             let position = first.position().unwrap_or_default();
             format!("{file}: skipped {stretches} of {bytes}, first {position}: {}", first.message())
         });
-        notices
-            .extend(suspected.into_iter().chain(skipped).map(|message| Notice { is_warning: true, message }));
+        notices.extend(
+            foreign
+                .warning()
+                .into_iter()
+                .chain(suspected)
+                .chain(skipped)
+                .map(|message| Notice { is_warning: true, message }),
+        );
         notices
     }
 
@@ -120,6 +130,11 @@ impl Monitor {
         if !features.is_empty() {
             lock(&self.0.log).left_out.extend(features);
         }
+    }
+
+    /// Lets `update` add to the foreign records, which get one warning for all.
+    pub(crate) fn foreign_records(&self, update: impl FnOnce(&mut ForeignRecords)) {
+        update(&mut lock(&self.0.log).foreign);
     }
 
     /// Sets or clears the damage that is to be mentioned if the work does not fail on it.
@@ -146,19 +161,23 @@ impl Monitor {
 
     /// What has been logged since the last call, if anything has.
     pub(crate) fn take_log(&self) -> Option<SentLog> {
-        let Log { notices, skipped, left_out, .. } = std::mem::take(&mut *lock(&self.0.log));
-        (!(notices.is_empty() && skipped.is_empty() && left_out.is_empty())).then(|| SentLog {
-            notices: notices.into_iter().map(|notice| (notice.is_warning, notice.message)).collect(),
-            skipped: skipped.into_values().map(|file| (file.first.into(), file.stretches)).collect(),
-            left_out,
-        })
+        let Log { notices, skipped, left_out, foreign, .. } = std::mem::take(&mut *lock(&self.0.log));
+        (!(notices.is_empty() && skipped.is_empty() && left_out.is_empty() && foreign.is_empty())).then(
+            || SentLog {
+                notices: notices.into_iter().map(|notice| (notice.is_warning, notice.message)).collect(),
+                skipped: skipped.into_values().map(|file| (file.first.into(), file.stretches)).collect(),
+                left_out,
+                foreign,
+            },
+        )
     }
 
-    pub(crate) fn add_log(&self, SentLog { notices, skipped, left_out }: SentLog) {
+    pub(crate) fn add_log(&self, SentLog { notices, skipped, left_out, foreign }: SentLog) {
         skipped.into_iter().for_each(|(first, stretches)| self.skipped_all(first.into(), stretches));
         let mut log = lock(&self.0.log);
         log.notices.extend(notices.into_iter().map(|(is_warning, message)| Notice { is_warning, message }));
         log.left_out.extend(left_out);
+        log.foreign.merge(foreign);
     }
 
     pub(crate) fn start_step(&self, total: u64) {

@@ -151,12 +151,8 @@ impl Opener {
             Some(_) => self.monitor.suspect(damage.clone()),
             None => {}
         }
-        layout
-            .warnings()
-            .iter()
-            .cloned()
-            .chain(sample.unlike_warning())
-            .for_each(|text| self.monitor.warn(text));
+        layout.warnings().iter().for_each(|text| self.monitor.warn(text.clone()));
+        sample.report_foreign(&self.monitor);
         layout.notes().iter().for_each(|text| self.monitor.note(text.clone()));
         self.monitor.leave_out(layout.left_out().to_vec());
         let (is_complete, mean_size) = (sample.is_complete, sample.bytes / sampled.max(1));

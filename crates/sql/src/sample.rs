@@ -9,7 +9,8 @@ use tfarrow_core::{Damage, Position};
 use crate::distributed::{self, Cluster};
 use crate::error::SentError;
 use crate::files::{Found, InputFile, Pass, total_size};
-use crate::{Error, ErrorKind, Monitor, ReadOptions, Result, counted, parallel};
+use crate::foreign::ForeignRecords;
+use crate::{Error, ErrorKind, Monitor, ReadOptions, Result, parallel};
 
 const SAMPLE_BYTES: u64 = 16 << 20;
 const SAMPLE_FILES: usize = 32;
@@ -28,8 +29,8 @@ pub(crate) struct Sample {
     /// The first record that does not parse, which is damage unless no record need parse.
     malformed: Option<(Place, String)>,
     /// The records that parse but have no real feature.
-    unlike: Tally,
-    rankings: Tally,
+    unlike: ForeignRecords,
+    rankings: ForeignRecords,
 }
 
 /// A [`Sample`] on its way from another thread or process.
@@ -40,8 +41,8 @@ pub(crate) struct SentSample {
     bytes: u64,
     damage: Option<SentError>,
     malformed: Option<(Place, String)>,
-    unlike: Tally,
-    rankings: Tally,
+    unlike: ForeignRecords,
+    rankings: ForeignRecords,
 }
 
 /// A record.
@@ -55,24 +56,6 @@ struct Place {
 impl Place {
     fn position(&self) -> Position {
         Position { record: self.record, offset: self.offset }
-    }
-}
-
-/// How many records there are of some sort, and the first.
-#[derive(Default, Clone, Serialize, Deserialize)]
-struct Tally {
-    count: u64,
-    first: Option<Place>,
-}
-
-impl Tally {
-    fn add(&mut self, place: impl FnOnce() -> Place) {
-        self.count += 1;
-        self.first.get_or_insert_with(place);
-    }
-
-    fn merge(&self, other: &Self) -> Self {
-        Self { count: self.count + other.count, first: self.first.iter().chain(&other.first).min().cloned() }
     }
 }
 
@@ -132,8 +115,8 @@ impl Sampler<'_> {
             bytes: 0,
             damage: None,
             malformed: None,
-            unlike: Tally::default(),
-            rankings: Tally::default(),
+            unlike: ForeignRecords::default(),
+            rankings: ForeignRecords::default(),
         }
     }
 
@@ -147,6 +130,13 @@ impl Sampler<'_> {
 
     fn observe(&self, sample: &mut Sample, file: &InputFile, share: u64) -> Result<()> {
         let (mut records, _) = file.records(Pass::Preview, self.options, self.monitor)?;
+        let name = file.name().to_string();
+        // A thread reads its files in order, so it has its first foreign record long before it has too many.
+        let add = |found: &mut ForeignRecords, position| {
+            if !found.is_full() {
+                found.add(&name, position, 0);
+            }
+        };
         loop {
             // One byte past its share, so that a file which just fits is seen to end.
             if records.position().offset > share {
@@ -157,14 +147,14 @@ impl Sampler<'_> {
                 Ok(None) => break,
                 Ok(Some(record)) => {
                     let Position { record: number, offset } = record.position;
-                    let place = || Place { file: file.name().to_string(), record: number, offset };
+                    let place = || Place { file: name.clone(), record: number, offset };
                     match sample.inference.observe(record.payload) {
                         Likeness::Like => {}
                         Likeness::Malformed(cause) => {
                             _ = sample.malformed.get_or_insert_with(|| (place(), cause.to_string()))
                         }
-                        Likeness::Ranking => sample.rankings.add(place),
-                        _ => sample.unlike.add(place),
+                        Likeness::Ranking => add(&mut sample.rankings, record.position),
+                        _ => add(&mut sample.unlike, record.position),
                     }
                 }
                 Err(error) => {
@@ -197,6 +187,8 @@ impl From<Sample> for SentSample {
 impl Sample {
     fn add(mut self, other: SentSample) -> Self {
         self.inference.add(&other.observations);
+        self.unlike.merge(other.unlike);
+        self.rankings.merge(other.rankings);
         Self {
             inference: self.inference,
             is_complete: self.is_complete && other.is_complete,
@@ -207,8 +199,8 @@ impl Sample {
                 .chain(other.damage.map(Into::into))
                 .min_by(|a, b| a.file().cmp(&b.file())),
             malformed: self.malformed.into_iter().chain(other.malformed).min_by(|a, b| a.0.cmp(&b.0)),
-            unlike: self.unlike.merge(&other.unlike),
-            rankings: self.rankings.merge(&other.rankings),
+            unlike: self.unlike,
+            rankings: self.rankings,
         }
     }
 
@@ -230,17 +222,16 @@ impl Sample {
     }
 
     /// Protobuf lets a foreign message pass as an Example. It should not pass unmentioned.
-    pub(crate) fn unlike_warning(&self) -> Option<String> {
-        let unlike = match self.inference.kind() {
-            RecordKind::Event => return None,
-            RecordKind::Ranking => self.unlike.clone(),
-            _ => self.unlike.merge(&self.rankings),
-        };
-        let first = unlike.first.filter(|_| self.must_parse())?;
-        let (file, position) = (&first.file, first.position());
-        Some(format!(
-            "found {} of some other message, read as having no values; the first is {file}: {position}",
-            counted(unlike.count, "record")
-        ))
+    pub(crate) fn report_foreign(&self, monitor: &Monitor) {
+        let kind = self.inference.kind();
+        if matches!(kind, RecordKind::Event | RecordKind::Raw) {
+            return;
+        }
+        monitor.foreign_records(|found| {
+            found.merge(self.unlike.clone());
+            if kind != RecordKind::Ranking {
+                found.merge(self.rankings.clone());
+            }
+        });
     }
 }

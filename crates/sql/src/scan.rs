@@ -5,6 +5,8 @@
 //! no row of a range is delivered until the range before it has ended at that very byte. After a
 //! wrong guess, only that range is read again.
 
+mod stitch;
+
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -16,12 +18,14 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use tfarrow_bridge::events::TagFilter;
 use tfarrow_bridge::{BatchReader, Decoder, DecoderBuilder};
-use tfarrow_core::{Compression, Damage, Position, RecordReader};
+use tfarrow_core::{Compression, Position, RecordReader};
 
+use self::stitch::Stitcher;
 use crate::error::Cure;
 use crate::events::EventScan;
 use crate::feed::Feed;
-use crate::files::{ByteStream, InputFile, Pass, read_ahead};
+use crate::files::{ByteStream, Pass, read_ahead};
+use crate::other_formats::OtherFormat;
 use crate::parallel::{self, Ordered};
 use crate::shard::Share;
 use crate::table::{Content, Origin, Table};
@@ -85,6 +89,7 @@ enum Reader {
     Logs(EventScan),
     /// With the positions of the wanted columns.
     Text(Arc<TextTable>, Vec<usize>),
+    Other(OtherFormat, Vec<usize>),
     Feed(Arc<dyn Feed>, Vec<usize>),
 }
 
@@ -93,6 +98,18 @@ struct Piece {
     file: usize,
     /// The records that start in these bytes.
     range: Range<u64>,
+}
+
+/// The threads that the reader of one piece may use.
+#[derive(Clone, Copy)]
+struct Threads {
+    own: usize,
+    /// Whether it may take one more: the readers of later files soon wait for their turn, and leave their cores.
+    has_spare: bool,
+}
+
+impl Threads {
+    const ONE: Self = Self { own: 1, has_spare: false };
 }
 
 pub(crate) enum Event {
@@ -104,11 +121,23 @@ pub(crate) enum Event {
     End(Position),
 }
 
-type Events = Box<dyn Iterator<Item = Result<Event>> + Send>;
+/// What the reader of a piece gives. Nothing of it counts until the piece's start has been confirmed.
+enum Step {
+    Event(Event),
+    /// Those records of the next batch that are of another message, numbered from the start of the piece.
+    Foreign(Vec<Position>),
+}
+
+impl Step {
+    fn batch(rows: RecordBatch) -> Self {
+        Self::Event(Event::Batch(rows, Vec::new()))
+    }
+}
+
+type Events = Box<dyn Iterator<Item = Result<Step>> + Send>;
 
 impl Scan {
-    /// `None` for a format that DataFusion reads.
-    pub(crate) fn new(table: &Arc<Table>, request: &Request) -> Result<Option<Arc<Self>>> {
+    pub(crate) fn new(table: &Arc<Table>, request: &Request) -> Result<Arc<Self>> {
         let mut origins: Vec<_> = request.columns.iter().map(|&column| table.origin(column)).collect();
         let features =
             request.columns.iter().copied().filter(|&column| table.origin(column) == Origin::Content);
@@ -128,7 +157,7 @@ impl Scan {
             }
             Content::Text(text) => (Reader::Text(Arc::clone(text), features.collect()), 0),
             Content::Feed(feed) => (Reader::Feed(Arc::clone(feed), features.collect()), 0),
-            Content::Other(_) => return Ok(None),
+            Content::Other(other) => (Reader::Other(other.clone(), features.collect()), 0),
         };
         let mut fields = table.schema.project(&request.columns)?.fields().to_vec();
         let mut row_bytes = table.bytes_per_row(&request.columns).max(1);
@@ -139,7 +168,7 @@ impl Scan {
         }
         let range_bytes = range_rows(row_bytes, fields.len()).saturating_mul(mean_size);
         let batch_rows = (batch_size as u64).min((BATCH_BYTES / row_bytes).max(1));
-        Ok(Some(Arc::new(Self {
+        Ok(Arc::new(Self {
             table: Arc::clone(table),
             schema: Arc::new(Schema::new(fields)),
             origins,
@@ -153,7 +182,7 @@ impl Scan {
                 256.. => 3,
                 _ => (WAITING_BYTES / row_bytes / batch_rows).clamp(4, 256) as usize,
             },
-        })))
+        }))
     }
 
     pub(crate) fn is_local(&self, file: usize) -> bool {
@@ -176,9 +205,29 @@ impl Scan {
         file: usize,
         range: Range<u64>,
     ) -> impl Iterator<Item = Result<Event>> {
-        self.read(&Piece { file, range }, None, false).map(move |event| match event? {
-            Event::Batch(rows, places) => Ok(Event::Batch(self.complete(rows, &places, file, 0)?, places)),
-            other => Ok(other),
+        let (name, monitor) = (self.table.files[file].name().to_string(), &self.table.monitor);
+        let mut start = 0;
+        self.read(&Piece { file, range }, None, Threads::ONE).filter_map(move |step| {
+            Some(match step {
+                Ok(Step::Foreign(places)) => {
+                    monitor.foreign_records(|found| {
+                        places.into_iter().for_each(|place| found.add(&name, place, start))
+                    });
+                    return None;
+                }
+                Ok(Step::Event(Event::Start(offset))) => {
+                    start = offset;
+                    Ok(Event::Start(offset))
+                }
+                Ok(Step::Event(Event::Batch(rows, places))) => {
+                    self.complete(rows, &places, file, 0).map(|rows| Event::Batch(rows, places))
+                }
+                Ok(Step::Event(Event::End(end))) => {
+                    monitor.foreign_records(|found| found.add_stretch(&name, start, end));
+                    Ok(Event::End(end))
+                }
+                Err(error) => Err(error),
+            })
         })
     }
 
@@ -191,10 +240,9 @@ impl Scan {
             let end = move |nth: u64| if nth + 1 == count { u64::MAX } else { (nth + 1) * size };
             (0..count).map(move |nth| Piece { file, range: nth * size..end(nth) })
         });
-        // The readers of later files soon wait for their turn, and leave their cores to the current one.
-        let has_spare_threads = threads > 1;
+        let each = Threads { own: (threads as u64 / count.max(1)).max(1) as usize, has_spare: threads > 1 };
         let scan = Arc::clone(&self);
-        let read = move |piece: Piece| scan.read(&piece, None, has_spare_threads);
+        let read = move |piece: Piece| scan.read(&piece, None, each);
         let is_parallel = threads > 1 && count > 1;
         let readers: Box<dyn Iterator<Item = Events> + Send> = if is_parallel && self.table.content.is_feed()
         {
@@ -209,8 +257,7 @@ impl Scan {
         } else {
             Box::new(pieces.clone().map(read))
         };
-        let pieces = Box::new(pieces.zip(readers));
-        Stitcher { has_failed: false, scan: self, pieces, current: None, next: Position::default() }
+        Stitcher::new(self, Box::new(pieces.zip(readers)))
     }
 
     fn piece_count(&self, file: usize, threads: usize) -> u64 {
@@ -222,37 +269,44 @@ impl Scan {
     }
 
     /// Reads a piece from `known_start`, or from a guess.
-    fn read(self: &Arc<Self>, piece: &Piece, known_start: Option<u64>, has_spare_thread: bool) -> Events {
+    fn read(self: &Arc<Self>, piece: &Piece, known_start: Option<u64>, threads: Threads) -> Events {
+        let (file, monitor) = (&self.table.files[piece.file], &self.table.monitor);
         let decoder = match &self.reader {
             Reader::Records(decoder) => decoder,
             Reader::Logs(logs) => return self.read_log(logs, piece.file),
             Reader::Feed(feed, columns) => return self.read_feed(&**feed, piece.file, columns),
-            Reader::Text(text, columns) => return self.read_text(text, piece.file, columns),
+            Reader::Text(text, columns) => {
+                return self.events_of(piece.file, text.read((piece.file, file), columns, monitor));
+            }
+            Reader::Other(other, columns) => {
+                return self.events_of(piece.file, other.read(file, columns, threads.own, monitor));
+            }
         };
-        let reader = match self.open(piece, decoder, known_start, has_spare_thread) {
+        let reader = match self.open(piece, decoder, known_start, threads.has_spare) {
             Ok(reader) => reader,
             Err(error) => return Box::new([Err(error)].into_iter()),
         };
-        let start = Ok(Event::Start(reader.next_position().offset));
+        let start = Ok(Step::Event(Event::Start(reader.next_position().offset)));
         let (scan, file, mut unfinished) = (Arc::clone(self), piece.file, Some(reader));
         let rest = std::iter::from_fn(move || {
             let mut reader = unfinished.take()?;
             let event = scan.next_event(&mut reader, file);
+            let foreign = (event.is_ok() && !reader.foreign().is_empty()).then(|| reader.foreign().to_vec());
             match event {
                 Ok(Event::Batch(..)) => unfinished = Some(reader),
                 Ok(_) => lock(&scan.spare_decoders).push(reader.into_decoder()),
                 Err(_) => {}
             }
-            Some(event)
+            Some(foreign.map(|places| Ok(Step::Foreign(places))).into_iter().chain([event.map(Step::Event)]))
         });
-        Box::new([start].into_iter().chain(rest))
+        Box::new([start].into_iter().chain(rest.flatten()))
     }
 
     fn read_log(&self, logs: &EventScan, file: usize) -> Events {
         match logs.read(&self.table, file, self.shares.get(&file).cloned()) {
-            Ok(batches) => {
-                Box::new(batches.map(|batch| batch.map(|(rows, places)| Event::Batch(rows, places))))
-            }
+            Ok(batches) => Box::new(
+                batches.map(|batch| batch.map(|(rows, places)| Step::Event(Event::Batch(rows, places)))),
+            ),
             Err(error) => Box::new([Err(error)].into_iter()),
         }
     }
@@ -260,7 +314,7 @@ impl Scan {
     fn read_feed(&self, feed: &dyn Feed, part: usize, columns: &[usize]) -> Events {
         let table = Arc::clone(&self.table);
         Box::new(feed.read(part, columns).map(move |batch| match batch {
-            Ok(batch) => table.monitor.check_cancelled().map(|()| Event::Batch(batch, Vec::new())),
+            Ok(batch) => table.monitor.check_cancelled().map(|()| Step::batch(batch)),
             Err(error) if error.kind() == ErrorKind::Contradiction => {
                 Err(error.with_cure(Cure::Table(table.id)))
             }
@@ -268,13 +322,10 @@ impl Scan {
         }))
     }
 
-    fn read_text(&self, text: &Arc<TextTable>, file: usize, columns: &[usize]) -> Events {
-        let batches = text.read((file, &self.table.files[file]), columns, &self.table.monitor);
+    /// For a file whose rows have no positions.
+    fn events_of(&self, file: usize, batches: Result<BatchIter>) -> Events {
         let batches = batches.unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
-        Box::new(
-            only_share(batches, self.shares.get(&file).cloned())
-                .map(|batch| Ok(Event::Batch(batch?, Vec::new()))),
-        )
+        Box::new(only_share(batches, self.shares.get(&file).cloned()).map(|batch| batch.map(Step::batch)))
     }
 
     fn open(
@@ -400,7 +451,7 @@ fn has_ranges(Table { files, content, options, monitor, .. }: &Table, file: usiz
 }
 
 /// The rows of a whole file that belong to `share`, if there is one.
-pub(crate) fn only_share(
+fn only_share(
     batches: impl Iterator<Item = Result<RecordBatch>>,
     share: Option<Share>,
 ) -> impl Iterator<Item = Result<RecordBatch>> {
@@ -411,70 +462,4 @@ pub(crate) fn only_share(
         let own: Vec<_> = numbers.by_ref().take(batch.num_rows()).map(|row| share.has(row)).collect();
         Ok(filter_record_batch(&batch, &own.into())?)
     })
-}
-
-/// Joins the pieces, and checks that each starts where the last one ended.
-struct Stitcher {
-    scan: Arc<Scan>,
-    pieces: Box<dyn Iterator<Item = (Piece, Events)> + Send>,
-    current: Option<(Piece, Events)>,
-    /// The first record of the current piece, or between pieces that of the next.
-    next: Position,
-    has_failed: bool,
-}
-
-impl Stitcher {
-    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        while !self.has_failed && self.scan.rows_left.load(Relaxed) > 0 {
-            let Some((piece, events)) = &mut self.current else {
-                let Some((piece, events)) = self.pieces.next() else { break };
-                if piece.range.start == 0 {
-                    self.next = Position::default();
-                }
-                // A record may be longer than a whole range.
-                self.current = (self.next.offset < piece.range.end).then_some((piece, events));
-                continue;
-            };
-            match events.next().transpose().map_err(|error| error.after_records(self.next.record))? {
-                Some(Event::Start(offset)) if offset == self.next.offset => {}
-                Some(Event::Start(_)) => *events = self.scan.read(piece, Some(self.next.offset), false),
-                Some(Event::Batch(batch, positions)) => {
-                    let batch = self.scan.complete(batch, &positions, piece.file, self.next.record)?;
-                    let rows = batch.num_rows() as u64;
-                    let left = self
-                        .scan
-                        .rows_left
-                        .fetch_update(Relaxed, Relaxed, |left| Some(left.saturating_sub(rows)));
-                    return Ok(Some(match left {
-                        Ok(left) if left < rows => batch.slice(0, left as usize),
-                        _ => batch,
-                    }));
-                }
-                Some(Event::End(end)) => {
-                    self.next = Position { record: self.next.record + end.record, ..end };
-                    if piece.range.start > 0 && piece.range.end == u64::MAX {
-                        check_length(&self.scan.table.files[piece.file], self.next)?;
-                    }
-                    self.current = None;
-                }
-                None => self.current = None,
-            }
-        }
-        Ok(None)
-    }
-}
-
-/// Holds a file that was read in ranges to its listed length. The reader of a whole file does that itself.
-fn check_length(file: &InputFile, end: Position) -> Result<()> {
-    let Some(listed) = file.listed_records().filter(|listed| *listed != end.record) else { return Ok(()) };
-    let damage = tfarrow_core::Error::Damaged { position: end, damage: Damage::NotAsListed { listed } };
-    Err(Error::from(damage).in_file(file.name()))
-}
-
-impl Iterator for Stitcher {
-    type Item = Result<RecordBatch>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.next_batch().inspect_err(|_| self.has_failed = true).transpose()
-    }
 }

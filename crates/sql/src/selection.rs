@@ -13,13 +13,11 @@ use datafusion::common::DFSchema;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, ExprSchemable};
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::execute_stream;
-use tfarrow_bridge::Format;
 use tfarrow_bridge::events::Excerpt;
 
 use crate::distributed::{self, Cluster};
 use crate::files::total_size;
-use crate::scan::{Event, Request, Scan, only_share};
+use crate::scan::{Event, Request, Scan};
 use crate::table::{Content, Table};
 use crate::{Batches, Error, Result, Session, Shard};
 
@@ -55,7 +53,7 @@ pub(crate) struct Plan<'a> {
     pub(crate) files: Vec<usize>,
     /// The columns that are wanted, and after them those that only the filter needs.
     pub(crate) request: Request,
-    scan: Option<Arc<Scan>>,
+    scan: Arc<Scan>,
     filter: Option<Arc<dyn PhysicalExpr>>,
     pub(crate) schema: SchemaRef,
     /// How many rows [`batches`](Self::batches) has selected. Copied events hold any number each.
@@ -121,10 +119,8 @@ impl<'a> Plan<'a> {
         let files: Vec<_> = dealt.iter().map(|(nth, _)| files[*nth]).collect();
         let request = Request { columns, shares, limit, tags, payloads, ..Request::default() };
         let scan = Scan::new(table, &request)?;
-        if let Some(scan) = &scan {
-            table.monitor.expect_more(total_size(files.iter().map(|&file| &table.files[file])));
-            schema = if payloads { Arc::new(scan.schema().project(&[0])?) } else { schema };
-        }
+        table.monitor.expect_more(total_size(files.iter().map(|&file| &table.files[file])));
+        schema = if payloads { Arc::new(scan.schema().project(&[0])?) } else { schema };
         let (selection, selected_rows) = (selection.clone(), AtomicU64::new(0));
         Ok(Self { session, table, selection, files, request, scan, filter, schema, selected_rows })
     }
@@ -160,7 +156,7 @@ impl<'a> Plan<'a> {
 
     /// The selected rows among [`Scan::range`].
     pub(crate) fn range(&self, file: usize, range: Range<u64>) -> impl Iterator<Item = Result<Event>> {
-        self.scan.iter().flat_map(move |scan| scan.range(file, range.clone())).map(|event| match event? {
+        self.scan.range(file, range).map(|event| match event? {
             Event::Batch(rows, places) => {
                 let keep = self.verdicts(&rows)?;
                 Ok(Event::Batch(self.select(rows, keep, None)?, places))
@@ -178,15 +174,7 @@ impl<'a> Plan<'a> {
     }
 
     pub(crate) fn batches(&self, files: Vec<usize>, threads: usize, limit: Option<u64>) -> RowIter<'_> {
-        let mut batches: RowIter<'_> = match &self.scan {
-            Some(scan) => scan.batches(files, threads),
-            None => Box::new(files.into_iter().flat_map(move |file| {
-                let in_file = move |error: Error| error.in_file(self.table.files[file].name());
-                let batches =
-                    self.read_other_format(file).unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
-                batches.map(move |batch| batch.map_err(in_file))
-            })),
-        };
+        let mut batches = self.scan.batches(files, threads);
         let copies_events = self.request.payloads && matches!(self.table.content, Content::Events(_));
         let has_gaps = self.filter.is_some() || self.selection.shard != Shard::default();
         let mut excerpt = copies_events.then(|| Excerpt::new(has_gaps));
@@ -235,23 +223,6 @@ impl<'a> Plan<'a> {
         let Some(keep) = keep else { return Ok(batch) };
         let wanted: Vec<_> = (0..self.schema.fields().len()).collect();
         Ok(filter_record_batch(&batch.project(&wanted)?, &keep)?)
-    }
-
-    /// One file is one partition, so its rows come in order.
-    fn read_other_format(&self, file: usize) -> Result<RowIter<'_>> {
-        let Content::Other(other) = &self.table.content else { return Ok(Box::new(std::iter::empty())) };
-        let engine = self.session.engine()?;
-        let mut state = engine.context.state();
-        let rows = ((8 << 20) / self.table.bytes_per_row(&self.request.columns).max(1)).clamp(64, 8192);
-        // An Arrow file is read a batch at a time anyway, and cutting those up only adds work.
-        let rows = if other.format == Format::Parquet { rows } else { 1 << 16 };
-        *state.config_mut() = state.config().clone().with_batch_size(rows as usize);
-        let stream = engine.run(async {
-            let plan =
-                other.plan(self.table, &[file], &state, Some(self.request.columns.clone()), None).await?;
-            execute_stream(plan, state.task_ctx())
-        })?;
-        Ok(Box::new(only_share(engine.iterate(stream), self.request.shares.get(&file).cloned())))
     }
 }
 

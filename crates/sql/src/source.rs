@@ -35,11 +35,7 @@ struct Assignment {
 }
 
 /// Deals `files` out to the session's partitions, which then steal from each other.
-pub(crate) fn file_groups(
-    files: Vec<PartitionedFile>,
-    state: &dyn Session,
-    limit: Option<usize>,
-) -> Vec<FileGroup> {
+fn file_groups(files: Vec<PartitionedFile>, state: &dyn Session, limit: Option<usize>) -> Vec<FileGroup> {
     // A small limit gets the first rows, and reads no others.
     let partitions = if limit.is_some_and(|rows| rows as u64 <= SMALL_LIMIT) {
         1
@@ -113,10 +109,7 @@ impl FileSource for TfRecordSource {
             tags: self.tags.clone(),
             ..Request::default()
         };
-        let scan = Scan::new(&self.table, &request)?;
-        let opener = Arc::new(Opener(
-            scan.ok_or_else(|| internal_datafusion_err!("a format that is not ours to read"))?,
-        ));
+        let opener = Arc::new(Opener(Scan::new(&self.table, &request)?));
         ProjectionOpener::try_new(self.projection.clone(), opener, &self.table.schema)
     }
 
@@ -145,6 +138,7 @@ impl FileSource for TfRecordSource {
     fn file_type(&self) -> &str {
         match self.table.content {
             Content::Text(_) => "text",
+            Content::Other(ref other) => other.format.extension(),
             Content::Feed(_) => "feed",
             _ => "tfrecord",
         }

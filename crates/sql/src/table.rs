@@ -327,15 +327,6 @@ impl TableProvider for TfRecordTable {
         if let Some(plan) = distributed::plan_scan(table, (&files, filters), state, projection, limit)? {
             return Ok(plan);
         }
-        match &table.content {
-            Content::Other(other) => other.plan(table, &files, state, projection.cloned(), limit).await,
-            _ => source::plan(
-                table,
-                (&files, table.tag_filter(state, filters)),
-                state,
-                projection.cloned(),
-                limit,
-            ),
-        }
+        source::plan(table, (&files, table.tag_filter(state, filters)), state, projection.cloned(), limit)
     }
 }

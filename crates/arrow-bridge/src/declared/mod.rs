@@ -1,5 +1,6 @@
 //! What users, and the files beside their records, say about those records.
 
+mod extensions;
 mod protos;
 mod schema_file;
 mod text_format;

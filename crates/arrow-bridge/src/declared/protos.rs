@@ -1,14 +1,15 @@
 //! Users' `.proto` files and descriptor sets.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fmt, fs};
 
 use prost_reflect::prost_types::FileDescriptorSet;
 use prost_reflect::{DescriptorPool, MessageDescriptor};
 use protox::Compiler;
 use protox::file::{ChainFileResolver, DescriptorSetFileResolver, File, FileResolver, GoogleFileResolver};
 
+use super::extensions::extended;
 use crate::kinds::message::Message;
 
 /// The parser recurses at each opening bracket.
@@ -38,17 +39,57 @@ fn read(path: &Path) -> Result<Vec<u8>, String> {
     content.map_err(|problem| format!("{}: {problem}", path.display()))
 }
 
+/// protox shows an error of ours by its `Debug` form, which for a string has quotes and escapes.
+struct Problem(String);
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl fmt::Debug for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Problem {}
+
+/// How deep the brackets of `source` go, outside its comments and strings.
+fn nesting(source: &str) -> usize {
+    fn after<'a>(text: &'a str, end: &str) -> &'a str {
+        text.split_once(end).map_or("", |(_, rest)| rest)
+    }
+    let (mut characters, mut depth, mut deepest) = (source.chars(), 0_usize, 0);
+    while let Some(character) = characters.next() {
+        let rest = characters.as_str();
+        match character {
+            '/' if rest.starts_with('/') => characters = after(rest, "\n").chars(),
+            '/' if rest.starts_with('*') => characters = after(&rest[1..], "*/").chars(),
+            '"' | '\'' => {
+                while let Some(inner) = characters.next().filter(|inner| ![character, '\n'].contains(inner)) {
+                    if inner == '\\' {
+                        characters.next();
+                    }
+                }
+            }
+            '{' | '<' | '[' => depth += 1,
+            '}' | '>' | ']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
 fn parse_source(name: &str, content: &[u8]) -> Result<File, protox::Error> {
     // As for protoc, comments need not be UTF-8.
     let (source, ..) = encoding_rs::UTF_8.decode(content);
-    let mut depth = 0_usize;
-    for character in source.lines().flat_map(|line| line.split("//").next().unwrap_or_default().chars()) {
-        depth = (depth + usize::from(character == '{')).saturating_sub(usize::from(character == '}'));
-        if depth > MAX_NESTING {
-            return Err(protox::Error::new(format!(
-                "{name} nests more than {MAX_NESTING} deep, which is the limit"
-            )));
-        }
+    if nesting(&source) > MAX_NESTING {
+        return Err(protox::Error::new(Problem(format!(
+            "{name} nests more than {MAX_NESTING} deep, which is the limit"
+        ))));
     }
     File::from_source(name, &source)
 }
@@ -57,7 +98,7 @@ impl FileResolver for Sources {
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
         let path = self.0.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
         let path = path.ok_or_else(|| protox::Error::file_not_found(name))?;
-        parse_source(name, &read(&path).map_err(protox::Error::new)?)
+        parse_source(name, &read(&path).map_err(|problem| protox::Error::new(Problem(problem)))?)
     }
 }
 
@@ -117,7 +158,9 @@ impl Protos {
             Compiler::with_file_resolver(resolver).open_files(&names).map_err(explain)?.descriptor_pool();
         let files = names.iter().filter(|name| !name.starts_with("google/protobuf/"));
         for file in files.filter_map(|name| pool.get_file_by_name(name)) {
-            self.outermost.extend(file.messages().map(|message| message.full_name().to_owned()));
+            let names = file.messages().map(|message| message.full_name().to_owned());
+            let new: Vec<_> = names.filter(|name| !self.outermost.contains(name)).collect();
+            self.outermost.extend(new);
         }
         let mut set = FileDescriptorSet { file: pool.file_descriptor_protos().cloned().collect() };
         set.file.iter_mut().for_each(|file| file.source_code_info = None);
@@ -146,7 +189,11 @@ impl Protos {
         found.sort_by(|a, b| a.full_name().cmp(b.full_name()));
         found.dedup_by(|a, b| a.full_name() == b.full_name());
         match &found[..] {
-            [only] => Message::new(only).map(Arc::new),
+            [only] => {
+                let pool = extended(only.parent_pool().clone(), &self.pools)?;
+                Message::new(pool.get_message_by_name(only.full_name()).as_ref().unwrap_or(only))
+                    .map(Arc::new)
+            }
             [] => Err(format!("there is no message {name}; the files have {}", listed(&self.outermost))),
             several => {
                 let names: Vec<_> = several.iter().map(|message| message.full_name().to_owned()).collect();

@@ -50,6 +50,11 @@ pub(crate) trait Rows: Send {
     fn take_left_out(&mut self) -> Vec<String> {
         Vec::new()
     }
+
+    /// The rows pushed since the last call whose records are foreign: they parse, but are of another message.
+    fn take_foreign(&mut self) -> Vec<usize> {
+        Vec::new()
+    }
 }
 
 /// What is checked besides the values that are decoded.

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, BooleanArray, LargeListArray, StructArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use serde::{Deserialize, Serialize};
-use tfarrow_core::wire::{Fields, Value};
+use tfarrow_core::wire::{Fields, Value, tag};
 use tfarrow_core::{ExampleView, Malformed};
 
 use super::example::{self, ExampleRows, Examples};
@@ -45,6 +45,17 @@ pub(crate) fn check(payload: &[u8]) -> Result<(), Malformed> {
         (EXAMPLES | CONTEXT, Value::Bytes(example)) => ExampleView::parse(example).map(drop),
         _ => Ok(()),
     })
+}
+
+/// Whether a record has no value, and is unlike a list.
+pub(crate) fn is_foreign(payload: &[u8]) -> bool {
+    let has_values = Fields(payload).map_while(Result::ok).any(|field| match field {
+        (EXAMPLES | CONTEXT, Value::Bytes(example)) => {
+            ExampleView::parse(example).is_ok_and(example::has_values)
+        }
+        _ => false,
+    });
+    !has_values && Observer::default().observe(payload) != Likeness::Like
 }
 
 #[derive(Debug, Default)]
@@ -173,7 +184,7 @@ impl Kind for Ranking {
         });
         let context = self.context.example_rows(&wanted, Checks { unwanted_features: false, ..checks });
         let is_idle = columns.is_empty() && !checks.new_features;
-        Box::new(RankingRows { context, lists, merged: Vec::new(), checks, is_idle })
+        Box::new(RankingRows { context, lists, merged: Vec::new(), checks, is_idle, foreign: Vec::new() })
     }
 }
 
@@ -183,6 +194,7 @@ struct RankingRows {
     merged: Vec<u8>,
     checks: Checks,
     is_idle: bool,
+    foreign: Vec<usize>,
 }
 
 struct Lists {
@@ -223,17 +235,36 @@ impl Lists {
     }
 }
 
+impl RankingRows {
+    fn decode(&mut self, row: usize, payload: &[u8]) -> Result<usize, Fault> {
+        let bytes = self.context.push(row, context(payload, &mut self.merged)?)?;
+        let more = self.lists.as_mut().map_or(Ok(0), |lists| lists.push(row, payload));
+        Ok(bytes + more.inspect_err(|_| self.context.clear(row, row + 1))?)
+    }
+}
+
 impl Rows for RankingRows {
     fn push(&mut self, row: usize, payload: &[u8]) -> Result<usize, Fault> {
         if self.checks.unwanted_features {
             check(payload)?;
         }
-        if self.is_idle {
-            return Ok(0);
+        let bytes = if self.is_idle { Ok(0) } else { self.decode(row, payload) };
+        // Only a record that gives a reason is parsed again.
+        let parts = self.lists.iter_mut().map(|lists| &mut lists.rows).chain([&mut self.context]);
+        let foreign_parts: usize = parts.map(|part| part.take_foreign().len()).sum();
+        let starts_oddly =
+            payload.first().is_some_and(|first| ![tag(EXAMPLES as u8), tag(CONTEXT as u8)].contains(first));
+        if (foreign_parts > 0 || starts_oddly || self.checks.unwanted_features)
+            && bytes.is_ok()
+            && is_foreign(payload)
+        {
+            self.foreign.push(row);
         }
-        let bytes = self.context.push(row, context(payload, &mut self.merged)?)?;
-        let more = self.lists.as_mut().map_or(Ok(0), |lists| lists.push(row, payload));
-        Ok(bytes + more.inspect_err(|_| self.context.clear(row, row + 1))?)
+        bytes
+    }
+
+    fn take_foreign(&mut self) -> Vec<usize> {
+        std::mem::take(&mut self.foreign)
     }
 
     fn finish(&mut self, rows: usize) -> Result<Vec<ArrayRef>, (usize, Fault)> {

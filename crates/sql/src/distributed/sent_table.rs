@@ -187,7 +187,7 @@ impl SentTable {
             }
             SentContent::Other { schema, format } => {
                 let format = Format::from_extension(&format).ok_or_else(other_version)?;
-                Content::Other(OtherFormat::with_schema(format, &found.files, from_ipc(&schema)?.schema())?)
+                Content::Other(OtherFormat { schema: from_ipc(&schema)?.schema(), format })
             }
         };
         let mut partitions = Vec::new();

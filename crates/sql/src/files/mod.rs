@@ -18,6 +18,7 @@ mod upload;
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::iter::Fuse;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -43,7 +44,7 @@ use crate::{Error, Monitor, ReadOptions, Result};
 pub(crate) type ByteStream = Box<dyn Read + Send>;
 
 /// How many files are asked about at once. The time goes into waiting, not computing.
-const REQUESTS: usize = 16;
+pub(crate) const REQUESTS: usize = 16;
 
 /// One file of an input.
 #[derive(Debug, Clone)]
@@ -195,13 +196,14 @@ impl Read for Watched {
 
 /// Reads chunks that another thread makes.
 struct ChunkReader<I> {
-    chunks: I,
+    /// A reader may be asked again after its end, which a download may not.
+    chunks: Fuse<I>,
     current: Bytes,
 }
 
-impl<I> ChunkReader<I> {
+impl<I: Iterator> ChunkReader<I> {
     fn new(chunks: I) -> Self {
-        Self { chunks, current: Bytes::new() }
+        Self { chunks: chunks.fuse(), current: Bytes::new() }
     }
 }
 

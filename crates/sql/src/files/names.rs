@@ -104,7 +104,9 @@ impl ShardNames {
     /// Whether a file of this name is named like a shard. An index or a checksum has its shard's stem, and is none.
     pub(super) fn has(&self, name: &Name) -> bool {
         let extension = if name.extension.is_empty() { &name.compression } else { &name.extension };
-        self.extensions.contains(extension) || (self.stems.contains(&name.stem) && !name.is_sidecar()) || (self.has_bare_shards && name.is_bare_shard())
+        self.extensions.contains(extension)
+            || (self.stems.contains(&name.stem) && !name.is_sidecar())
+            || (self.has_bare_shards && name.is_bare_shard())
     }
 }
 

@@ -9,7 +9,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{GetOptions, OBJECT_STORE_COALESCE_DEFAULT, ObjectMeta, ObjectStore, coalesce_ranges};
 
 use super::{InputFile, Pass, Source, block_on};
-use crate::{Error, ErrorKind, Monitor, Result};
+use crate::untrusted::damaged;
+use crate::{Monitor, Result};
 
 /// A store limits the time of each request, so a long range takes several.
 const REQUEST_BYTES: u64 = 8 << 20;
@@ -19,8 +20,7 @@ impl InputFile {
     /// The stored bytes of each of `ranges`. A range that is not inside the file is damage.
     pub(crate) fn read_ranges(&self, ranges: &[Range<u64>], monitor: &Monitor) -> Result<Vec<Bytes>> {
         if ranges.iter().any(|range| range.start > range.end || range.end > self.size) {
-            let error = Error::new(ErrorKind::Data, "the file is damaged: it places data past its own end");
-            return Err(error.in_file(self.name()));
+            return Err(damaged("it places data past its own end").in_file(self.name()));
         }
         let parts = match &self.source {
             Source::Remote(store, object) => {

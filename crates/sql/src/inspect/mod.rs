@@ -92,7 +92,7 @@ impl Session {
         };
         let page = html.map(stage).transpose()?;
         let sample = self.opener.sampler(&found.files, options, &declare::load(options, monitor)?).some()?;
-        sample.unlike_warning().into_iter().for_each(|warning| monitor.warn(warning));
+        sample.report_foreign(monitor);
         // All the records, not the sample, decide whether there are feature lists.
         let kind = match sample.kind(&found, options, monitor) {
             RecordKind::Example | RecordKind::Sequence => options.record,
@@ -205,6 +205,10 @@ impl Session {
                         cause,
                     );
                     self.meet_damage(error, shared.file, || payload.len() as u64 + 16)?;
+                }
+                Likeness::Unlike | Likeness::Ranking if kind != RecordKind::Event => {
+                    let file = shared.file.name().to_string();
+                    self.monitor().foreign_records(|found| found.add(&file, *position, 0));
                 }
                 _ if matches!(kind, RecordKind::Raw | RecordKind::Message | RecordKind::Ranking) => {}
                 _ if kind == RecordKind::Event => worker.gallery.consider_event(payload, key, shared.file),

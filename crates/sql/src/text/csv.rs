@@ -13,6 +13,7 @@ use csv::{ReaderBuilder, StringRecord};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::quotes::Quotes;
 use super::{BATCH_ROWS, open};
 use crate::files::InputFile;
 use crate::scan::BatchIter;
@@ -30,7 +31,7 @@ pub(crate) struct Dialect {
     header: Vec<String>,
 }
 
-fn fault(line: u64, problem: impl std::fmt::Display) -> Error {
+pub(super) fn fault(line: u64, problem: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Data, format!("line {line}: {problem}"))
 }
 
@@ -67,7 +68,7 @@ fn rows(text: impl Read, delimiter: u8) -> impl Iterator<Item = Result<Option<St
         Err(csv::ErrorKind::Utf8 { pos, .. }) => {
             Err(fault(pos.map_or(0, |pos| pos.line()), "this is not UTF-8 text; save the file as UTF-8"))
         }
-        Err(other) => Err(Error::new(ErrorKind::Data, format!("{other:?}"))),
+        Err(_) => Err(Error::new(ErrorKind::Data, "this cannot be read as CSV")),
     })
 }
 
@@ -85,9 +86,14 @@ fn read_header(header: &StringRecord) -> Result<Vec<String>> {
 
 impl Dialect {
     fn name(&self, position: usize) -> String {
-        Some(self.header[position].clone())
-            .filter(|name| !name.is_empty())
-            .unwrap_or(format!("column_{}", position + 1))
+        if !self.header[position].is_empty() {
+            return self.header[position].clone();
+        }
+        let mut name = format!("column_{}", position + 1);
+        while self.header.contains(&name) {
+            name.push('_');
+        }
+        name
     }
 
     fn check_width(&self, row: &StringRecord) -> Result<()> {
@@ -199,9 +205,8 @@ pub(super) fn infer(
 
 fn infer_file(file: &InputFile, most_rows: usize, monitor: &Monitor) -> Result<(Dialect, Vec<Tally>)> {
     let delimiter = sniff(file, monitor)?;
-    let mut blank_rows = 0;
-    let rows =
-        rows(open(file, monitor)?, delimiter).inspect(|row| blank_rows += u64::from(matches!(row, Ok(None))));
+    let (mut text, mut blank_rows) = (Quotes::new(open(file, monitor)?, delimiter), 0);
+    let rows = rows(&mut text, delimiter).inspect(|row| blank_rows += u64::from(matches!(row, Ok(None))));
     let mut rows = rows.filter_map(Result::transpose);
     let header = rows.next().transpose()?.map_or(Ok(Vec::new()), |header| read_header(&header))?;
     let mut tallies = vec![Tally { fits: Fits::ANY, numeric_votes: 0, first_text: None }; header.len()];
@@ -215,6 +220,8 @@ fn infer_file(file: &InputFile, most_rows: usize, monitor: &Monitor) -> Result<(
             .filter(|(_, cell)| !cell.is_empty())
             .for_each(|(tally, cell)| tally.add(cell, &row));
     }
+    // In a table of one column, a blank line may have been meant as a NULL.
+    blank_rows += if dialect.header.len() == 1 { text.inner_blank_lines() } else { 0 };
     if blank_rows > 0 {
         monitor.note(format!(
             "{}: passed over {} with only empty cells",
@@ -234,7 +241,8 @@ pub(super) fn read(
         |field: &Field| (0..dialect.header.len()).find(|&position| dialect.name(position) == *field.name());
     let positions: Vec<_> = fields.iter().map(position).collect();
     let (schema, dialect) = (Arc::new(Schema::new(fields)), dialect.clone());
-    let mut rows = rows(text, dialect.delimiter).filter_map(Result::transpose).skip(1);
+    let mut rows =
+        rows(Quotes::new(text, dialect.delimiter), dialect.delimiter).filter_map(Result::transpose).skip(1);
     let mut next_batch = move || {
         let rows = rows.by_ref().take(BATCH_ROWS).collect::<Result<Vec<_>>>()?;
         rows.iter().try_for_each(|row| dialect.check_width(row))?;

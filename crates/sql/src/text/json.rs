@@ -1,145 +1,194 @@
 //! JSON Lines.
+//!
+//! Arrow's own inference keeps the last of two equal keys, rounds long integers, and does not say on which
+//! line it has failed.
 
-use std::collections::HashSet;
+use std::fmt;
 use std::io::{BufReader, Read};
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, StructArray};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::datatypes::{DataType, Field, Schema};
+use arrow::error::ArrowError;
 use arrow::json::ReaderBuilder;
-use arrow::json::reader::infer_json_schema_from_iterator;
-use serde_json::{Deserializer, Value};
+use indexmap::IndexMap;
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use tfarrow_bridge::MAX_FEATURES;
 
+use super::words::{Purpose, Words};
 use super::{BATCH_ROWS, open};
 use crate::files::InputFile;
 use crate::scan::BatchIter;
+use crate::untrusted::{guarded, of_arrow};
 use crate::{Error, ErrorKind, Monitor, Result};
-
-/// Each is the keys that lead to a value.
-type Paths = HashSet<Vec<String>>;
 
 /// Every row is seen, because Arrow's reader drops a key that the schema does not have.
 pub(super) fn infer(files: &[Arc<InputFile>], monitor: &Monitor) -> Result<Vec<Field>> {
-    let (mut failure, mut name) = (None, String::new());
-    let rows_of = |file: &Arc<InputFile>| -> Box<dyn Iterator<Item = Result<Value>>> {
-        name = file.name().to_string();
-        match open(file, monitor) {
-            Ok(text) => Box::new(Deserializer::from_reader(BufReader::new(text)).into_iter().map(to_row)),
-            Err(error) => Box::new([Err(error)].into_iter()),
-        }
+    let mut rows = Seen::default();
+    for file in files {
+        observe(open(file, monitor)?, &mut rows).map_err(|error| error.in_file(file.name()))?;
+    }
+    Ok(rows.fields())
+}
+
+fn observe(text: impl Read, rows: &mut Seen) -> Result<()> {
+    let refuse = |error: serde_json::Error| match error.classify() {
+        serde_json::error::Category::Io => std::io::Error::from(error).into(),
+        serde_json::error::Category::Data => Error::new(ErrorKind::Data, error.to_string()),
+        _ => Error::new(ErrorKind::Data, format!("this is not JSON in UTF-8: {error}")),
     };
-    let rows =
-        files.iter().flat_map(rows_of).map_while(|row| row.map_err(|error| failure = Some(error)).ok());
-    let mut found = LongNumbers::default();
-    let rows = rows.inspect(|row| found.add(row, &mut Vec::new()));
-    let schema = infer_json_schema_from_iterator(rows.map(Ok)).map_err(Error::from);
-    let schema = failure.map_or(schema, Err).map_err(|error| error.in_file(name))?;
-    let as_text =
-        |field: &FieldRef| Some(unrounded(field, &[], &found.floats)).filter(|text| text != &**field);
-    let doubtful: Vec<_> = schema.fields().iter().filter_map(as_text).collect();
-    for file in files.iter().filter(|_| !doubtful.is_empty()) {
-        for batch in read(open(file, monitor)?, doubtful.clone())? {
-            let batch = batch.map_err(|error| error.in_file(file.name()))?;
-            found.add_written(&StructArray::from(batch), &mut Vec::new());
+    let mut parser =
+        serde_json::Deserializer::from_reader(BufReader::new(Words::new(text, Purpose::Inference)));
+    loop {
+        match parser.end() {
+            Ok(()) => return Ok(()),
+            Err(error) if error.is_io() => return Err(refuse(error)),
+            Err(_) => rows.deserialize(&mut parser).map_err(refuse)?,
+        }
+        if rows.items.is_some() || rows.has_scalars() {
+            let message = "JSON Lines has an object on each line, and this has another value";
+            return Err(Error::new(ErrorKind::Data, message)
+                .with_hint("for one array of objects, `jq -c '.[]'` writes those lines"));
         }
     }
-    Ok(schema.fields().iter().map(|field| unrounded(field, &[], &found.integers)).collect())
 }
 
-fn to_row(value: serde_json::Result<Value>) -> Result<Value> {
-    match value {
-        Ok(mut row @ Value::Object(_)) => {
-            keep_large_ids(&mut row);
-            Ok(row)
-        }
-        Ok(_) => Err(Error::new(
-            ErrorKind::Data,
-            "JSON Lines has an object on each line, and this has another value",
-        )
-        .with_hint("for one array of objects, `jq -c '.[]'` writes those lines")),
-        Err(error) if error.is_io() => Err(std::io::Error::from(error).into()),
-        Err(error) => Err(Error::new(ErrorKind::Data, format!("this is not JSON in UTF-8: {error}"))),
-    }
-}
-
-/// An integer past `int64` makes its column text, where Arrow would round it to a float.
-fn keep_large_ids(value: &mut Value) {
-    match value {
-        Value::Number(number) if number.is_u64() && !number.is_i64() => *value = Value::String(String::new()),
-        Value::Array(items) => items.iter_mut().for_each(keep_large_ids),
-        Value::Object(members) => members.values_mut().for_each(keep_large_ids),
-        _ => {}
-    }
-}
-
-/// Where there are numbers that a float column could round.
+/// The kinds of value that there have been in one place of the rows.
 #[derive(Default)]
-struct LongNumbers {
-    integers: Paths,
-    /// The parser gives integers past 64 bits as floats, so only their text tells which these are.
-    floats: Paths,
+struct Seen {
+    booleans: bool,
+    integers: bool,
+    /// Integers that a float would round.
+    long_integers: bool,
+    floats: bool,
+    strings: bool,
+    items: Option<Box<Seen>>,
+    members: Option<IndexMap<String, Member>>,
+    /// Numbers the objects, to notice a key that comes twice in one.
+    objects: u64,
 }
 
-impl LongNumbers {
-    fn add<'a>(&mut self, value: &'a Value, path: &mut Vec<&'a str>) {
-        match value {
-            Value::Number(number) => {
-                let found = match (number.as_i64(), number.as_f64()) {
-                    (Some(integer), _) if integer.unsigned_abs() > 1 << 53 => &mut self.integers,
-                    (None, Some(float)) if float.abs() >= i64::MAX as f64 => &mut self.floats,
-                    _ => return,
-                };
-                found.insert(path.iter().map(|&key| key.to_owned()).collect());
-            }
-            Value::Array(items) => items.iter().for_each(|item| self.add(item, path)),
-            Value::Object(members) => members.iter().for_each(|(key, member)| {
-                path.push(key);
-                self.add(member, path);
-                path.pop();
-            }),
-            _ => {}
-        }
+#[derive(Default)]
+struct Member {
+    seen: Seen,
+    last_object: u64,
+}
+
+impl Seen {
+    fn has_scalars(&self) -> bool {
+        self.booleans || self.integers || self.floats || self.strings
     }
 
-    /// Takes numbers as they are written.
-    fn add_written(&mut self, values: &dyn Array, path: &mut Vec<String>) {
-        let is_long = |text: &str| !text.contains(['.', 'e', 'E']) && text.parse::<i64>().is_err();
-        match values.data_type() {
-            DataType::Utf8 if values.as_string::<i32>().iter().flatten().any(is_long) => {
-                self.integers.insert(path.clone());
-            }
-            DataType::List(_) => self.add_written(values.as_list::<i32>().values(), path),
-            DataType::Struct(members) => {
-                for (member, column) in members.iter().zip(values.as_struct().columns()) {
-                    path.push(member.name().clone());
-                    self.add_written(column, path);
-                    path.pop();
-                }
-            }
-            _ => {}
+    fn fields(&self) -> Vec<Field> {
+        let members = self.members.iter().flatten();
+        members.map(|(key, member)| Field::new(key, member.seen.data_type(), true)).collect()
+    }
+
+    /// Where objects, lists and scalars meet, the others are errors for whoever reads that column.
+    fn data_type(&self) -> DataType {
+        let has_numbers = self.integers || self.floats;
+        match self {
+            Self { members: Some(_), .. } => DataType::Struct(self.fields().into()),
+            Self { items: Some(items), .. } => DataType::new_list(items.data_type(), true),
+            Self { strings: true, .. } | Self { floats: true, long_integers: true, .. } => DataType::Utf8,
+            Self { booleans: true, .. } if has_numbers => DataType::Utf8,
+            Self { booleans: true, .. } => DataType::Boolean,
+            Self { floats: true, .. } => DataType::Float64,
+            Self { integers: true, .. } => DataType::Int64,
+            _ => DataType::Null,
         }
     }
 }
 
-/// Floats beside an integer that a float would round make their column text too.
-fn unrounded(field: &Field, parent: &[String], long_integers: &Paths) -> Field {
-    fn convert(data_type: &DataType, path: &[String], long_integers: &Paths) -> DataType {
-        match data_type {
-            DataType::Float64 if long_integers.contains(path) => DataType::Utf8,
-            DataType::List(item) => DataType::new_list(convert(item.data_type(), path, long_integers), true),
-            DataType::Struct(members) => DataType::Struct(
-                members.iter().map(|member| unrounded(member, path, long_integers)).collect(),
-            ),
-            other => other.clone(),
-        }
+impl<'de> DeserializeSeed<'de> for &mut Seen {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
+        parser.deserialize_any(self)
     }
-    let path = [parent, std::slice::from_ref(field.name())].concat();
-    field.clone().with_data_type(convert(field.data_type(), &path, long_integers))
+}
+
+impl<'de> Visitor<'de> for &mut Seen {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<(), E> {
+        self.booleans = true;
+        Ok(())
+    }
+
+    fn visit_i64<E: de::Error>(self, integer: i64) -> Result<(), E> {
+        self.visit_u64(integer.unsigned_abs())
+    }
+
+    fn visit_u64<E>(self, integer: u64) -> Result<(), E> {
+        self.integers = true;
+        self.long_integers |= integer > 1 << f64::MANTISSA_DIGITS;
+        Ok(())
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<(), E> {
+        self.floats = true;
+        Ok(())
+    }
+
+    fn visit_str<E>(self, _: &str) -> Result<(), E> {
+        self.strings = true;
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        let items = self.items.get_or_insert_default();
+        while list.next_element_seed(&mut **items)?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
+        self.objects += 1;
+        let members = self.members.get_or_insert_default();
+        let known = members.len();
+        while let Some(key) = object.next_key::<String>()? {
+            if members.len() >= MAX_FEATURES && !members.contains_key(&key) {
+                return Err(de::Error::custom(format_args!(
+                    "there are more than {MAX_FEATURES} different keys"
+                )));
+            }
+            let entry = members.entry(key);
+            let position = entry.index();
+            if std::mem::replace(&mut entry.or_default().last_object, self.objects) == self.objects {
+                let key = &members.keys()[position];
+                return Err(de::Error::custom(format_args!("an object has the key {key:?} twice")));
+            }
+            object.next_value_seed(&mut members[position].seen)?;
+        }
+        // The order of keys means nothing, so those that one object brings are sorted.
+        if members.len() > known + 1 {
+            let mut new = members.split_off(known);
+            new.sort_keys();
+            members.extend(new);
+        }
+        Ok(())
+    }
 }
 
 pub(super) fn read(text: impl Read + Send + 'static, fields: Vec<Field>) -> Result<BatchIter> {
     let reader = ReaderBuilder::new(Arc::new(Schema::new(fields)))
         .with_batch_size(BATCH_ROWS)
         .with_coerce_primitive(true);
-    Ok(Box::new(reader.build(BufReader::new(text))?.map(|batch| Ok(batch?))))
+    let batches = reader.build(Words::new(text, Purpose::Values))?;
+    Ok(Box::new(guarded(batches.map(|batch| batch.map_err(explain)))))
+}
+
+fn explain(error: ArrowError) -> Error {
+    let ArrowError::JsonError(problem) = error else { return of_arrow(error) };
+    let problem: String = problem.replace("whilst decoding field", "key").chars().take(200).collect();
+    Error::new(ErrorKind::Data, problem).with_hint(
+        "a key has to hold only objects, only lists or only plain values; the other columns can still be read",
+    )
 }

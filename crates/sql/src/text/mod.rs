@@ -4,6 +4,8 @@
 
 mod csv;
 mod json;
+mod quotes;
+mod words;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
@@ -39,7 +41,7 @@ pub(crate) struct TextTable {
 
 /// The text of a file, in UTF-8 or in whatever its byte order mark says.
 fn open(file: &InputFile, monitor: &Monitor) -> Result<impl Read + Send + use<>> {
-    let bytes = file.open(0, Pass::Final, monitor)?;
+    let bytes = file.decompress(Pass::Final, monitor)?;
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
 }
 

@@ -24,7 +24,7 @@ use arrow::datatypes::Field;
 
 pub(crate) use compact::Section;
 pub(crate) use normalize::ranking_as_sequence;
-pub(crate) use observe::{Entry, Observed, Observer};
+pub(crate) use observe::{Entry, Observed, Observer, has_values, is_foreign};
 pub(crate) use planner::Planner;
 pub(crate) use zip::STRUCT;
 
@@ -156,5 +156,9 @@ impl Rows for ExampleRows {
 
     fn take_left_out(&mut self) -> Vec<String> {
         self.stored.take_left_out()
+    }
+
+    fn take_foreign(&mut self) -> Vec<usize> {
+        self.stored.take_foreign()
     }
 }

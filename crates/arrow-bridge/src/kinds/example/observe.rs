@@ -1,7 +1,7 @@
 //! Gathers what the records show of each feature.
 
 use serde::{Deserialize, Serialize};
-use tfarrow_core::Kind;
+use tfarrow_core::{ExampleView, Kind};
 
 use super::compact::{self, Section, Values};
 use super::names::Names;
@@ -153,6 +153,19 @@ impl Observer {
     pub(super) fn seen(&self, section: Section) -> impl Iterator<Item = (&str, Seen)> {
         self.features.maps[section as usize].seen().map(|(name, seen)| (name, *seen))
     }
+}
+
+/// Whether a record has a feature with a kind, which hardly any other message would give it.
+pub(crate) fn has_values(view: ExampleView<'_>) -> bool {
+    let steps = view.feature_lists().flat_map(|(_, list)| list.steps());
+    view.features().map(|(_, feature)| feature).chain(steps).any(|feature| feature.kind().is_some())
+}
+
+/// Whether `payload`, which parses as `view`, is [unlike](Likeness::Unlike) an `Example`.
+pub(crate) fn is_foreign(view: ExampleView<'_>, payload: &[u8]) -> bool {
+    !payload.is_empty()
+        && !has_values(view)
+        && Observer::default().observe(payload, RecordKind::Example, None::<fn(Entry<'_>)>) != Likeness::Like
 }
 
 impl Features {

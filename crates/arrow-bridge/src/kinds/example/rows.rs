@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 
 use arrow::array::ArrayRef;
+use tfarrow_core::wire::tag;
 use tfarrow_core::{ExampleView, Kind};
 
 use super::cells::{Cells, Steps};
@@ -10,9 +11,12 @@ use super::compact::{self, Section, Values};
 use super::names::Names;
 use super::normalize::{self, Normalizer};
 use super::shape::{fits_float64, kind_name};
-use super::{Examples, FeatureLists, MAX_FEATURES, Stored};
+use super::{Examples, FeatureLists, MAX_FEATURES, Stored, is_foreign};
 use crate::kinds::{Checks, Fault, Rows, quote};
 use crate::varint;
+
+const CONTEXT_TAG: u8 = tag(1);
+const LISTS_TAG: u8 = tag(2);
 
 pub(super) struct StoredRows {
     columns: Columns,
@@ -25,6 +29,8 @@ pub(super) struct StoredRows {
     empty_row_bytes: usize,
     /// Under a schema that was given, the features that have been met and that it does not list.
     left_out: Option<Vec<String>>,
+    has_lists: bool,
+    foreign: Vec<usize>,
 }
 
 struct Columns {
@@ -248,6 +254,8 @@ impl StoredRows {
             order,
             empty_row_bytes: wanted.map(Stored::absent_bytes).sum(),
             left_out: layout.left_out.as_ref().map(|_| Vec::new()),
+            has_lists: layout.stored.iter().any(|stored| stored.section == Section::Lists),
+            foreign: Vec::new(),
         }
     }
 
@@ -257,9 +265,26 @@ impl StoredRows {
         if let Some(left_out) = self.left_out.as_mut().filter(|_| self.columns.refuses_new_features) {
             left_out.extend(self.columns.meet(view));
         }
-        self.columns
-            .push(row, self.normalizer.normalize(view))
-            .map_err(|refusal| self.columns.explain(refusal))
+        let bytes = self.columns.push(row, self.normalizer.normalize(view));
+        let bytes = bytes.map_err(|refusal| self.columns.explain(refusal))?;
+        self.foreign.extend(is_foreign(view, payload).then_some(row));
+        Ok(bytes)
+    }
+
+    /// For a record that has given no value. Its first byte tells most other messages, at no cost to the rest.
+    #[inline(always)]
+    fn glance_at(&mut self, row: usize, payload: &[u8]) {
+        match payload.first() {
+            None | Some(&CONTEXT_TAG) => {}
+            Some(&LISTS_TAG) if self.has_lists => {}
+            Some(_) => self.examine(row, payload),
+        }
+    }
+
+    #[cold]
+    fn examine(&mut self, row: usize, payload: &[u8]) {
+        let view = normalize::view(payload, self.feature_lists).ok();
+        self.foreign.extend(view.is_none_or(|view| is_foreign(view, payload)).then_some(row));
     }
 
     /// Makes the last rows NULL again.
@@ -271,13 +296,22 @@ impl StoredRows {
 
 impl Rows for StoredRows {
     fn push(&mut self, row: usize, payload: &[u8]) -> Result<usize, Fault> {
+        let is_idle = self.order.is_empty() && !self.checks.new_features;
         if self.checks.unwanted_features {
-            normalize::view(payload, self.feature_lists)?;
+            let view = normalize::view(payload, self.feature_lists)?;
+            if is_idle {
+                self.foreign.extend(is_foreign(view, payload).then_some(row));
+                return Ok(0);
+            }
         }
-        if self.order.is_empty() && !self.checks.new_features {
-            return Ok(0);
-        }
-        let bytes = self.columns.push(row, payload).or_else(|_| self.push_irregular(row, payload))?;
+        let bytes = match if is_idle { Ok(0) } else { self.columns.push(row, payload) } {
+            Ok(0) => {
+                self.glance_at(row, payload);
+                0
+            }
+            Ok(bytes) => bytes,
+            Err(_) => self.push_irregular(row, payload)?,
+        };
         Ok(bytes.max(self.empty_row_bytes))
     }
 
@@ -304,5 +338,9 @@ impl Rows for StoredRows {
 
     fn take_left_out(&mut self) -> Vec<String> {
         self.left_out.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    fn take_foreign(&mut self) -> Vec<usize> {
+        std::mem::take(&mut self.foreign)
     }
 }

@@ -41,6 +41,7 @@ pub(super) struct Tally {
     /// About how much memory it has added. Once that is past the limit, nested messages are skipped.
     pub(super) slots: usize,
     pub(super) contents: usize,
+    pub(super) has_wrong_wire_type: bool,
     integers: Vec<i64>,
 }
 
@@ -75,7 +76,10 @@ impl Buffers {
             let (number, value) = field?;
             let Some(position) = message.position(number) else { continue };
             let field = &message.fields[position];
-            let Some(content) = field.accept(value) else { continue };
+            let Some(content) = field.accept(value) else {
+                tally.has_wrong_wire_type = true;
+                continue;
+            };
             if let Some(oneof) = field.oneof
                 && let Some((last_slot, rival)) = self.chosen[oneof].replace((slot, position))
                 && last_slot == slot

@@ -17,9 +17,10 @@ pub(crate) use observe::Observer;
 pub(crate) use plan::Message;
 
 use super::{Checks, Fault, Kind, Rows};
-use crate::ColumnInfo;
 use crate::types::{Misfit, RECORD_GROWTH};
+use crate::{ColumnInfo, Likeness};
 use buffers::{Buffers, Tally};
+use observe::Coverage;
 
 const TOO_LARGE: &str = "would take more than 2 GiB for its nested messages, which is the limit";
 
@@ -28,11 +29,16 @@ const TOO_LARGE: &str = "would take more than 2 GiB for its nested messages, whi
 pub(crate) struct Messages {
     message: Arc<Message>,
     observed_bytes: Vec<u64>,
+    coverage: Coverage,
 }
 
 impl Messages {
     pub(crate) fn new(message: &Arc<Message>, observer: &Observer) -> Self {
-        Self { message: Arc::clone(message), observed_bytes: observer.bytes.clone() }
+        Self {
+            message: Arc::clone(message),
+            observed_bytes: observer.bytes.clone(),
+            coverage: observer.coverage(),
+        }
     }
 }
 
@@ -58,6 +64,8 @@ impl Kind for Messages {
             columns: columns.to_vec(),
             tally: Tally::default(),
             checks,
+            coverage: self.coverage,
+            foreign: Vec::new(),
         })
     }
 }
@@ -68,18 +76,18 @@ struct MessageRows {
     columns: Vec<usize>,
     tally: Tally,
     checks: Checks,
+    coverage: Coverage,
+    foreign: Vec<usize>,
 }
 
-impl Rows for MessageRows {
-    fn push(&mut self, row: usize, payload: &[u8]) -> Result<usize, Fault> {
+impl MessageRows {
+    #[inline(always)]
+    fn decode(&mut self, row: usize, payload: &[u8]) -> Result<usize, Fault> {
         let Self { message, buffers, tally, .. } = self;
-        if self.checks.unwanted_features {
-            message.check(payload)?;
-        }
         if self.columns.is_empty() {
             return Ok(0);
         }
-        (tally.slots, tally.contents) = (message.width(), 0);
+        (tally.slots, tally.contents, tally.has_wrong_wire_type) = (message.width(), 0, false);
         let fault = match buffers.decode(message, row, payload, tally) {
             Ok(()) if tally.slots <= RECORD_GROWTH => return Ok(tally.slots + tally.contents),
             Ok(()) => Fault::Misfit { feature: message.name().to_owned(), problem: TOO_LARGE.to_owned() },
@@ -87,6 +95,28 @@ impl Rows for MessageRows {
         };
         buffers.clear(message, row, row + 1);
         Err(fault)
+    }
+}
+
+impl Rows for MessageRows {
+    fn push(&mut self, row: usize, payload: &[u8]) -> Result<usize, Fault> {
+        let likeness = self.checks.unwanted_features.then(|| self.message.judge(payload, self.coverage));
+        if let Some(Likeness::Malformed(cause)) = likeness {
+            return Err(cause.into());
+        }
+        let bytes = self.decode(row, payload)?;
+        let Self { message, coverage, tally, .. } = self;
+        // Only a record that gives a reason is parsed again.
+        let is_suspect = tally.has_wrong_wire_type || message.starts_oddly(payload, *coverage);
+        let likeness = likeness.or_else(|| is_suspect.then(|| message.judge(payload, *coverage)));
+        if likeness.is_some_and(|likeness| likeness != Likeness::Like) {
+            self.foreign.push(row);
+        }
+        Ok(bytes)
+    }
+
+    fn take_foreign(&mut self) -> Vec<usize> {
+        std::mem::take(&mut self.foreign)
     }
 
     fn finish(&mut self, rows: usize) -> Result<Vec<ArrayRef>, (usize, Fault)> {
