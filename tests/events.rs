@@ -225,6 +225,7 @@ fn a_later_start_supersedes_every_tag_from_its_step_on() {
         ("runs/two/1.tfevents", log(before)),
         ("runs/two/2.tfevents", log(after)),
     ]);
+    sandbox.run("convert runs -o both.tfrecord").says(&["several runs"]);
     for run in ["one", "two"] {
         let query = format!("SELECT value FROM tb_scalars('runs/{run}') WHERE superseded ORDER BY 1");
         sandbox.sql(&query).prints(&["value", "2.0", "3.0"]);

@@ -1,5 +1,7 @@
 //! Tables to records, and records to records. `tests/python` has TensorFlow read them.
 
+mod kinds;
+
 use prost::Message;
 use tfarrow_core::proto::{Example, Feature, SequenceExample};
 use tfarrow_core::{Decompressor, Index, Payload, Raw, RecordReader};
@@ -177,6 +179,24 @@ fn a_type_changes_the_storage_unless_it_is_for_the_filter() {
     assert_eq!(sandbox.read("stored.tfrecord"), file_of([record(Feature::floats([2.0]))]));
     sandbox.run("convert data --type x=float32 --where x>1.5 -o copied.tfrecord").ok();
     assert_eq!(sandbox.read("copied.tfrecord"), sandbox.read("data"));
+}
+
+#[test]
+fn a_type_is_for_the_filter_only_if_the_filter_reads_its_column() {
+    let record = |id| example([("id", id), ("valid", Feature::bytes(["id"]))]);
+    let sandbox = Sandbox::with([("data", file_of([record(Feature::int64s([5]))]))]);
+    for (filter, id) in [
+        ("valid <> ''", Feature::bytes(["5"])),
+        ("'id' = \"valid\" /* id */", Feature::bytes(["5"])),
+        ("\"id\" LIKE '5%'", Feature::int64s([5])),
+    ] {
+        sandbox.run_with("convert data --type id=string -o out.tfrecord --overwrite --where", &[filter]).ok();
+        assert_eq!(
+            records::<Example>(&sandbox, "out.tfrecord"),
+            [Example::decode(&record(id)[..]).unwrap()],
+            "{filter}"
+        );
+    }
 }
 
 #[test]

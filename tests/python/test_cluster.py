@@ -235,6 +235,19 @@ def test_records_are_written_by_the_executors_as_they_are_here(place, cluster, c
         assert contents[0] == contents[1]
 
 
+def test_the_executors_write_the_kind_of_record_that_is_read_or_asked_for(cluster, command, tmp_path):
+    steps = field(2, field(1, field(1, b"steps") + field(2, field(1, ints([3])) + field(1, ints([4])))))
+    clip = example([entry("id", ints([1]))]) + steps
+    write(tmp_path / "clips/a", frame(clip))
+    pq.write_table(pa.table({"payload": [clip]}), tmp_path / "a.parquet")
+    there = ["--format", "tfrecord", "--cluster", cluster.address]
+    command("convert", "clips", "--columns", "id,steps", "-o", "lists/", *there)
+    command("convert", "a.parquet", "--record", "raw", "-o", "raw/", *there)
+    command("sql", "SELECT * FROM 'clips' ORDER BY id", "-o", "query.tfrecord", *there)
+    for name in ("lists/a.tfrecord", "raw/a.tfrecord", "query.tfrecord"):
+        assert (tmp_path / name).read_bytes() == frame(clip)
+
+
 def test_a_filtered_log_is_the_same_wherever_it_is_made(cluster, command, query, tmp_path):
     def event(step, *metadata):
         note = field(1, b"note") + field(8, b"\x08\x07" + field(8, b"hi")) + b"".join(metadata)

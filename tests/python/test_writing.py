@@ -1,9 +1,11 @@
 """What tfarrow writes, read by TensorFlow, TensorFlow Datasets and the tfrecord package."""
 
+import datetime
 import itertools
 import json
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -186,3 +188,58 @@ def test_the_corpus_gives_the_same_table_after_parquet_and_back(case, command, t
             # As text, NaN equals itself.
             assert second[field.name].type == field.type
             assert repr(second[field.name].to_pylist()) == repr(first[field.name].to_pylist()), field.name
+
+
+def test_write_keeps_feature_lists_and_takes_a_kind_of_record(tmp_path):
+    tfarrow.write(pa.table({"steps": [[1, 2]], "plain": [[3, 4]]}), tmp_path / "clips", feature_lists="steps")
+    original = (tmp_path / "clips").read_bytes()
+    columns = ["steps", "plain"]
+    tfarrow.write(tfarrow.read(tmp_path / "clips", columns=columns), tmp_path / "table")
+    tfarrow.write(tfarrow.open(tmp_path / "clips", columns=columns), tmp_path / "data set")
+    tfarrow.write(tfarrow.sql(f"SELECT steps, plain FROM '{tmp_path}/clips'"), tmp_path / "result")
+    payloads = pa.table({"bytes": [original[12:-4]]})
+    tfarrow.write(payloads, tmp_path / "raw", record="raw")
+    tfarrow.write(tfarrow.sql("SELECT * FROM t", {"t": payloads}), tmp_path / "raw result", record="raw")
+    for name in ("table", "data set", "result", "raw", "raw result"):
+        assert (tmp_path / name).read_bytes() == original, name
+    with pytest.raises(tfarrow.Error, match="one binary or text column"):
+        tfarrow.write(tfarrow.open(tmp_path / "clips"), tmp_path / "refused", record="raw")
+
+
+def test_times_that_parquet_has_no_unit_for_are_still_times_to_other_readers(tmp_path):
+    moment, day, clock = datetime.datetime(1969, 7, 20, 20, 17, 40), datetime.date(1969, 7, 20), datetime.time(1, 2, 3)
+    seconds = pa.timestamp("s")
+    columns = {
+        "moment": ([moment, None], seconds),
+        "day": ([day, None], pa.date64()),
+        "clock": ([clock, None], pa.time32("s")),
+        "lists": ([[[moment], None], []], pa.large_list(pa.list_(seconds))),
+        "pairs": ([[clock, clock], [clock, None]], pa.list_(pa.time32("s"), 2)),
+        "struct": ([{"day": day}, None], pa.struct({"day": pa.date64()})),
+        "map": ([[("at", moment)], []], pa.map_(pa.string(), seconds)),
+    }
+    table = pa.table({name: pa.array([values[1], *values], kind) for name, (values, kind) in columns.items()})
+    table = table.append_column("coded", table["moment"].dictionary_encode())
+    table = table.append_column("zoned", table["moment"].cast(pa.timestamp("s", "+02:00"))).slice(1)
+    tfarrow.write(table, tmp_path / "a.parquet")
+    assert pq.read_table(tmp_path / "a.parquet").to_pylist() == table.to_pylist()
+    assert tfarrow.read(tmp_path / "a.parquet").to_pylist() == table.to_pylist()
+    first = duckdb.sql(f"SELECT * EXCLUDE (zoned) FROM '{tmp_path}/a.parquet'").fetchall()[0]
+    assert first == (moment, day, clock, [[moment], None], [clock, clock], {"day": day}, {"at": moment}, moment)
+
+
+def test_what_parquet_cannot_say_is_a_warning_or_an_error(tmp_path):
+    lengths = pa.table({"x": [[datetime.timedelta(seconds=2)]]})
+    with pytest.warns(match="count microseconds"):
+        tfarrow.write(lengths, tmp_path / "a.parquet")
+    assert pq.read_table(tmp_path / "a.parquet").to_pylist() == lengths.to_pylist()
+    for column, words in [
+        (pa.array([2**62], pa.timestamp("s")), "too many"),
+        (pa.array([1]).view(pa.date64()), "no day"),
+        (pa.array([(1, 2, 3)], pa.month_day_nano_interval()), "interval"),
+        (pa.array([100], pa.decimal128(5, -2)), "negative scale"),
+        (pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([1])]), "union"),
+    ]:
+        with pytest.raises(tfarrow.Error, match=f'"x".*{words}'):
+            tfarrow.write(pa.table({"x": column}), tmp_path / "b.parquet")
+    assert not (tmp_path / "b.parquet").exists()

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef};
 
 use crate::kinds::Kind;
+use crate::write::marks;
 use crate::{ColumnInfo, RecordKind};
 
 /// What planning the columns has to tell the user.
@@ -36,7 +37,10 @@ impl Layout {
         remarks: Remarks,
         records: u64,
     ) -> Self {
-        let schema = Arc::new(Schema::new(kind.fields()));
+        let mut fields = kind.fields();
+        let columns: Vec<_> = (0..fields.len()).map(|column| kind.describe(column)).collect();
+        marks::put(&mut fields, &columns);
+        let schema = Arc::new(Schema::new(fields));
         Self { record_kind, record_name: record_name.to_owned(), kind, schema, remarks, records }
     }
 
@@ -50,7 +54,8 @@ impl Layout {
         &self.record_name
     }
 
-    /// The columns. Features are sorted by name, unless a schema file orders them.
+    /// The columns. Features are sorted by name, unless a schema file orders them. A field's metadata
+    /// says if it is a feature list, the examples of a ranking list, or the whole record.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
     }

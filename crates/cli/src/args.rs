@@ -233,7 +233,7 @@ impl Choosing {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Reading")]
 pub(crate) struct Reading {
-    /// What the records are
+    /// What the records are that are read, and that are written
     #[arg(long, value_name = "KIND", value_parser = ["auto", "example", "sequence", "ranking", "event", "raw"])]
     record: Option<String>,
     /// Make every feature a list, even one that never has more than one value

@@ -61,6 +61,7 @@ mod _native {
     ) -> PyResult<u64> {
         let mut output = target.0;
         output.options.types = options.0.read.types.clone();
+        output.options.record = options.0.read.record;
         interruptible(py, Session::new(options.0), |session| session.write(rows.0, &output))
     }
 

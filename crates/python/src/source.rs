@@ -279,10 +279,11 @@ impl Source {
         reader.into_pyarrow(py)?.call_method0("read_all")
     }
 
-    /// The types among `options` are for the output alone.
+    /// The types and the kind of record among `options` are for the output alone.
     fn export(&self, py: Python<'_>, target: Target, options: Options) -> PyResult<u64> {
         let (mut output, mut own) = (target.0, self.options.clone());
         (output.options.types, own.threads) = (options.0.read.types, options.0.threads.or(own.threads));
+        output.options.record = options.0.read.record;
         own.read.anonymous |= options.0.read.anonymous;
         let session = Session::new(own);
         match &*self.rows {

@@ -5,12 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatchReader;
-use tfarrow_bridge::{Codec, Format, Written};
+use tfarrow_bridge::{Codec, Format, RecordKind, WriteOptions, Written};
 
 use crate::files::{partition_pairs, total_size};
 use crate::output::{Inputs, Shape, Staging, Target, commit, sum_up};
-use crate::selection::{ByDefault, Plan, bare_name};
-use crate::table::{Origin, Table};
+use crate::selection::{ByDefault, Plan};
+use crate::table::{Content, Origin, Table};
 use crate::tfds::Subset;
 use crate::{Batches, Error, Output, Result, Selection, Session, TfRecordTable, distributed, parallel};
 
@@ -43,7 +43,7 @@ impl Session {
     /// Writes the selected rows of `inputs` to `output`, in order, and returns their number.
     ///
     /// From TFRecord to TFRecord, the records are copied byte for byte, unless columns are chosen,
-    /// pinned or added, feature lists are named, or a type is given that the filter does not use.
+    /// pinned or added, feature lists are named, another kind of record is asked for, or a type is given that the filter does not use.
     pub fn convert(
         &self,
         inputs: impl IntoIterator<Item = impl AsRef<Path>>,
@@ -62,24 +62,25 @@ impl Session {
         selection: &Selection,
         output: &Output,
     ) -> Result<u64> {
-        let (mut target, mut selection) = (output.resolve(&self.options.read)?, selection.clone());
+        let (target, mut selection) = (output.resolve(&self.options.read)?, selection.clone());
         if let Some(column) = &target.extract {
             selection.columns.get_or_insert_with(|| vec![column.clone()]);
         }
-        let (options, wanted) = (&table.0.options, &output.options);
-        // A type that the filter has no use for can only be meant for the output.
-        let is_for_filter =
-            |name: &String| selection.filter.as_ref().is_some_and(|filter| filter.contains(name));
-        target.options.payloads = target.format == Format::TfRecord
-            && table.0.content.is_tfrecord()
-            && (selection.columns.is_none() && options.schema.is_none() && !options.provenance)
-            && options.types.keys().all(is_for_filter)
-            && (wanted.feature_lists.is_empty() && wanted.types.is_empty());
-        if !target.encodes_records() {
-            self.opener.check_types(&table.0)?;
-        }
         self.with_table(table, &selection, |table, can_restart| {
-            let target = keeping_feature_lists(&target, table, &selection);
+            let mut target = target.clone();
+            target.options.payloads =
+                target.format == Format::TfRecord && self.can_copy(table, &selection, &output.options)?;
+            if !target.encodes_records() {
+                self.opener.check_types(table)?;
+            }
+            if target.format != Format::TfRecord
+                && !table.content.is_tfrecord()
+                && table.options.record != RecordKind::Auto
+            {
+                self.monitor().note(
+                    "`--record` does not apply: neither the input nor the output is TFRecord".to_owned(),
+                );
+            }
             match target.shape {
                 Shape::Folder if target.extract.is_none() => {
                     self.convert_each_file(table, &selection, &target)
@@ -95,6 +96,21 @@ impl Session {
         let batches = Box::new(reader.map(|batch| self.monitor().check_cancelled().and(Ok(batch?))));
         let batches = Batches { schema, batches, can_restart: &Cell::new(false) };
         target.write_all(batches, None, &Inputs::default(), &self.opener)
+    }
+
+    /// Whether TFRecord output can have the bytes of the table's records.
+    fn can_copy(&self, table: &Arc<Table>, selection: &Selection, wanted: &WriteOptions) -> Result<bool> {
+        let read = &table.options;
+        let keeps_records =
+            table.content.record_kind().is_some_and(|kind| [RecordKind::Auto, kind].contains(&wanted.record))
+                && (selection.columns.is_none() && read.schema.is_none() && !read.provenance)
+                && (wanted.feature_lists.is_empty() && wanted.types.is_empty());
+        if !keeps_records || read.types.is_empty() {
+            return Ok(keeps_records);
+        }
+        // A type that the filter has no use for can only be meant for the output.
+        let filtered = Plan::features_in_filter(self, table, selection)?;
+        Ok(read.types.keys().all(|feature| filtered.contains(feature)))
     }
 
     fn with_table<T>(
@@ -130,6 +146,14 @@ impl Session {
                 keys.join(", ")
             ));
         }
+        if target.options.payloads
+            && let Content::Events(events) = &table.content
+            && events.span_several_runs(&plan.files)
+        {
+            let warning = "the events of several runs are copied into what reads as one run; a folder as the output keeps them apart";
+            self.monitor().warn(warning.to_owned());
+        }
+        let target = &target.for_rows(&plan.schema, [table], self.monitor());
         let inputs = Inputs::of(&table.files, &table.options);
         let schema_file = self.stage_copied_schema(table, target, &inputs)?;
         target.write_all(plan.all_batches(selection.limit, can_restart), schema_file, &inputs, &self.opener)
@@ -162,6 +186,7 @@ impl Session {
         let by_default =
             if target.options.payloads { ByDefault::Payloads } else { ByDefault::Columns(&is_written) };
         let (plan, monitor) = (Plan::new(self, table, selection, by_default)?, self.monitor());
+        let target = &target.for_rows(&plan.schema, [table], monitor);
         let inputs = Inputs::of(&table.files, &table.options);
         let schema_file = self.stage_copied_schema(table, target, &inputs)?;
         let schema_file = schema_file.or(target.prepare(&plan.schema, &inputs, &self.opener)?);
@@ -225,22 +250,4 @@ fn write_up_to(
         written.push(write(written.len(), Some(rows_left()))?);
     }
     Ok(written)
-}
-
-/// What was read from a feature list is written as one.
-fn keeping_feature_lists(target: &Target, table: &Table, selection: &Selection) -> Target {
-    let mut target = target.clone();
-    if let Some(records) = table.content.records().filter(|_| target.encodes_records()) {
-        let is_selected = |name: &String| {
-            selection
-                .columns
-                .as_ref()
-                .is_none_or(|names| names.iter().any(|typed| typed == name || bare_name(typed) == name))
-        };
-        let columns =
-            (0..records.layout.schema().fields().len()).map(|column| records.layout.describe(column));
-        let lists = columns.filter(|column| column.source == "feature_list").map(|column| column.name);
-        target.options.feature_lists.extend(lists.filter(is_selected));
-    }
-    target
 }

@@ -98,11 +98,7 @@ impl ReadOptions {
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let flag = || parse_flag(name, value);
         match name.to_ascii_lowercase().replace('-', "_").as_str() {
-            "record" => {
-                use RecordKind::{Auto, Event, Example, Ranking, Raw, Sequence};
-                let kinds = [Auto, Example, Sequence, Ranking, Event, Raw].map(|kind| (kind.word(), kind));
-                self.record = choose(name, value, &kinds)?;
-            }
+            "record" => self.record = parse_record_kind(name, value)?,
             "type" => self.types.extend([split_type(value)?]),
             "schema" => self.schema = Some(value.into()),
             "proto" => self.proto.push(value.into()),
@@ -137,6 +133,11 @@ impl ReadOptions {
 pub(crate) fn split_type(declared: &str) -> Result<(String, String)> {
     let wrong = || Error::usage(format!("a type is given as NAME=TYPE, not as {declared:?}"));
     declared.rsplit_once('=').map(|(name, spelling)| (name.to_owned(), spelling.to_owned())).ok_or_else(wrong)
+}
+
+pub(crate) fn parse_record_kind(name: &str, value: &str) -> Result<RecordKind> {
+    use RecordKind::{Auto, Event, Example, Ranking, Raw, Sequence};
+    choose(name, value, &[Auto, Example, Sequence, Ranking, Event, Raw].map(|kind| (kind.word(), kind)))
 }
 
 pub(crate) fn parse_flag(name: &str, value: &str) -> Result<bool> {

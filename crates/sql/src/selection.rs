@@ -10,15 +10,17 @@ use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, ExprSchemable};
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use tfarrow_bridge::events::Excerpt;
 
 use crate::distributed::{self, Cluster};
 use crate::files::total_size;
 use crate::scan::{Event, Request, Scan};
-use crate::table::{Content, Table};
+use crate::table::{Content, Origin, Table};
 use crate::{Batches, Error, Result, Session, Shard};
 
 /// Which rows and columns of a table are wanted.
@@ -62,6 +64,48 @@ pub(crate) struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub(crate) fn new(
+        session: &'a Session,
+        table: &'a Arc<Table>,
+        selection: &Selection,
+        by_default: ByDefault<'_>,
+    ) -> Result<Self> {
+        let plan = Self::resolve(session, table, selection, by_default)?;
+        table.monitor.expect_more(total_size(plan.files.iter().map(|&file| &table.files[file])));
+        Ok(plan)
+    }
+
+    /// The features that the selection's filter reads, by their names in the records.
+    pub(crate) fn features_in_filter(
+        session: &'a Session,
+        table: &'a Arc<Table>,
+        selection: &Selection,
+    ) -> Result<HashSet<String>> {
+        let plan = Self::resolve(session, table, selection, ByDefault::Payloads)?;
+        let Some((filter, records)) = plan.filter.zip(table.content.records()) else {
+            return Ok(HashSet::new());
+        };
+        // A filter reaches a member of a struct with `get_field`, which has the name as a literal.
+        let mut members = HashSet::new();
+        filter.apply(|node| {
+            if node.downcast_ref::<ScalarFunctionExpr>().is_some_and(|call| call.name() == "get_field") {
+                let literals = node.children().into_iter().filter_map(|name| name.downcast_ref::<Literal>());
+                members.extend(literals.map(|name| name.value().to_string()));
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        let mut features = HashSet::new();
+        for column in
+            plan.request.columns.into_iter().filter(|&column| table.origin(column) == Origin::Content)
+        {
+            let mut column = records.layout.describe(column);
+            let reached =
+                column.columns.split_off(0).into_iter().filter(|member| members.contains(&member.name));
+            features.extend(reached.chain([column]).map(|read| read.feature.unwrap_or(read.name)));
+        }
+        Ok(features)
+    }
+
+    fn resolve(
         session: &'a Session,
         table: &'a Arc<Table>,
         selection: &Selection,
@@ -119,7 +163,6 @@ impl<'a> Plan<'a> {
         let files: Vec<_> = dealt.iter().map(|(nth, _)| files[*nth]).collect();
         let request = Request { columns, shares, limit, tags, payloads, ..Request::default() };
         let scan = Scan::new(table, &request)?;
-        table.monitor.expect_more(total_size(files.iter().map(|&file| &table.files[file])));
         schema = if payloads { Arc::new(scan.schema().project(&[0])?) } else { schema };
         let (selection, selected_rows) = (selection.clone(), AtomicU64::new(0));
         Ok(Self { session, table, selection, files, request, scan, filter, schema, selected_rows })
@@ -240,6 +283,6 @@ fn check_is_condition(condition: &Expr, schema: &DFSchema, text: &str) -> Result
 }
 
 /// People type `a, b`, and may quote a name as they would in SQL.
-pub(crate) fn bare_name(typed: &str) -> &str {
+fn bare_name(typed: &str) -> &str {
     typed.trim().trim_matches('"')
 }

@@ -14,7 +14,7 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use tfarrow_bridge::events::TagFilter;
-use tfarrow_bridge::{Declarations, Layout, Observations};
+use tfarrow_bridge::{Declarations, Layout, Observations, RecordKind};
 
 use crate::events::{self, EventTable};
 use crate::feed::Feed;
@@ -269,6 +269,14 @@ impl Content {
             Self::Records(records) => records.layout.has_typed(name),
             Self::Text(text) => text.has_typed(name),
             Self::Events(_) | Self::Other(_) | Self::Feed(_) => false,
+        }
+    }
+
+    /// `None` for what is not TFRecord.
+    pub(crate) fn record_kind(&self) -> Option<RecordKind> {
+        match self {
+            Self::Events(_) => Some(RecordKind::Event),
+            other => other.records().map(|records| records.layout.record_kind()),
         }
     }
 

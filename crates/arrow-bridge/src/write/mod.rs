@@ -3,9 +3,11 @@
 mod csv;
 mod in_order;
 mod json;
+pub(crate) mod marks;
 mod nesting;
 mod parquet;
 mod parquet_settings;
+mod parquet_types;
 mod records;
 mod size;
 
@@ -21,7 +23,7 @@ use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 
 pub use records::RecordPlan;
 
-use crate::Error;
+use crate::{Error, RecordKind};
 use size::memory_size;
 
 /// A file format for tables.
@@ -38,7 +40,7 @@ pub enum Format {
     Csv,
     /// One JSON object on each line. Binary is base64.
     JsonLines,
-    /// An `Example` or a `SequenceExample` for each row.
+    /// A record for each row, of the kind that [`WriteOptions::record`] says.
     TfRecord,
 }
 
@@ -131,6 +133,9 @@ pub struct WriteOptions {
     pub types: BTreeMap<String, String>,
     /// For TFRecord: the columns whose lists are feature lists. Lists of lists are anyway.
     pub feature_lists: Vec<String>,
+    /// For TFRecord: what each row becomes. `Raw` takes the values of one binary or text column as the records.
+    /// By default it is the kind that the columns were read from, or else an `Example` or a `SequenceExample`.
+    pub record: RecordKind,
     /// For TFRecord: the one column is large binary, and holds each record's bytes.
     pub payloads: bool,
     /// The number that errors give the first row.
@@ -198,7 +203,7 @@ impl<W: Write + Send> TableWriter<W> {
     pub fn new(sink: W, schema: &SchemaRef, format: Format, options: &WriteOptions) -> Result<Self, Error> {
         options.check(format)?;
         let encoder = match format {
-            Format::Parquet => Encoder::Parquet(parquet::ParquetWriter::new(sink, schema, options)),
+            Format::Parquet => Encoder::Parquet(parquet::ParquetWriter::new(sink, schema, options)?),
             Format::Arrow => Encoder::Arrow(FileWriter::try_new_with_options(
                 BufWriter::new(sink),
                 schema,
@@ -243,7 +248,7 @@ impl<W: Write + Send> TableWriter<W> {
         let unbuffer = |sink: BufWriter<W>| sink.into_inner().map_err(|error| error.into_error());
         let counted = Written::default();
         let (mut sink, mut written) = match self.encoder {
-            Encoder::Parquet(writer) => (writer.finish()?, counted),
+            Encoder::Parquet(writer) => writer.finish()?,
             Encoder::Arrow(writer) => (unbuffer(writer.into_inner()?)?, counted),
             Encoder::ArrowStream(writer) => (unbuffer(writer.into_inner()?)?, counted),
             Encoder::Csv(writer) => {

@@ -15,7 +15,7 @@ use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedFileWriter;
 
-use super::{Codec, WriteOptions, memory_size, nesting, parquet_settings};
+use super::{Codec, WriteOptions, Written, memory_size, nesting, parquet_settings, parquet_types};
 use crate::Error;
 
 const GROUP_ROWS: usize = 1 << 20;
@@ -38,7 +38,10 @@ const SAMPLE: (usize, usize) = (4096, 2 << 20);
 type Encoded = Result<Vec<ArrowColumnChunk>, ParquetError>;
 
 pub(super) struct ParquetWriter<W: Write + Send> {
+    /// With the types that are stored, and whether those differ from the batches'.
     schema: SchemaRef,
+    converts: bool,
+    warnings: Vec<String>,
     compression: Option<Codec>,
     encoders: usize,
     /// Until the settings are chosen: the sink, and the batches to choose them from.
@@ -60,17 +63,23 @@ impl Size {
 }
 
 impl<W: Write + Send> ParquetWriter<W> {
-    pub(super) fn new(sink: W, schema: &SchemaRef, options: &WriteOptions) -> Self {
-        Self {
-            schema: schema.clone(),
+    pub(super) fn new(sink: W, schema: &SchemaRef, options: &WriteOptions) -> Result<Self, Error> {
+        let (stored, warnings) = parquet_types::stored_schema(schema)?;
+        Ok(Self {
+            converts: stored != *schema,
+            schema: stored,
+            warnings,
             compression: options.compression,
             encoders: options.threads.min(MAX_ENCODERS),
             sample: Some((sink, Vec::new(), Size::default())),
             file: None,
-        }
+        })
     }
 
     pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<(), Error> {
+        let converted =
+            self.converts.then(|| parquet_types::stored_batch(batch, &self.schema)).transpose()?;
+        let batch = converted.as_ref().unwrap_or(batch);
         if let Some(file) = &mut self.file {
             return file.write(batch);
         }
@@ -85,8 +94,9 @@ impl<W: Write + Send> ParquetWriter<W> {
         Ok(())
     }
 
-    pub(super) fn finish(mut self) -> Result<W, Error> {
-        self.file.take().map_or_else(|| self.start(), Ok)?.finish()
+    pub(super) fn finish(mut self) -> Result<(W, Written), Error> {
+        let sink = self.file.take().map_or_else(|| self.start(), Ok)?.finish()?;
+        Ok((sink, Written { warnings: self.warnings, ..Written::default() }))
     }
 
     fn start(&mut self) -> Result<File<W>, Error> {

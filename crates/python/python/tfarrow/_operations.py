@@ -179,11 +179,12 @@ def write(table: object, output: Path, **options: Unpack[AllOptions]) -> int:
         table: A pandas or Polars frame, a data set, a result, or anything with `__arrow_c_stream__`.
         output: A file, `"folder/"`, or `name@N` for N shards. It is TFRecord unless `format` or
             the extension names another format.
-        options: The writing options of `convert`, `threads`, and `type` to choose how a column is
-            stored, as in `{"score": "raw(float64)"}`.
+        options: The writing options of `convert`, `threads`, `type` to choose how a column is
+            stored, as in `{"score": "raw(float64)"}`, and `record` to choose the kind of record:
+            `"raw"` writes each value of one binary column as a whole record.
     """
     writing, rest = target(output, options)
-    for name in rest.keys() - {"type", "threads", "anonymous"}:
+    for name in rest.keys() - {"record", "type", "threads", "anonymous"}:
         raise TypeError(f"unexpected keyword argument {name!r}")
     if not (writing.get("format") or writing.get("extract") or _native.names_a_format(os.fsdecode(output))):
         writing["format"] = "tfrecord"

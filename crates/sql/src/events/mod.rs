@@ -119,6 +119,10 @@ impl EventTable {
         positions.into_iter().zip(ordered).for_each(|(position, file)| files[position] = file);
     }
 
+    pub(crate) fn span_several_runs(&self, files: &[usize]) -> bool {
+        files.windows(2).any(|pair| self.places[pair[0]].0 != self.places[pair[1]].0)
+    }
+
     /// The files of the run that `file` is in.
     pub(crate) fn run_of(&self, file: usize) -> &[usize] {
         &self.runs[self.places[file].0].files

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
-use tfarrow_bridge::{Codec, Format, WriteOptions};
+use tfarrow_bridge::{Codec, Format, RecordKind, WriteOptions};
 
 use super::scratch::{Scratch, place_in_draft};
 use super::staging::REQUESTS;
@@ -28,6 +28,7 @@ pub(crate) struct SentTarget {
     verbatim_csv: bool,
     types: BTreeMap<String, String>,
     feature_lists: Vec<String>,
+    record: String,
     payloads: bool,
     index: bool,
 }
@@ -66,6 +67,7 @@ impl Target {
             verbatim_csv: self.options.verbatim_csv,
             types: self.options.types.clone(),
             feature_lists: self.options.feature_lists.clone(),
+            record: self.options.record.word().to_owned(),
             payloads: self.options.payloads,
             index: self.index,
         })
@@ -115,6 +117,8 @@ impl SentTarget {
         options.compression = self.codec.as_ref().map(|codec| codec.parse()).transpose()?;
         (options.verbatim_csv, options.payloads) = (self.verbatim_csv, self.payloads);
         (options.types, options.feature_lists) = (self.types.clone(), self.feature_lists.clone());
+        options.record =
+            RecordKind::from_word(&self.record).ok_or_else(|| Error::usage("an unknown kind of record"))?;
         Ok(Target {
             shape: Shape::Folder,
             place: self.folder.arrive(anonymous)?,
@@ -124,6 +128,7 @@ impl SentTarget {
             index: self.index,
             schema: None,
             extract: None,
+            shares_record_option: false,
         })
     }
 

@@ -16,7 +16,7 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-use tfarrow_bridge::{Codec, Format, WriteOptions};
+use tfarrow_bridge::{Codec, Format, RecordKind, WriteOptions};
 
 pub(crate) use commit::commit;
 pub(crate) use delegate::{Filled, SentTarget, Slot};
@@ -40,7 +40,7 @@ pub struct Output {
     pub format: Option<Format>,
     /// Replaces files of the names that are written, and removes the other shards of their series.
     pub overwrite: bool,
-    /// Compression and the like. For TFRecord, the session's types apply too.
+    /// Compression and the like. For TFRecord, the session's types and kind of record apply too.
     pub options: WriteOptions,
     /// For uncompressed TFRecord: also writes `NAME.idx` for each file.
     pub index: bool,
@@ -92,24 +92,28 @@ impl Output {
             )
         })?;
         let mut options = self.options.clone();
+        let shares_record_option = options.record == RecordKind::Auto && read.record != RecordKind::Auto;
         if format == Format::TfRecord {
             options.compression =
                 options.compression.or(named_codec.filter(|_| !matches!(shape, Shape::Folder)));
             options.types = read.types.clone().into_iter().chain(options.types).collect();
+            options.record = if shares_record_option { read.record } else { options.record };
         }
         options.check(format).map_err(|error| Error::usage(error.to_string()))?;
         self.check(format, &shape, options.compression)?;
         let schema = self.write_schema.as_ref().map(|path| Place::parse(path, read.anonymous)).transpose()?;
         let (overwrite, index, extract) = (self.overwrite, self.index, self.extract.clone());
-        Ok(Target { shape, place, format, overwrite, options, index, schema, extract })
+        Ok(Target { shape, place, format, overwrite, options, index, schema, extract, shares_record_option })
     }
 
     fn check(&self, format: Format, shape: &Shape, codec: Option<Codec>) -> Result<()> {
-        let WriteOptions { types, feature_lists, .. } = &self.options;
-        let is_for_records =
-            self.index || self.write_schema.is_some() || !(types.is_empty() && feature_lists.is_empty());
+        let WriteOptions { types, feature_lists, record, .. } = &self.options;
+        let is_for_records = self.index
+            || self.write_schema.is_some()
+            || !(types.is_empty() && feature_lists.is_empty())
+            || *record != RecordKind::Auto;
         Err(Error::usage(if is_for_records && format != Format::TfRecord {
-            "an index, a written schema, feature lists and stored types are for TFRecord output"
+            "an index, a written schema, feature lists, stored types and a kind of record are for TFRecord output"
         } else if self.index && codec.is_some_and(|codec| codec != Codec::None) {
             "no reader can seek in a compressed file, so it has no index"
         } else if self.index && matches!(shape, Shape::Stdout | Shape::Special) {

@@ -9,12 +9,13 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::ipc::reader::StreamReader;
 use serde_json::json;
-use tfarrow_bridge::{Format, RecordPlan, SCHEMA_VERSION, TableWriter, WriteOptions, Written};
+use tfarrow_bridge::{Format, RecordKind, RecordPlan, SCHEMA_VERSION, TableWriter, WriteOptions, Written};
 
 use super::index::{self, Indexer};
 use super::{Inputs, Permission, Staging, Supersedes, check_distinct, commit, names};
 use crate::files::{InputFile, Place, ShardSpec};
 use crate::open::Opener;
+use crate::table::Table;
 use crate::{Batches, Error, Monitor, Result, counted, suggest};
 
 #[derive(Clone)]
@@ -38,6 +39,8 @@ pub(crate) struct Target {
     /// Where the schema of the records goes.
     pub(super) schema: Option<Place>,
     pub(crate) extract: Option<String>,
+    /// Whether the kind of record is the session's, which may be meant for reading alone.
+    pub(super) shares_record_option: bool,
 }
 
 /// Gives notice of what the writers did, and returns the number of rows.
@@ -57,6 +60,39 @@ impl Target {
     /// Whether rows become records, so that types can be for them as well as for the inputs.
     pub(crate) fn encodes_records(&self) -> bool {
         self.format == Format::TfRecord && !self.options.payloads
+    }
+
+    /// This target for rows of `schema` that come from `tables`. A note says if they become another kind of record.
+    pub(crate) fn for_rows<'a>(
+        &self,
+        schema: &Schema,
+        tables: impl IntoIterator<Item = &'a Arc<Table>>,
+        monitor: &Monitor,
+    ) -> Self {
+        let mut target = self.clone();
+        let read: Vec<_> = tables.into_iter().filter_map(|table| table.content.record_kind()).collect();
+        if !self.encodes_records() || read.is_empty() {
+            return target;
+        }
+        let written =
+            |options: &WriteOptions| RecordPlan::new(schema, options).ok().map(|plan| plan.record_kind());
+        let is_unfit = self.shares_record_option && written(&target.options).is_none();
+        if is_unfit {
+            target.options.record = RecordKind::Auto;
+        }
+        let only_copied = [RecordKind::Tfds, RecordKind::Event, RecordKind::Message];
+        let lost = read.into_iter().find(|kind| is_unfit || only_copied.contains(kind));
+        if let Some(lost) = lost.filter(|_| target.options.record == RecordKind::Auto)
+            && let Some(written) = written(&target.options).filter(|written| *written != lost)
+        {
+            monitor.note(format!(
+                "the rows of {} records are written as plain {} records; `convert` with no `--columns` copies records \
+                 as they are",
+                lost.name(),
+                written.name()
+            ));
+        }
+        target
     }
 
     pub(super) fn permission(&self, inputs: &Inputs) -> Permission {

@@ -7,7 +7,7 @@ use tfarrow_bridge::Format;
 
 use super::parse_one;
 use crate::catalog::literal_text;
-use crate::options::{parse_flag, split_type};
+use crate::options::{parse_flag, parse_record_kind, split_type};
 use crate::{Error, Output, Result};
 
 /// The query of a `COPY`, and where it goes.
@@ -32,13 +32,14 @@ pub(super) fn read_copy(copy: &CopyToStatement) -> Result<(Parsed, Output)> {
             "feature_lists" => {
                 output.options.feature_lists.extend(value.split(',').map(|name| name.trim().to_owned()))
             }
+            "record" => output.options.record = parse_record_kind(&name, &value)?,
             "type" => {
                 let types = value.split_terminator(';').map(|declared| split_type(declared.trim()));
                 output.options.types = types.collect::<Result<_>>()?;
             }
             _ => {
                 let error = Error::query(format!("COPY has no option {name:?}"));
-                return Err(error.with_hint("its options are compression, overwrite, verbatim_csv, type, feature_lists, write_schema and index"));
+                return Err(error.with_hint("its options are compression, overwrite, verbatim_csv, record, type, feature_lists, write_schema and index"));
             }
         }
     }

@@ -148,6 +148,8 @@ impl Session {
             let tables = self.tables_of(&statement.0)?;
             let mut inputs = crate::Inputs::default();
             tables.iter().for_each(|(_, table)| inputs.add(&crate::Inputs::of(&table.files, &table.options)));
+            let target =
+                target.for_rows(batches.schema(), tables.iter().map(|(_, table)| table), self.monitor());
             target.write_all(batches, None, &inputs, &self.opener)
         })
     }

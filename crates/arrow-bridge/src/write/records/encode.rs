@@ -12,7 +12,8 @@ use tfarrow_core::wire::{self, tag};
 
 use super::store::Stored;
 
-const MAX_PAYLOAD: usize = i32::MAX as usize;
+pub(super) const MAX_PAYLOAD: usize = i32::MAX as usize;
+pub(super) const TOO_LARGE: &str = "the record would be larger than 2 GiB, which is protobuf's limit";
 
 #[inline(always)]
 fn varint_size(value: u64) -> usize {

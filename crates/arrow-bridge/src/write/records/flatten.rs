@@ -70,7 +70,8 @@ pub(super) fn leaves(
         || filled.is_some_and(|filled| filled.count_set_bits() < structs.len() - structs.null_count()))
 }
 
-fn unwrap(lists: &ArrayRef) -> Result<(Level, ArrayRef), ArrowError> {
+/// The lists of a large list array, and the items of those that are not NULL.
+pub(super) fn unwrap(lists: &ArrayRef) -> Result<(Level, ArrayRef), ArrowError> {
     let lists = lists.as_list::<i64>();
     let (offsets, nulls) = (lists.offsets(), lists.nulls().filter(|nulls| nulls.null_count() > 0).cloned());
     let (start, end) = (offsets[0] as usize, offsets[lists.len()] as usize);

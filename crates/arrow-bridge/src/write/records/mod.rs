@@ -1,22 +1,24 @@
 //! Rows as TFRecord records, encoded straight from Arrow's buffers.
 //!
+//! [`form`] chooses the kind of record.
 //! [`plan`] makes a feature of each leaf of the schema. For each batch, [`flatten`] takes the leaves
 //! out, [`store`] gives them one of the three kinds, and [`encode`] lays the records out.
 
 mod deflate;
 mod encode;
 mod flatten;
+mod form;
 mod plan;
+mod ranking;
 mod store;
 
 use std::io::Write;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Schema};
-use tfarrow_core::RecordWriter;
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
 
-pub use plan::RecordPlan;
+pub use form::RecordPlan;
 
 use super::in_order::InOrder;
 use super::{Codec, WriteOptions, Written, memory_size};
@@ -30,8 +32,7 @@ const PIECE_BYTES_PER_COLUMN: usize = 16 << 10;
 
 pub(super) struct RecordsWriter<W> {
     sink: W,
-    /// `None` where the one column holds the payloads.
-    plan: Option<Arc<RecordPlan>>,
+    plan: Arc<RecordPlan>,
     pieces: InOrder<Result<Vec<u8>, Error>>,
     deflater: Option<Deflater>,
     next_row: u64,
@@ -40,13 +41,7 @@ pub(super) struct RecordsWriter<W> {
 
 impl<W: Write> RecordsWriter<W> {
     pub(super) fn new(mut sink: W, schema: &Schema, options: &WriteOptions) -> Result<Self, Error> {
-        let plan = match (options.payloads, &schema.fields()[..]) {
-            (true, [only]) if *only.data_type() == DataType::LargeBinary => None,
-            (true, _) => {
-                return Err(Error::Unsupported("payloads are one column of large binary".to_owned()));
-            }
-            (false, _) => Some(Arc::new(RecordPlan::new(schema, options)?)),
-        };
+        let plan = Arc::new(RecordPlan::new(schema, options)?);
         let checksum = match options.compression {
             Some(Codec::Gzip) => Some(Checksum::Gzip(Default::default())),
             Some(Codec::Zlib) => Some(Checksum::Zlib(Default::default())),
@@ -71,7 +66,7 @@ impl<W: Write> RecordsWriter<W> {
             let (piece, plan) = (batch.slice(start, rows.min(batch.num_rows() - start)), self.plan.clone());
             let first_row = self.next_row;
             self.next_row += piece.num_rows() as u64;
-            let job = move || plan.map_or_else(|| frame(&piece), |plan| plan.encode(&piece, first_row));
+            let job = move || plan.encode(&piece, first_row);
             if let Some(records) = self.pieces.push(job)? {
                 self.put(&records?)?;
             }
@@ -92,15 +87,7 @@ impl<W: Write> RecordsWriter<W> {
             self.put(&records?)?;
         }
         self.deflater.map(|deflater| deflater.finish(&mut self.sink)).transpose()?;
-        let warnings = self.plan.iter().flat_map(|plan| plan.warnings()).collect();
+        let warnings = self.plan.warnings();
         Ok((self.sink, Written { bytes: self.bytes, warnings, ..Written::default() }))
     }
-}
-
-fn frame(payloads: &RecordBatch) -> Result<Vec<u8>, Error> {
-    let mut writer = RecordWriter::new(Vec::with_capacity(memory_size(payloads) + 16 * payloads.num_rows()));
-    for payload in payloads.column(0).as_binary::<i64>() {
-        writer.write(payload.ok_or_else(|| Error::Unsupported("a payload is NULL".to_owned()))?)?;
-    }
-    Ok(writer.finish()?)
 }

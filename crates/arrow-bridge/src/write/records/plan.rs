@@ -10,11 +10,12 @@ use super::{encode, flatten};
 use crate::kinds::example::{FEATURE_LIST, STRUCT};
 use crate::type_name::field_type_name;
 use crate::types::{Dims, Element, Encoding, Spelled, ValueType, tensor_shape};
+use crate::write::marks;
 use crate::{ColumnInfo, Error, RecordKind, WriteOptions};
 
 /// How the columns of a schema become features.
 #[derive(Debug)]
-pub struct RecordPlan {
+pub(super) struct FeaturePlan {
     /// In the order in which [`flatten`] gives their arrays.
     leaves: Vec<Leaf>,
     /// The name of each column, and whether it has had a struct that the records cannot tell from NULL.
@@ -24,7 +25,10 @@ pub struct RecordPlan {
 
 #[derive(Debug)]
 pub(super) struct Leaf {
+    /// The column's name, with those of the struct members that lead here.
     pub(super) key: String,
+    /// The name in the records.
+    pub(super) feature: String,
     pub(super) value: ValueType,
     /// Whether the outermost list is a feature list.
     pub(super) has_steps: bool,
@@ -41,27 +45,49 @@ struct Way {
     /// For each list on the way, its shape if that is fixed.
     lists: Vec<Option<Dims>>,
     is_feature_list: bool,
+    /// The name that the column had as a feature list, if reading had to change that.
+    displaced_name: Option<String>,
 }
 
 struct Planner<'a> {
     options: &'a WriteOptions,
     leaves: Vec<Leaf>,
     named_lists: HashSet<String>,
+    /// The keys that were read from feature lists.
+    marked_lists: HashSet<String>,
 }
 
-impl RecordPlan {
+impl FeaturePlan {
     /// Refuses a schema that has a type with no encoding. Types for names that it does not have are ignored.
-    pub fn new(schema: &Schema, options: &WriteOptions) -> Result<Self, Error> {
-        let mut planner = Planner { options, leaves: Vec::new(), named_lists: HashSet::new() };
-        let column =
-            |field: &Field| planner.member(field, Way { key: field.name().clone(), ..Way::default() });
+    pub(super) fn new(schema: &Schema, options: &WriteOptions) -> Result<Self, Error> {
+        let marked = schema.fields().iter().filter(|_| options.record != RecordKind::Example);
+        let marked_lists = marked.flat_map(|field| marks::feature_lists(field)).collect();
+        let mut planner = Planner { options, leaves: Vec::new(), named_lists: HashSet::new(), marked_lists };
+        let column = |field: &Field| {
+            let displaced_name = marks::displaced_name(field).map(str::to_owned);
+            planner.member(field, Way { key: field.name().clone(), displaced_name, ..Way::default() })
+        };
         let columns = schema.fields().iter().map(AsRef::as_ref).map(column).collect::<Result<_, _>>()?;
         if let Some(name) = options.feature_lists.iter().find(|name| !planner.named_lists.contains(*name)) {
             return Err(Error::UnknownColumn(name.clone()));
         }
-        let mut keys = HashSet::new();
-        if let Some(Leaf { key, .. }) = planner.leaves.iter().find(|leaf| !keys.insert(&leaf.key)) {
-            return Err(Error::Unsupported(format!("two columns would both be the feature {key:?}")));
+        let mut features = HashSet::new();
+        if let Some(Leaf { feature, .. }) =
+            planner.leaves.iter().find(|leaf| !features.insert((leaf.has_steps, &leaf.feature)))
+        {
+            return Err(Error::Unsupported(format!("two columns would both be the feature {feature:?}")));
+        }
+        match (options.record, planner.leaves.iter().find(|leaf| leaf.has_steps)) {
+            (RecordKind::Example, Some(Leaf { key, .. })) => {
+                return Err(Error::Unsupported(format!(
+                    "column {key:?} needs a feature list, which an Example does not have"
+                )));
+            }
+            (RecordKind::Sequence, None) => {
+                let problem = "no column is a feature list, so the records would be Examples";
+                return Err(Error::Unsupported(format!("{problem}; `--feature-lists` names some")));
+            }
+            _ => {}
         }
         let hollow =
             schema.fields().iter().map(|field| (field.name().clone(), AtomicBool::new(false))).collect();
@@ -69,18 +95,18 @@ impl RecordPlan {
     }
 
     /// `Example`, or `Sequence` if there is a feature list.
-    pub fn record_kind(&self) -> RecordKind {
+    pub(super) fn record_kind(&self) -> RecordKind {
         if self.leaves.iter().any(|leaf| leaf.has_steps) { RecordKind::Sequence } else { RecordKind::Example }
     }
 
     /// The columns of a schema file that reads the records back as the types they were written from.
-    pub fn columns(&self) -> &[ColumnInfo] {
+    pub(super) fn columns(&self) -> &[ColumnInfo] {
         &self.columns
     }
 
     /// Whether the records have a feature or a feature list of this name.
-    pub fn has_feature(&self, name: &str) -> bool {
-        self.leaves.iter().any(|leaf| leaf.key == name)
+    pub(super) fn has_feature(&self, name: &str) -> bool {
+        self.leaves.iter().any(|leaf| leaf.key == name || leaf.feature == name)
     }
 
     /// The rows of `batch` as framed records. Errors count rows from `first_row`.
@@ -95,9 +121,8 @@ impl RecordPlan {
             let in_column = |problem| format!("column {:?} {problem}", leaf.key);
             stored.push(leaf.store(nested).map_err(|misfit| refuse(misfit.slot, in_column(misfit.problem)))?);
         }
-        encode::records(&stored, batch.num_rows(), self.record_kind() == RecordKind::Sequence).map_err(
-            |row| refuse(row, "the record would be larger than 2 GiB, which is protobuf's limit".to_owned()),
-        )
+        encode::records(&stored, batch.num_rows(), self.record_kind() == RecordKind::Sequence)
+            .map_err(|row| refuse(row, encode::TOO_LARGE.to_owned()))
     }
 
     /// What has been lost so far.
@@ -143,6 +168,7 @@ impl Planner<'_> {
         };
         // Each member takes the lists around its struct with it.
         way.lists.fill(None);
+        way.displaced_name = None;
         let spelling = way.lists.iter().fold(STRUCT.to_owned(), |spelling, _| format!("list<{spelling}>"));
         let mut info = ColumnInfo::named(field.name(), spelling, STRUCT);
         for member in &members {
@@ -156,18 +182,21 @@ impl Planner<'_> {
         &mut self,
         name: &str,
         field: &Field,
-        Way { key, lists, is_feature_list }: Way,
+        Way { key, lists, is_feature_list, displaced_name }: Way,
     ) -> Result<ColumnInfo, Error> {
         let refuse = |problem: String| Error::Unsupported(format!("column {key:?} {problem}"));
         let data_type = flatten::plain_type(field.data_type());
         let no_messages = |_: &str| Err("messages cannot be written".to_owned());
-        let declared = self.options.types.get(&key).map(|spelling| Spelled::parse(spelling, &no_messages));
+        let was_feature_list = self.marked_lists.contains(&key);
+        let declared =
+            self.options.types.get(&key).or_else(|| self.options.types.get(displaced_name.as_ref()?));
+        let declared = declared.map(|spelling| Spelled::parse(spelling, &no_messages));
         let declared = declared.transpose().map_err(Error::Declaration)?.map(|spelled| spelled.value);
         let (own, is_declared) = (Element::of(data_type), declared.is_some());
         let mut value = match (declared, own) {
             (Some(value), _) if !data_type.is_nested() => value,
             (None, Some(element)) => {
-                let is_one_value = lists.len() > usize::from(is_feature_list);
+                let is_one_value = lists.len() > usize::from(is_feature_list || was_feature_list);
                 let dims = lists.last().cloned().flatten().filter(|_| is_one_value).unwrap_or_default();
                 ValueType::new(Encoding::Values, element, dims)
             }
@@ -184,7 +213,8 @@ impl Planner<'_> {
         };
         let depth = lists.len().checked_sub(value.dims.lists());
         let depth = depth.ok_or_else(|| refuse(format!("has fewer levels of lists than {value}")))?;
-        let has_steps = is_feature_list || depth > 1 || (depth == 1 && value.takes_list());
+        let has_steps =
+            is_feature_list || depth > 1 || (depth == 1 && (was_feature_list || value.takes_list()));
         let is_list = match depth.checked_sub(has_steps.into()) {
             Some(depth @ ..=1) if depth == 0 || !value.takes_list() => depth == 1,
             None => {
@@ -211,9 +241,11 @@ impl Planner<'_> {
         };
         let (spelling, source) =
             if has_steps { (format!("list<{step}>"), FEATURE_LIST) } else { (step, "feature") };
-        let info = ColumnInfo::named(name, spelling, source).stored_as(&key);
+        let feature = displaced_name.filter(|_| has_steps).unwrap_or_else(|| key.clone());
+        let info = ColumnInfo::named(name, spelling, source).stored_as(&feature);
         self.leaves.push(Leaf {
             key,
+            feature,
             value,
             has_steps,
             is_list,

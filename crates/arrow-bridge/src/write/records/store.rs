@@ -46,7 +46,7 @@ impl Leaf {
         };
         let (merged, values) = shaped.map_err(|misfit| in_row(misfit, &levels))?;
         let lists = if self.is_list { levels.pop() } else { merged };
-        Ok(Stored { key: &self.key, steps: levels.pop(), lists, values })
+        Ok(Stored { key: &self.feature, steps: levels.pop(), lists, values })
     }
 
     /// A row can be NULL, and a step. Nothing inside a feature can.
