@@ -9,11 +9,14 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+# Clusters that start at once must not get a port that another has yet to listen on.
+UNUSED_PORTS = iter(random.SystemRandom().sample(range(20_000, 32_000, 2), 6_000))
+
 
 def free_port_pair() -> int:
     """The first of two. They are below those that the system hands out by itself, so they stay free."""
     while True:
-        port = random.SystemRandom().randrange(20_000, 32_000)
+        port = next(UNUSED_PORTS)
         with (
             contextlib.suppress(OSError),
             socket.create_server(("127.0.0.1", port)),

@@ -1,6 +1,7 @@
 """Processes of a cluster that freeze, restart or are killed. Nobody may wait or work for ever."""
 
 import contextlib
+import random
 import re
 import signal
 import subprocess
@@ -28,10 +29,10 @@ class Scene:
         self.cluster, self.scheduler, self.executor = cluster, cluster.processes[0], cluster.add_executor()
         self.clients = []
 
-    def start(self, query):
-        arguments = [self.cluster.binary, "sql", query, "--format", "csv", "--cluster", self.cluster.address]
+    def start(self, query, output="csv"):
+        arguments = [self.cluster.binary, "sql", query, "--format", output, "--cluster", self.cluster.address]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        self.clients.append(subprocess.Popen(arguments, cwd=self.cluster.folder, text=True, **pipes))
+        self.clients.append(subprocess.Popen(arguments, cwd=self.cluster.folder, encoding="latin-1", **pipes))
         return self.clients[-1]
 
     def start_endless(self, name="no match"):
@@ -118,6 +119,16 @@ def an_executor_that_serves_the_result(scene):
     assert "it has stopped answering" in complaint(client)
 
 
+def an_executor_in_the_middle_of_a_result(scene):
+    # One partition, which does not compress, and is larger than all that the client buffers.
+    noise = random.Random(0).randbytes(1 << 20)
+    write(scene.cluster.folder / "long", records(range(60), noise=blobs(noise)))
+    client = scene.start("SELECT * FROM read_tfrecord('long', no_split => true)", "arrow")
+    assert client.stdout.buffer.read(1)
+    freeze(scene.executor)
+    assert "it has stopped answering" in complaint(client)
+
+
 def the_only_executor(scene):
     freeze(scene.executor)
     assert "has no executors" in complaint(scene.start("SELECT max(id) FROM 'in'"))
@@ -146,6 +157,7 @@ FREEZES = [
     an_executor_that_has_a_task,
     an_executor_that_serves_a_shuffle,
     an_executor_that_serves_the_result,
+    an_executor_in_the_middle_of_a_result,
     the_only_executor,
     the_scheduler,
     the_client,

@@ -52,7 +52,8 @@ impl Drop for Claim {
 
 /// Makes calls fail when the peer is frozen or cut off, in which case its connection stays open.
 pub(crate) fn watchful(endpoint: Endpoint) -> Endpoint {
-    endpoint.http2_keep_alive_interval(PING).keep_alive_timeout(SILENCE)
+    // hyper takes a connection for idle once its client is dropped, even while an answer is still arriving.
+    endpoint.http2_keep_alive_interval(PING).keep_alive_timeout(SILENCE).keep_alive_while_idle(true)
 }
 
 impl fmt::Display for Address {

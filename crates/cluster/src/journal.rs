@@ -9,6 +9,8 @@ struct Journal;
 
 pub(crate) fn open() {
     log::set_logger(&Journal).map(|()| log::set_max_level(LevelFilter::Info)).ok();
+    // Ballista survives the panic of a thread, so that is one more of its warnings.
+    std::panic::set_hook(Box::new(|panic| log::warn!("a thread has {panic}")));
 }
 
 impl Log for Journal {

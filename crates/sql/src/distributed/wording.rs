@@ -20,7 +20,7 @@ pub fn plain(message: &str) -> String {
 pub fn cause_in(message: &str) -> String {
     let message = plain(message);
     let cause = message.rsplit_once(": ").map_or(&*message, |(_, cause)| cause);
-    let is_silence = ["transport error", "http2 error", "timed out", "error reading a body"]
+    let is_silence = ["transport error", "http2 error", "broken pipe", "timed out", "error reading a body"]
         .iter()
         .any(|sign| cause.contains(sign));
     if is_silence { "it has stopped answering" } else { cause }.to_owned()
@@ -42,6 +42,8 @@ fn start_of_debug(message: &str) -> Option<usize> {
 fn quoted_cause(debug: &str) -> String {
     let (mut characters, mut cause) = (debug.chars(), String::new());
     while characters.any(|c| c == '"') {
+        // The headers of a gRPC status are a map, whose values can have spaces too.
+        let is_in_map = debug[..debug.len() - characters.as_str().len()].ends_with("\": \"");
         let mut quoted = String::new();
         while let Some(character) = characters.next().filter(|&c| c != '"') {
             quoted.extend(match character {
@@ -49,7 +51,7 @@ fn quoted_cause(debug: &str) -> String {
                 other => Some(other),
             });
         }
-        if quoted.contains(' ') {
+        if quoted.contains(' ') && !is_in_map {
             cause = quoted;
         }
     }
@@ -77,6 +79,8 @@ mod tests {
             r#"tonic::transport::Error(Transport, Os { code: 111, message: "Connection refused" })"#;
         assert_eq!(plain(&format!("Fail to call due to {refused}")), "Fail to call: Connection refused");
         assert_eq!(cause_in(&format!("Grpc error: at http://host:1: {refused}")), "Connection refused");
+        let dated = r#"Fail due to Status { message: "no such job", headers: {"date": "Sun, 27 Dec"} }"#;
+        assert_eq!(plain(dated), "Fail: no such job");
         let status = r#"Fail to call: code: 'Unknown error', message: "tcp connect error""#;
         assert_eq!(plain(status), "Fail to call: tcp connect error");
     }
