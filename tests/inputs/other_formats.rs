@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tfarrow_core::proto::Feature;
-use tfarrow_sql::datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use tfarrow_sql::datafusion::arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
 use tfarrow_sql::datafusion::arrow::ipc::CompressionType;
 use tfarrow_sql::datafusion::arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use tfarrow_sql::datafusion::parquet::arrow::ArrowWriter;
@@ -128,6 +128,20 @@ fn rows_keep_their_order_on_any_number_of_threads() {
         let sandbox = Sandbox::with([(name, content)]);
         assert_eq!(sandbox.ids(&format!("{name} --threads 4")), Vec::from_iter(0..600));
     }
+}
+
+#[test]
+fn a_filter_leaves_row_groups_unread_but_none_with_a_nan() {
+    let floats = Float64Array::from_iter_values((0..40).map(|id| if id == 25 { f64::NAN } else { 0.5 }));
+    let batch = RecordBatch::try_from_iter([("id", ids(40)), ("x", Arc::new(floats))]).unwrap();
+    let (name, mut content) = files_of(&batch, 10).remove(0);
+    // The header of the first page, which comes after the magic.
+    content[4..12].fill(0xff);
+    let sandbox = Sandbox::with([(name, content)]);
+    let sum = |filter: &str| sandbox.sql(&format!("SELECT sum(id) s FROM '{name}' WHERE {filter}"));
+    sum("id >= 9").fails(1, &[name, "damaged"]);
+    sum("id IN (10, 39) OR id IS NULL").prints(&["s", "49"]);
+    sum("id >= 10 AND x <> 0.5").prints(&["s", "25"]);
 }
 
 #[test]

@@ -25,7 +25,7 @@ use crate::error::Cure;
 use crate::events::EventScan;
 use crate::feed::Feed;
 use crate::files::{ByteStream, Pass, read_ahead};
-use crate::other_formats::OtherFormat;
+use crate::other_formats::{GroupFilter, OtherScan};
 use crate::parallel::{self, Ordered};
 use crate::shard::Share;
 use crate::table::{Content, Origin, Table};
@@ -63,6 +63,8 @@ pub(crate) struct Request {
     pub(crate) batch_size: Option<usize>,
     /// For event files: the tags whose rows can be wanted.
     pub(crate) tags: Option<TagFilter>,
+    /// For Parquet files: the row groups whose rows can be wanted.
+    pub(crate) groups: Option<GroupFilter>,
     /// Whether the bytes of each record come before the columns. For events, what an `Excerpt` takes.
     pub(crate) payloads: bool,
 }
@@ -89,7 +91,7 @@ enum Reader {
     Logs(EventScan),
     /// With the positions of the wanted columns.
     Text(Arc<TextTable>, Vec<usize>),
-    Other(OtherFormat, Vec<usize>),
+    Other(Arc<OtherScan>),
     Feed(Arc<dyn Feed>, Vec<usize>),
 }
 
@@ -157,7 +159,9 @@ impl Scan {
             }
             Content::Text(text) => (Reader::Text(Arc::clone(text), features.collect()), 0),
             Content::Feed(feed) => (Reader::Feed(Arc::clone(feed), features.collect()), 0),
-            Content::Other(other) => (Reader::Other(other.clone(), features.collect()), 0),
+            Content::Other(other) => {
+                (Reader::Other(other.scan(&Vec::from_iter(features), request.groups.clone())?.into()), 0)
+            }
         };
         let mut fields = table.schema.project(&request.columns)?.fields().to_vec();
         let mut row_bytes = table.bytes_per_row(&request.columns).max(1);
@@ -278,8 +282,8 @@ impl Scan {
             Reader::Text(text, columns) => {
                 return self.events_of(piece.file, text.read((piece.file, file), columns, monitor));
             }
-            Reader::Other(other, columns) => {
-                return self.events_of(piece.file, other.read(file, columns, threads.own, monitor));
+            Reader::Other(other) => {
+                return self.events_of(piece.file, other.read(file, threads.own, monitor));
             }
         };
         let reader = match self.open(piece, decoder, known_start, threads.has_spare) {

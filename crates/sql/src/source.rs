@@ -21,6 +21,7 @@ use futures::{FutureExt, StreamExt, stream};
 use object_store::ObjectStore;
 use tfarrow_bridge::events::TagFilter;
 
+use crate::other_formats::GroupFilter;
 use crate::scan::{Request, SMALL_LIMIT, Scan};
 use crate::table::{Content, Table};
 
@@ -46,9 +47,16 @@ fn file_groups(files: Vec<PartitionedFile>, state: &dyn Session, limit: Option<u
     if groups.is_empty() { vec![FileGroup::default()] } else { groups }
 }
 
+/// The parts of a table that a query's filters have not ruled out.
+pub(crate) struct Candidates<'a> {
+    pub(crate) files: &'a [usize],
+    pub(crate) tags: Option<TagFilter>,
+    pub(crate) groups: Option<GroupFilter>,
+}
+
 pub(crate) fn plan(
     table: &Arc<Table>,
-    (files, tags): (&[usize], Option<TagFilter>),
+    Candidates { files, tags, groups }: Candidates<'_>,
     state: &dyn Session,
     projection: Option<Vec<usize>>,
     limit: Option<usize>,
@@ -72,6 +80,7 @@ pub(crate) fn plan(
         ),
         schema,
         tags,
+        groups,
         wants_new_features: state.config().get_extension::<PartialWildcard>().is_some(),
         batch_size: None,
         metrics: ExecutionPlanMetricsSet::new(),
@@ -89,6 +98,7 @@ struct TfRecordSource {
     schema: TableSchema,
     projection: SplitProjection,
     tags: Option<TagFilter>,
+    groups: Option<GroupFilter>,
     wants_new_features: bool,
     batch_size: Option<usize>,
     metrics: ExecutionPlanMetricsSet,
@@ -107,6 +117,7 @@ impl FileSource for TfRecordSource {
             limit: config.limit.map(|rows| rows as u64),
             batch_size: self.batch_size,
             tags: self.tags.clone(),
+            groups: self.groups.clone(),
             ..Request::default()
         };
         let opener = Arc::new(Opener(Scan::new(&self.table, &request)?));

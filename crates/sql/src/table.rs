@@ -21,6 +21,7 @@ use crate::feed::Feed;
 use crate::files::{InputFile, partition_columns};
 use crate::open::{Opener, is_small};
 use crate::other_formats::OtherFormat;
+use crate::source::Candidates;
 use crate::text::TextTable;
 use crate::{Error, Infer, Monitor, ReadOptions, Result, distributed, parallel, source, tfds};
 
@@ -234,7 +235,11 @@ impl Table {
 
     fn saves_work(&self, filter: &Expr) -> bool {
         self.is_about_files(filter)
-            || (matches!(self.content, Content::Events(_)) && events::is_about_tags(filter))
+            || match &self.content {
+                Content::Events(_) => events::is_about_tags(filter),
+                Content::Other(other) => other.has_statistics_for(filter),
+                _ => false,
+            }
     }
 
     pub(crate) fn tag_filter(&self, state: &dyn Session, filters: &[Expr]) -> Option<TagFilter> {
@@ -335,6 +340,11 @@ impl TableProvider for TfRecordTable {
         if let Some(plan) = distributed::plan_scan(table, (&files, filters), state, projection, limit)? {
             return Ok(plan);
         }
-        source::plan(table, (&files, table.tag_filter(state, filters)), state, projection.cloned(), limit)
+        let groups = match &table.content {
+            Content::Other(other) => other.group_filter(state, filters),
+            _ => None,
+        };
+        let candidates = Candidates { files: &files, tags: table.tag_filter(state, filters), groups };
+        source::plan(table, candidates, state, projection.cloned(), limit)
     }
 }

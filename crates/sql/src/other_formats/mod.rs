@@ -6,6 +6,7 @@
 mod by_name;
 mod ipc;
 mod parquet;
+mod statistics;
 mod thrift;
 
 use std::collections::HashSet;
@@ -14,6 +15,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
 use tfarrow_bridge::Format;
+
+pub(crate) use statistics::GroupFilter;
 
 use crate::files::{InputFile, REQUESTS};
 use crate::scan::BatchIter;
@@ -33,13 +36,20 @@ pub(crate) struct OtherFormat {
     pub(crate) format: Format,
 }
 
-/// What is wanted of one file.
-#[derive(Clone)]
-struct Reading {
-    file: Arc<InputFile>,
+/// What a scan wants of all the files.
+#[derive(Debug)]
+pub(crate) struct OtherScan {
+    format: Format,
     /// The columns as the table has them.
     wanted: SchemaRef,
     batch_rows: usize,
+    groups: Option<GroupFilter>,
+}
+
+/// A scan at one file.
+struct Reading {
+    file: Arc<InputFile>,
+    scan: Arc<OtherScan>,
     threads: usize,
     monitor: Monitor,
 }
@@ -47,7 +57,7 @@ struct Reading {
 impl Reading {
     /// The positions of the wanted columns among a file's `own`.
     fn positions(&self, own: &Fields) -> Vec<usize> {
-        let names: HashSet<_> = self.wanted.fields().iter().map(|field| field.name()).collect();
+        let names: HashSet<_> = self.scan.wanted.fields().iter().map(|field| field.name()).collect();
         (0..own.len()).filter(|&position| names.contains(own[position].name())).collect()
     }
 }
@@ -81,23 +91,29 @@ impl OtherFormat {
         }
     }
 
+    pub(crate) fn scan(&self, columns: &[usize], groups: Option<GroupFilter>) -> Result<OtherScan> {
+        let row_bytes: u64 = columns.iter().map(|&column| self.bytes_per_row(column)).sum();
+        let batch_rows = (BATCH_BYTES / row_bytes.max(1)).clamp(64, 8192) as usize;
+        Ok(OtherScan {
+            format: self.format,
+            wanted: Arc::new(self.schema.project(columns)?),
+            batch_rows,
+            groups,
+        })
+    }
+}
+
+impl OtherScan {
     /// The rows of `file`, in order.
     pub(crate) fn read(
-        &self,
+        self: &Arc<Self>,
         file: &Arc<InputFile>,
-        columns: &[usize],
         threads: usize,
         monitor: &Monitor,
     ) -> Result<BatchIter> {
-        let row_bytes: u64 = columns.iter().map(|&column| self.bytes_per_row(column)).sum();
-        let reading = Reading {
-            file: Arc::clone(file),
-            wanted: Arc::new(self.schema.project(columns)?),
-            batch_rows: (BATCH_BYTES / row_bytes.max(1)).clamp(64, 8192) as usize,
-            threads,
-            monitor: monitor.clone(),
-        };
-        let (wanted, name, format) = (Arc::clone(&reading.wanted), file.name().to_string(), self.format);
+        let reading =
+            Reading { file: Arc::clone(file), scan: Arc::clone(self), threads, monitor: monitor.clone() };
+        let (wanted, name, format) = (Arc::clone(&self.wanted), file.name().to_string(), self.format);
         let stored =
             contain(|| if format == Format::Parquet { parquet::read(reading) } else { ipc::read(reading) });
         let stored = stored.map_err(|error| error.in_file(&name))?;

@@ -85,7 +85,11 @@ fn metadata(file: &InputFile, monitor: &Monitor) -> Result<ArrowReaderMetadata> 
 
 pub(super) fn read(reading: Reading) -> Result<BatchIter> {
     let metadata = metadata(&reading.file, &reading.monitor)?;
-    let groups = 0..metadata.metadata().num_row_groups();
+    let mut groups: Vec<_> = (0..metadata.metadata().num_row_groups()).collect();
+    if let Some(is_wanted) = reading.scan.groups.as_ref().and_then(|filter| filter.verdicts(&metadata)) {
+        groups.retain(|&group| is_wanted[group]);
+    }
+    let groups = groups.into_iter();
     let (threads, monitor) = (reading.threads.min(groups.len()), reading.monitor.clone());
     let mask =
         ProjectionMask::roots(metadata.parquet_schema(), reading.positions(metadata.schema().fields()));
@@ -125,7 +129,7 @@ fn read_group(
     let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(Chunks(chunks), metadata.clone())
         .with_row_groups(if rows_left == 0 { Vec::new() } else { vec![group] })
         .with_projection(mask.clone())
-        .with_batch_size(reading.batch_rows);
+        .with_batch_size(reading.scan.batch_rows);
     let (mut batches, monitor) = (builder.build().map_err(of_parquet)?, reading.monitor.clone());
     let mut next = move || {
         monitor.check_cancelled()?;
