@@ -189,6 +189,11 @@ fn extensions_come_from_every_file_in_any_order() {
 }
 
 #[test]
+fn a_proto_file_that_is_cut_short_is_named() {
+    with_proto("syntax = 'proto3'; message", []).json(AS_M).fails(1, &["error: m.proto: expected"]);
+}
+
+#[test]
 fn only_brackets_outside_strings_and_comments_nest() {
     let fields: String = (1..100)
         .map(|n| {

@@ -156,6 +156,7 @@ fn json_loses_no_value_without_a_word() {
         read("t.jsonl", content.clone(), "").fails(1, &["t.jsonl", "key 'a'", "only lists"]);
         read("t.jsonl", content, "--columns id").prints(&[r#"{"id":1}"#, r#"{"id":2}"#]);
     }
+    read("t.jsonl", "{\"a\":1}\nnull\n", "").fails(1, &["t.jsonl", "an object on each line"]);
     let nested = r#"{"a":[null,[1,null]],"b":[null,{"c":true}]}"#;
     read("t.jsonl", nested, "").prints(&[nested]);
 }

@@ -47,6 +47,7 @@ fn tables_that_start_with_an_underscore_are_read_and_sparks_own_files_are_not() 
         }
         sandbox.write(&format!("{format}/_MANIFEST.json"), br#"{"id": 99}"#);
         assert_eq!(sandbox.ids(format), [0, 1, 2], "{format}");
+        assert_eq!(sandbox.ids(&format!("{format}/_SUCCESS {format}/b.{format}")), [2]);
     }
 }
 
@@ -65,6 +66,18 @@ fn one_note_counts_the_files_that_hold_no_records() {
     all_commands_find(&sandbox, "d", &[0, 1]);
     let run = sandbox.run("head d");
     assert_eq!(run.stderr, "note: passed over 6 other files beside the data, such as d/assets/vocab_label\n");
+}
+
+#[test]
+fn text_with_no_extension_is_no_shard_however_short() {
+    let sandbox = Sandbox::with([
+        ("d/train", rows(0..2)),
+        ("d/VERSION", text("1\n")),
+        ("d/vocab", text("a\nfew\nmore\nwords\n")),
+    ]);
+    all_commands_find(&sandbox, "d", &[0, 1]);
+    sandbox.write("d/test", &rows(2..3)[..7]);
+    sandbox.json("d").fails(1, &["d/test", "truncated"]);
 }
 
 #[test]
@@ -101,8 +114,8 @@ fn what_is_named_like_a_shard_has_to_be_one() {
 #[test]
 fn a_folder_with_no_records_says_what_it_has_instead() {
     let pointer = text("version https://git-lfs.github.com/spec/v1\n");
-    let sandbox = Sandbox::with([("d/t-00000-of-00001", pointer), ("d/info.json", text("{\"n\": 1}"))]);
-    sandbox.json("d").fails(1, &["t-00000-of-00001", "Git LFS"]);
+    let sandbox = Sandbox::with([("d/part-0", pointer), ("d/info.json", text("{\"n\": 1}"))]);
+    sandbox.json("d").fails(1, &["part-0", "Git LFS"]);
 }
 
 #[test]
@@ -123,7 +136,7 @@ fn the_files_of_an_unfinished_commit_are_damage() {
         sandbox.run(command).fails(1, &["d/_TFARROW_UNFINISHED", "--overwrite"]);
     }
     sandbox.sql("FROM 'd'").fails(1, &["d/_TFARROW_UNFINISHED"]);
-    assert_eq!(sandbox.ids("d/a"), [0]);
+    assert_eq!(sandbox.ids("d/_TFARROW_UNFINISHED d/a"), [0]);
     assert_eq!(sandbox.ids("d --on-corrupt skip"), [0, 1]);
     let skipping = sandbox.run("head d --on-corrupt skip");
     assert_eq!(skipping.says(&["warning: d/_TFARROW_UNFINISHED"]).stderr.lines().count(), 1);

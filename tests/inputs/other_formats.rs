@@ -190,7 +190,9 @@ fn a_file_that_is_cut_anywhere_is_never_taken_for_whole() {
     let sandbox = Sandbox::with([]);
     for (name, content) in varied_files() {
         assert_eq!(count_rows(&sandbox, name, &content).unwrap(), (12, false));
-        for length in (0..content.len()).filter(|length| length % 8 == 0 || length % 29 == 0) {
+        for length in
+            (0..content.len()).filter(|length| length.is_multiple_of(8) || length.is_multiple_of(29))
+        {
             match count_rows(&sandbox, name, &content[..length]) {
                 Ok((_, warns)) => assert!(warns && name == "t.arrows", "{name} cut to {length}"),
                 Err(error) => assert_is_ours(&error, name),

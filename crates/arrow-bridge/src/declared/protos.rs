@@ -119,9 +119,12 @@ impl Protos {
     /// Returns what [`add_compiled`](Self::add_compiled) takes.
     pub(super) fn add(&mut self, file: &Path, folders: &[PathBuf]) -> Result<Vec<u8>, String> {
         // Unlike `Display`, this has the file, the line and the column.
-        let explain = |error: protox::Error| match error.is_file_not_found() {
-            true => format!("{error:?}; `--proto-path` adds a folder to look in"),
-            false => format!("{error:?}"),
+        let explain = |error: protox::Error| match (format!("{error:?}"), error.file()) {
+            (text, _) if error.is_file_not_found() => {
+                format!("{text}; `--proto-path` adds a folder to look in")
+            }
+            (text, Some(name)) if !text.contains(name) => format!("{name}: {text}"),
+            (text, _) => text,
         };
         let content = read(file)?;
         let set = <FileDescriptorSet as prost::Message>::decode(content.as_slice()).ok();

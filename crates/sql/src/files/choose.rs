@@ -1,6 +1,7 @@
 //! Tells the data files of a folder, or among a glob's matches, from what lies beside them.
 
 use std::collections::HashMap;
+use std::io;
 
 use tfarrow_bridge::{Format, Inference, Likeness};
 use tfarrow_core::{Damage, RecordReader, TEXT_FILE};
@@ -41,11 +42,19 @@ impl InputFile {
             Err(tfarrow_core::Error::Damaged { damage, .. }) => match damage {
                 Damage::TooLarge { .. } => Start::Record,
                 Damage::NotTfRecord(Some(TEXT_FILE)) => Start::Text,
+                Damage::Truncated { .. } if self.is_short_text(monitor) => Start::Text,
                 Damage::Compression(_) => Start::Unreadable,
                 _ => Start::Unknown,
             },
             Err(_) => Start::Unreadable,
         }
+    }
+
+    /// For a file that is shorter than a record's header, of which the reader says only that it is cut.
+    fn is_short_text(&self, monitor: &Monitor) -> bool {
+        let text =
+            self.decompress(Pass::Preview, monitor).ok().and_then(|bytes| io::read_to_string(bytes).ok());
+        text.is_some_and(|text| !text.contains(|c: char| c.is_control() && !c.is_whitespace()))
     }
 
     /// Whether the file starts with a record's header. One that cannot be read does not.
@@ -266,16 +275,15 @@ fn table_format(candidates: &[Candidate]) -> Result<Option<Format>> {
     let is_table = |table: &&Candidate| {
         table.name.table_format().is_some() && !(table.is_bookkeeping() && table.name.extension() == "json")
     };
-    let tables = candidates.iter().filter(is_table);
+    let mut tables = candidates.iter().filter(is_table);
     let Some(first) = tables.clone().min_by_key(rank) else { return Ok(None) };
     // What stands in the place of shards is an error, and no reason to read the notes beside them instead.
-    let is_failed_shard = |other: &Candidate| other.name.is_bare_shard();
+    let is_failed_shard = |other: &Candidate| !other.is_bookkeeping() && other.name.is_numbered();
     if first.name.is_sidecar() && candidates.iter().any(is_failed_shard) {
         return Ok(None);
     }
     let format = first.name.table_format();
-    match tables.into_iter().find(|table| rank(table) == rank(&first) && table.name.table_format() != format)
-    {
+    match tables.find(|table| rank(table) == rank(&first) && table.name.table_format() != format) {
         None => Ok(format),
         Some(other) => {
             let message = format!("{} and {} are in different formats", first.file.name(), other.file.name());

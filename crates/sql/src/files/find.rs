@@ -19,6 +19,9 @@ use super::shards::{self, ShardSpec};
 use super::{InputFile, MARKER, Place, REQUESTS, Source, read_ahead, unfinished};
 use crate::{Error, ErrorKind, Monitor, ReadOptions, Result, counted, lock, parallel};
 
+/// The empty file with which Spark and others mark a finished folder.
+const SUCCESS: &str = "_SUCCESS";
+
 /// The files of some inputs, in path order.
 #[derive(Debug, Clone)]
 pub(crate) struct Found {
@@ -97,6 +100,9 @@ struct Named {
 
 impl Named {
     fn add(&mut self, other: Self) -> Result<()> {
+        if self.files.is_empty() {
+            self.format = other.format;
+        }
         if let (true, Some(a), Some(b)) =
             (other.format != self.format, self.files.first(), other.files.first())
         {
@@ -133,6 +139,10 @@ impl Finder {
         monitor: &Monitor,
     ) -> Result<Survey> {
         let mut lister = Lister { finder: self, options, monitor, manifests: Manifests::default() };
+        // A shell's `data/*` has the marks that writers leave beside their files.
+        let is_mark =
+            |input: &&PathBuf| input.ends_with(MARKER) || (input.ends_with(SUCCESS) && inputs.len() > 1);
+        let inputs: Vec<_> = inputs.iter().filter(|input| !is_mark(input)).collect();
         let (first, others) = inputs.split_first().ok_or_else(|| Error::usage("no input was given"))?;
         let mut all = lister.list(first)?;
         others.iter().try_for_each(|input| all.add(lister.list(input)?))?;

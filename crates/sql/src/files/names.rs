@@ -72,6 +72,11 @@ impl Name {
         self.is_sidecar() || self.table_format().is_some()
     }
 
+    /// As in `part-3`, which has no extension.
+    pub(super) fn is_numbered(&self) -> bool {
+        self.extension.is_empty() && self.stem.ends_with('#')
+    }
+
     /// As in `train-00003-of-00064`.
     pub(super) fn is_bare_shard(&self) -> bool {
         self.extension.is_empty() && self.stem.ends_with("#-of-#")

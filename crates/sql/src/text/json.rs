@@ -39,12 +39,13 @@ fn observe(text: impl Read, rows: &mut Seen) -> Result<()> {
     let mut parser =
         serde_json::Deserializer::from_reader(BufReader::new(Words::new(text, Purpose::Inference)));
     loop {
+        let objects = rows.objects;
         match parser.end() {
             Ok(()) => return Ok(()),
             Err(error) if error.is_io() => return Err(refuse(error)),
             Err(_) => rows.deserialize(&mut parser).map_err(refuse)?,
         }
-        if rows.items.is_some() || rows.has_scalars() {
+        if rows.objects == objects {
             let message = "JSON Lines has an object on each line, and this has another value";
             return Err(Error::new(ErrorKind::Data, message)
                 .with_hint("for one array of objects, `jq -c '.[]'` writes those lines"));
@@ -74,10 +75,6 @@ struct Member {
 }
 
 impl Seen {
-    fn has_scalars(&self) -> bool {
-        self.booleans || self.integers || self.floats || self.strings
-    }
-
     fn fields(&self) -> Vec<Field> {
         let members = self.members.iter().flatten();
         members.map(|(key, member)| Field::new(key, member.seen.data_type(), true)).collect()
