@@ -10,8 +10,10 @@ import random
 import signal
 import subprocess
 import threading
+import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from stores import KEY
@@ -70,6 +72,47 @@ def test_a_folder_in_a_bucket_follows_the_rules_of_one_on_disk(command, s3):
         assert ids(done) == [0, 1] and b"passed over 1 other file" in done.stderr
     s3.put("data/mixed/1.tfrecord", b"<Error>NoSuchKey</Error>")
     assert b"1.tfrecord" in command("convert", "s3://data/mixed", *AS_IDS, env=s3.env(), status=1).stderr
+
+
+def flat_bucket(objects):
+    """A bucket in which an object can have a folder's name, as on Azure. SeaweedFS refuses that."""
+
+    class Bucket(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            url = urllib.parse.urlsplit(self.path)
+            prefix = urllib.parse.parse_qs(url.query).get("prefix")
+            body = listing(prefix[0]) if prefix else objects.get(url.path.removeprefix("/data/"))
+            is_range = bool(body) and "Range" in self.headers
+            self.send_response_only(404 if body is None else 206 if is_range else 200)
+            self.send_header("Content-Length", str(len(body or b"")))
+            self.send_header("ETag", '"1"')
+            if is_range:
+                self.send_header("Content-Range", f"bytes 0-{len(body) - 1}/{len(body)}")
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(body or b"")
+
+        do_HEAD = do_GET
+
+    def listing(prefix):
+        entries = set()
+        for key in (key for key in objects if key.startswith(prefix)):
+            name, slash, _ = key.removeprefix(prefix).partition("/")
+            file = f"<Key>{key}</Key><Size>{len(objects[key])}</Size><LastModified>2020-01-01T00:00:00Z</LastModified>"
+            folder = f"<Prefix>{prefix}{name}/</Prefix>"
+            entries.add(f"<CommonPrefixes>{folder}</CommonPrefixes>" if slash else f"<Contents>{file}</Contents>")
+        return f"<ListBucketResult>{''.join(sorted(entries))}</ListBucketResult>".encode()
+
+    return serving(Bucket)
+
+
+def test_an_empty_object_marks_a_folder_only_if_there_is_one(command, s3, tmp_path):
+    pq.write_table(pa.table({"id": [7, 8]}), tmp_path / "t.parquet")
+    marks = dict.fromkeys(["marked", "marked/t.parquet", "empty"], b"")
+    with flat_bucket(marks | {"marked/t.parquet/0.parquet": (tmp_path / "t.parquet").read_bytes()}) as port:
+        for name, count in {"marked": 2, "marked/t.parquet": 2, "empty": 0}.items():
+            query = f"SELECT count(*) AS id FROM 's3://data/{name}'"
+            assert ids(command("sql", query, "--format", "jsonl", env=s3.env(port))) == [count]
 
 
 def test_tfds_shards_in_a_bucket_are_held_to_their_metadata(command, s3):

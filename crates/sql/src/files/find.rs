@@ -200,6 +200,9 @@ impl Lister<'_> {
         let (place, monitor) = (Place::parse(input, self.options.anonymous)?, self.monitor);
         let pipe = self.finder.pipe(&place, monitor)?;
         if let Some(file) = pipe.map_or_else(|| place.file(monitor), |pipe| Ok(Some(pipe)))? {
+            if place.is_folder_mark(&file, monitor)? {
+                return self.list_below(&place);
+            }
             return self.list_named(&place.parent(), vec![file]);
         }
         let exists = place.store.is_none() && place.path.exists();

@@ -1,5 +1,6 @@
 //! A local path or a place in an object store, and what is there.
 
+use std::collections::HashSet;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -128,8 +129,24 @@ impl Place {
     pub(super) fn entries_below(&self, admit: &dyn Fn(&Path) -> bool, monitor: &Monitor) -> Result<Entries> {
         let Some(store) = &self.store else { return self.local_entries_below(admit, monitor) };
         let objects = store.list(&self.path, admit, monitor).map_err(|error| self.fault(error))?;
-        let files = objects.into_iter().map(|(relative, object)| remote_file(store, relative, object));
-        Ok(Entries { files: files.collect(), broken_links: Vec::new() })
+        // Azure marks a folder with an empty object of its name.
+        let folders: HashSet<_> =
+            objects.iter().flat_map(|(relative, _)| relative.ancestors().skip(1)).collect();
+        let is_file =
+            |(relative, object): &&(PathBuf, ObjectMeta)| object.size > 0 || !folders.contains(&**relative);
+        let file =
+            |(relative, object): &(PathBuf, ObjectMeta)| remote_file(store, relative.clone(), object.clone());
+        Ok(Entries { files: objects.iter().filter(is_file).map(file).collect(), broken_links: Vec::new() })
+    }
+
+    /// Whether `file`, which is here, is only the empty object with which a bucket marks a folder.
+    pub(super) fn is_folder_mark(&self, file: &InputFile, monitor: &Monitor) -> Result<bool> {
+        if file.size > 0 || self.store.as_ref().is_none_or(Store::is_web) {
+            return Ok(false);
+        }
+        // Reading an empty file must not need the right to list.
+        let has_files = self.files_below(&|_| true, monitor).is_ok_and(|files| !files.is_empty());
+        monitor.check_cancelled().map(|()| has_files)
     }
 
     fn local_entries_below(&self, admit: &dyn Fn(&Path) -> bool, monitor: &Monitor) -> Result<Entries> {
