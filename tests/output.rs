@@ -62,6 +62,36 @@ fn the_schema_that_a_run_reads_with_is_an_input_too() {
 }
 
 #[test]
+fn no_statement_replaces_an_input_however_it_reaches_it() {
+    let sandbox = Sandbox::with([("in.csv", b"id\n1\n2\n".to_vec())]);
+    let copy =
+        |source: &str| format!("COPY (SELECT 0 AS id FROM {source}) TO 'in.csv' OPTIONS (overwrite true)");
+    for script in [
+        format!("CREATE VIEW v AS FROM 'in.csv'; CREATE VIEW w AS FROM v; {}", copy("w")),
+        format!("CREATE EXTERNAL TABLE e STORED AS CSV LOCATION 'in.csv'; {}", copy("e")),
+        copy("(SELECT 1) WHERE EXISTS (FROM 'in.csv')"),
+    ] {
+        sandbox.sql(&script).fails(1, &["would replace this input"]);
+    }
+    let prepared = "PREPARE p AS SELECT id + 1 AS id FROM 'in.csv'; EXECUTE p";
+    sandbox.run_with("sql -o in.csv --overwrite", &[prepared]).fails(1, &["would replace this input"]);
+    sandbox.sql("EXPLAIN ANALYZE COPY (SELECT 1) TO 'in.csv'").fails(1, &["not supported"]);
+    assert_eq!(
+        (sandbox.list("."), sandbox.read("in.csv")),
+        (vec!["in.csv".to_owned()], b"id\n1\n2\n".to_vec())
+    );
+}
+
+#[test]
+fn an_insert_that_fails_adds_no_file() {
+    let sandbox = Sandbox::with([("out/old.csv", b"c\n0\n".to_vec())]);
+    let table = "CREATE EXTERNAL TABLE o (c BIGINT) STORED AS CSV LOCATION 'out/'";
+    let insert = "INSERT INTO o SELECT 1 / (100000 - value) FROM generate_series(1, 100000)";
+    sandbox.sql(&format!("{table}; {insert}")).fails(1, &["zero"]);
+    assert_eq!(sandbox.list("out"), ["old.csv"]);
+}
+
+#[test]
 fn a_leftover_marker_stays_until_its_own_files_are_written_again() {
     let sandbox = data();
     sandbox.run("convert d -o out/t@2").ok();

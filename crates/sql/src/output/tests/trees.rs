@@ -235,6 +235,10 @@ impl Tree {
     }
 }
 
+fn without_indexes(files: &State) -> State {
+    files.clone().into_iter().filter(|(name, _)| name.extension().is_none_or(|end| end != "idx")).collect()
+}
+
 fn check(kind: Kind, seed: u64, has_earlier_run: bool, overwrite: bool) {
     let mut expected = kind.names(Age::New);
     if has_earlier_run && kind.leaves_old_files() {
@@ -265,9 +269,7 @@ fn check(kind: Kind, seed: u64, has_earlier_run: bool, overwrite: bool) {
             assert!(failing_step > 0, "{case}");
             assert_eq!(Vec::from_iter(left.keys().cloned()), expected, "{case}");
             let is_new = |(name, content): (&PathBuf, &Vec<u8>)| before.get(name) != Some(content);
-            let mut with_rows =
-                left.iter().filter(|(name, _)| name.extension().is_none_or(|end| end != "idx"));
-            assert!(kind.leaves_old_files() || with_rows.all(is_new), "{case}");
+            assert!(kind.leaves_old_files() || without_indexes(&left).iter().all(is_new), "{case}");
             assert!(!kind.is_table() || tree.reads_as_whole(&left), "{case}");
             return;
         }
@@ -285,7 +287,10 @@ fn check(kind: Kind, seed: u64, has_earlier_run: bool, overwrite: bool) {
         kind.run(root, Age::New, true).expect(&case);
         let mended = tree.output();
         assert_eq!(Vec::from_iter(mended.keys().cloned()), expected, "{case}");
-        assert!(files == before || files == mended || !reads_as_whole, "{case}");
+        // An index that came before its shard belongs to no file, and is never read.
+        let rows = without_indexes(&files);
+        let is_of_one_run = rows == without_indexes(&before) || rows == without_indexes(&mended);
+        assert!(is_of_one_run || !reads_as_whole, "{case}");
     }
 }
 
