@@ -1,5 +1,6 @@
 //! The `tfarrow` binary, run as a user runs it.
 
+mod answers;
 mod convert;
 mod damage;
 mod events;

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use tfarrow_core::proto::Feature;
+use tfarrow_sql::datafusion::prelude::SessionContext;
 
 use crate::sandbox::{Run, Sandbox, example, file_of};
 
@@ -58,6 +59,53 @@ fn a_wildcard_that_leaves_columns_out_still_gets_new_ones() {
     let sandbox = late();
     sandbox.run_with("sql -o out.parquet", &["SELECT * EXCLUDE (n) FROM 'd'"]).ok();
     assert_eq!(sandbox.sql("SELECT sum(rare) AS r FROM 'out.parquet'").ok(), "r\n0.5\n");
+}
+
+#[test]
+fn a_late_feature_changes_no_answer_by_any_route() {
+    let usual = |id| example([("id", Feature::int64s([id])), ("pad", Feature::bytes([vec![0xff; 100_000]]))]);
+    let last = example([("id", Feature::int64s([0])), ("rare", Feature::int64s([7]))]);
+    let sandbox = Sandbox::with([
+        ("d", file_of((0..200).map(usual).chain([last]))),
+        ("other.csv", b"id,rare\n0,7\n1,8\n".to_vec()),
+    ]);
+    for (query, count) in [
+        ("SELECT count(*) AS c FROM 'd' NATURAL JOIN 'other.csv'", 1),
+        ("CREATE VIEW v AS FROM 'd'; SELECT count(*) AS c FROM v NATURAL JOIN 'other.csv'", 1),
+        ("CREATE TABLE m AS FROM 'd'; SELECT count(*) AS c FROM m NATURAL JOIN 'other.csv'", 1),
+        ("SELECT count(*) AS c FROM 'other.csv' WHERE EXISTS (SELECT 1 FROM 'd' WHERE rare = 8)", 0),
+        ("SELECT count(*) AS c FROM (SELECT DISTINCT * EXCLUDE (pad) FROM 'd')", 201),
+        ("SELECT count(rare) AS c FROM (SELECT * FROM 'd' UNION ALL BY NAME SELECT * FROM 'other.csv')", 3),
+        ("PREPARE p AS SELECT count(*) AS c FROM 'd' NATURAL JOIN 'other.csv'; EXECUTE p", 1),
+    ] {
+        assert_eq!(sandbox.sql(query).ok().lines().last(), Some(&*count.to_string()), "{query}");
+    }
+}
+
+#[tokio::test]
+async fn in_a_users_own_session_a_late_feature_is_an_error_only_where_it_matters() {
+    let (sandbox, context) = (late(), SessionContext::new());
+    let mut options = tfarrow_sql::ReadOptions::default();
+    options.infer = tfarrow_sql::Infer::Sample;
+    tfarrow_sql::register(&context, &options).unwrap();
+    let path = sandbox.path("d").display().to_string();
+    let run = async |query: String| context.sql(&query).await.unwrap().collect().await;
+    run(format!("SELECT count(pad) FROM '{path}'")).await.unwrap();
+    let error = run(format!("SELECT * EXCLUDE (n) FROM '{path}'")).await.map(drop).unwrap_err().to_string();
+    assert!(error.contains("rare") && error.contains("record 200"), "{error}");
+}
+
+#[test]
+fn an_insert_happens_once_although_its_source_starts_again() {
+    let sandbox = late();
+    sandbox.write("out/old.csv", b"c\n0\n");
+    let table = "CREATE EXTERNAL TABLE o (c BIGINT) STORED AS CSV LOCATION 'out/'";
+    sandbox
+        .sql(&format!("{table}; INSERT INTO o SELECT (n IS NOT NULL)::bigint FROM 'd'"))
+        .says(&["started again"])
+        .ok();
+    assert_eq!(sandbox.sql("SELECT count(*) AS n, sum(c) AS c FROM 'out/'").ok(), "n,c\n202,201\n");
+    assert_eq!(sandbox.read("out/old.csv"), b"c\n0\n");
 }
 
 #[test]

@@ -125,6 +125,16 @@ def test_convert_writes_and_replaces_nothing_unasked(data, tmp_path):
     assert tfarrow.convert(data, tmp_path / "out.parquet", limit=2, compression="snappy", overwrite=True) == 2
 
 
+def test_a_data_set_in_a_query_is_an_input_that_stays(tmp_path):
+    path = tmp_path / "in.csv"
+    path.write_text("id\n1\n2\n")
+    copy = f"COPY (SELECT 0 AS id FROM t) TO '{path}' OPTIONS (overwrite true)"
+    for table in (path, tfarrow.open(path), tfarrow.open(path, where="id = 1"), tfarrow.sql(f"FROM '{path}'")):
+        with pytest.raises(tfarrow.Error, match="would replace this input"):
+            tfarrow.sql(copy, t=table)
+    assert path.read_text() == "id\n1\n2\n"
+
+
 def test_every_option_of_the_command_line_has_its_name_here(data, command):
     functions = {name: getattr(tfarrow, name) for name in ("sql", "convert", "inspect", "check", "index")}
     for name, function in (functions | {"head": tfarrow.read}).items():

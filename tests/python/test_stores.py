@@ -166,6 +166,29 @@ def test_output_is_whole_or_absent_and_replaces_nothing_unasked(command, s3, tmp
     assert s3.files.open_input_stream("data/saved/c").read() == rows([3])
 
 
+def test_a_bucket_loses_only_the_rest_of_a_series_and_a_leftover_marker_is_damage(command, s3, tmp_path):
+    (tmp_path / "in").write_bytes(rows(range(6)))
+    s3.put("data/series/notes.txt", b"mine")
+    command("convert", "in", "-o", "s3://data/series/t@3", env=s3.env())
+    s3.put("data/series/_TFARROW_UNFINISHED", b"t-00001-of-00003\n")
+    assert b"not finished" in command("head", "s3://data/series/t@3", env=s3.env(), status=1).stderr
+    command("convert", "in", "-o", "s3://data/series/t@2", env=s3.env(), status=1)
+    command("convert", "in", "-o", "s3://data/series/t@2", "--overwrite", env=s3.env())
+    assert s3.names("data/series") == ["notes.txt", "t-00000-of-00002", "t-00001-of-00002"]
+    assert sorted(ids(command("convert", "s3://data/series/t@2", *AS_IDS, env=s3.env()))) == list(range(6))
+
+
+def test_runs_at_once_leave_a_bucket_the_files_of_one(command, s3, tmp_path):
+    def write(run):
+        (tmp_path / str(run)).write_bytes(rows([run] * 20))
+        command("convert", run, "-o", f"s3://data/race/t@{run}", "--overwrite", env=s3.env())
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(write, [3, 4, 5]))
+    found = ids(command("convert", "s3://data/race/", *AS_IDS, env=s3.env()))
+    assert found == [len(s3.names("data/race"))] * 20
+
+
 def test_an_interrupted_upload_leaves_no_object(binary, s3):
     command = [binary, "convert", "-", "-o", "s3://data/stopped/x.arrow"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, env=s3.env()) as process:

@@ -92,11 +92,19 @@ def test_other_threads_run_during_work(tmp_path):
 
 
 ENDLESS = "tfarrow.sql('SELECT * FROM generate_series(1, 9000000000000000000) WHERE value < 0')"
+MILLION = "generate_series(1, 1000000)"
+LONG_JOIN = f"tfarrow.sql('SELECT count(*) FROM {MILLION} a JOIN {MILLION} b ON a.value + b.value < 0')"
 
 
 @pytest.mark.parametrize(
     "action",
-    [f"{ENDLESS}.to_arrow()", f"list({ENDLESS})", f"pyarrow.table({ENDLESS})", "tfarrow.convert('-', 'out.parquet')"],
+    [
+        f"{ENDLESS}.to_arrow()",
+        f"list({ENDLESS})",
+        f"pyarrow.table({ENDLESS})",
+        f"{LONG_JOIN}.to_arrow()",
+        "tfarrow.convert('-', 'out.parquet')",
+    ],
 )
 def test_ctrl_c_interrupts_and_leaves_the_package_usable(tmp_path, action):
     script = f"""
@@ -118,3 +126,19 @@ except KeyboardInterrupt:
         finally:
             child.send_signal(signal.SIGKILL)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_long_filter_needs_no_large_stack(uneven):
+    condition = " OR ".join(f"id = {n}" for n in range(990, 4000))
+    found = []
+
+    def count():
+        found.append(tfarrow.read(uneven, where=condition).num_rows)
+        found.append(tfarrow.sql(f"SELECT id FROM t WHERE {condition}", t=uneven).to_arrow().num_rows)
+
+    usual = threading.stack_size(1 << 20)
+    thread = threading.Thread(target=count)
+    thread.start()
+    threading.stack_size(usual)
+    thread.join()
+    assert found == [10, 10]

@@ -23,7 +23,7 @@ use tfarrow_sql::distributed::{Cluster, Receipts, Work};
 
 use crate::analysis::analysis;
 use crate::connection::Address;
-use crate::portable::make_portable;
+use crate::portable::{check_windows, make_portable};
 use crate::source::{self, TaskSource};
 use crate::{Result, for_ballista, job};
 
@@ -37,6 +37,8 @@ pub(crate) struct Ballista(pub(crate) Address);
 impl Cluster for Ballista {
     fn adapt(&self, state: SessionState, monitor: &Monitor) -> SessionState {
         let config = for_ballista(state.config().clone().with_target_partitions(PARTITIONS));
+        // Rows that are dealt out in turn stay within one process, where each task would deal them anew.
+        let config = config.with_round_robin_repartition(false);
         let rules = with_ballista_optimizer_rules(state.optimizers());
         SessionStateBuilder::new_from_existing(state)
             .with_config(config)
@@ -78,6 +80,7 @@ impl QueryPlanner for Planner {
         if !plan.exists(|node| Ok(TaskSource::of(&**node).is_some()))? {
             return Ok(plan);
         }
+        check_windows(logical)?;
         let remote = |plan: &Arc<dyn ExecutionPlan>, schema: SchemaRef, is_analysis| {
             let query =
                 Query { planner: self.clone(), plan: Arc::clone(plan), schema: schema.clone(), is_analysis };

@@ -3,12 +3,17 @@
 use std::sync::Arc;
 
 use datafusion::common::JoinType;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::execution::TaskContext;
+use datafusion::logical_expr::expr::NullTreatment;
+use datafusion::logical_expr::{Expr, LogicalPlan, WindowFunctionDefinition};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
 use datafusion_datasource::file_scan_config::FileScanConfigBuilder;
 use datafusion_datasource::memory::MemorySourceConfig;
@@ -32,7 +37,32 @@ pub(crate) fn refusal(what: &str) -> Error {
     )
 }
 
+/// Refuses what a serialized plan would leave out.
+pub(crate) fn check_windows(plan: &LogicalPlan) -> Result<()> {
+    let check = |expression: &Expr| match expression {
+        Expr::WindowFunction(call) if call.params.filter.is_some() => {
+            Err(refusal("FILTER on a window function").into())
+        }
+        Expr::WindowFunction(call)
+            if call.params.null_treatment == Some(NullTreatment::IgnoreNulls)
+                && matches!(call.fun, WindowFunctionDefinition::WindowUDF(_)) =>
+        {
+            Err(refusal("IGNORE NULLS on a window function").into())
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    };
+    plan.apply_with_subqueries(|node| node.apply_expressions(|expression| expression.apply(check)))?;
+    Ok(())
+}
+
+/// `plan`, in a form that comes through the scheduler unharmed.
 pub(crate) async fn make_portable(plan: Plan, context: &Arc<TaskContext>) -> Result<Plan> {
+    adapt(plan, false, context).await
+}
+
+/// The scheduler optimizes whatever feeds a shuffle again. It then takes out each merge of partitions
+/// that it sees no need for, together with the merge's order and limit.
+async fn adapt(plan: Plan, feeds_a_shuffle: bool, context: &Arc<TaskContext>) -> Result<Plan> {
     if plan.is::<RecursiveQueryExec>() {
         return Err(refusal("a recursive query"));
     }
@@ -44,14 +74,30 @@ pub(crate) async fn make_portable(plan: Plan, context: &Arc<TaskContext>) -> Res
     if plan.children().is_empty() {
         return if TaskSource::of(&*plan).is_some() { Ok(plan) } else { read_here(&plan, context).await };
     }
+    let shuffles =
+        plan.is::<RepartitionExec>() || plan.is::<CoalescePartitionsExec>() || shares_matches(&plan);
     let mut children = Vec::new();
     for child in plan.children() {
-        children.push(Box::pin(make_portable(Arc::clone(child), context)).await?);
+        children.push(Box::pin(adapt(Arc::clone(child), feeds_a_shuffle || shuffles, context)).await?);
     }
-    if shares_matches(&plan) && children[1].output_partitioning().partition_count() > 1 {
-        children[1] = Arc::new(CoalescePartitionsExec::new(Arc::clone(&children[1])));
+    if shares_matches(&plan) {
+        children[1] = in_one_partition(&children[1], None);
     }
-    Ok(replace_children_if_necessary(plan, children)?)
+    Ok(match plan.downcast_ref::<SortPreservingMergeExec>() {
+        Some(merge) if feeds_a_shuffle => Arc::new(
+            SortExec::new(merge.expr().clone(), in_one_partition(&children[0], None))
+                .with_fetch(plan.fetch()),
+        ),
+        _ if plan.is::<CoalescePartitionsExec>() && plan.fetch().is_some() => {
+            in_one_partition(&children[0], plan.fetch())
+        }
+        _ => replace_children_if_necessary(plan, children)?,
+    })
+}
+
+/// A limit needs one partition, even if it has no number, and so keeps the merge in place.
+fn in_one_partition(plan: &Plan, limit: Option<usize>) -> Plan {
+    Arc::new(GlobalLimitExec::new(Arc::new(CoalescePartitionsExec::new(Arc::clone(plan))), 0, limit))
 }
 
 /// Whether this is a join whose partitions note in one place which rows on the left have found a match.

@@ -10,7 +10,9 @@ use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::exec_datafusion_err;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use tfarrow_sql::{Batches, Error, Selection, Session, SessionOptions, Shard, Statement, TfRecordTable};
+use tfarrow_sql::{
+    Batches, Error, Inputs, Selection, Session, SessionOptions, Shard, Statement, TfRecordTable,
+};
 
 use crate::arguments::{Choice, Options, Target};
 use crate::messages::usage_error;
@@ -25,6 +27,8 @@ pub(crate) struct Source {
     options: SessionOptions,
     /// What every stream has to keep to, once it is known.
     schema: Arc<OnceLock<SchemaRef>>,
+    /// The files that it reads, which are known together with the schema.
+    inputs: Arc<OnceLock<Inputs>>,
 }
 
 #[derive(Debug)]
@@ -37,6 +41,8 @@ enum Rows {
 struct Script {
     statements: Vec<Statement>,
     tables: Vec<(String, Input)>,
+    /// The files that those tables read through sessions of their own.
+    inputs: Inputs,
 }
 
 #[derive(Debug)]
@@ -59,6 +65,7 @@ impl Script {
         session: &Session,
         run_last: impl FnOnce(&Statement) -> Result<T, Error>,
     ) -> Result<T, Error> {
+        session.protect(&self.inputs);
         for (name, input) in &self.tables {
             match input {
                 Input::Paths(paths) => session.register(name, paths)?,
@@ -104,7 +111,7 @@ fn take(
 
 impl Source {
     fn new(rows: Rows, options: SessionOptions) -> Self {
-        Self { rows: Arc::new(rows), options, schema: Arc::default() }
+        Self { rows: Arc::new(rows), options, schema: Arc::default(), inputs: Arc::default() }
     }
 
     pub(crate) fn session_for_streams(&self) -> Session {
@@ -179,7 +186,10 @@ impl Source {
 
     fn plan(&self, py: Python<'_>, session: Session) -> PyResult<SchemaRef> {
         interruptible(py, session, |session| {
-            self.run(session, &Part::default(), |batches, _| Ok(Arc::clone(batches.schema())))
+            self.run(session, &Part::default(), |batches, _| {
+                self.inputs.get_or_init(|| session.latest_inputs());
+                Ok(Arc::clone(batches.schema()))
+            })
         })
     }
 
@@ -219,9 +229,12 @@ impl Source {
         if statements.is_empty() {
             return Err(usage_error(py, "there is no statement to run"));
         }
-        let input = |table: &Bound<'_, PyAny>| {
+        let mut inputs = Inputs::default();
+        let mut input = |table: &Bound<'_, PyAny>| {
             if let Ok(source) = table.cast::<Self>() {
-                return source.get().as_table(py).map(Input::Table);
+                let table = source.get().as_table(py)?;
+                source.get().inputs.get().into_iter().for_each(|files| inputs.add(files));
+                return Ok(Input::Table(table));
             }
             if !table.hasattr("__arrow_c_stream__")? {
                 return table.extract().map(Input::Paths);
@@ -232,7 +245,7 @@ impl Source {
         };
         let tables =
             tables.into_iter().map(|(name, table)| Ok((name, input(&table)?))).collect::<PyResult<_>>()?;
-        Ok(Self::new(Rows::Query(Script { statements, tables }), options.0))
+        Ok(Self::new(Rows::Query(Script { statements, tables, inputs }), options.0))
     }
 
     fn writes(&self) -> bool {

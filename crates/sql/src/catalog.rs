@@ -15,7 +15,9 @@ use datafusion::prelude::SessionContext;
 use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, Ident, TableFactor, Value};
 
 use crate::files::redact;
+use crate::mend::{self, Reach};
 use crate::open::Opener;
+use crate::query::check_table;
 use crate::table::Table;
 use crate::{Error, Monitor, ReadOptions, RecordKind, Result, TfRecordTable, events, functions, lock};
 
@@ -27,12 +29,17 @@ const HPARAMS: &str = "tb_hparams";
 /// It also adds the functions `decode_raw`, `parse_tensor`, `image_width`, `image_height` and `image_format`,
 /// and the tables of TensorBoard's logs, such as `tb_scalars('runs/')`.
 ///
+/// Queries that read such a table also get the rules by which a [`Session`](crate::Session) mends
+/// DataFusion's answers: for NaN, float32, integer overflow and subqueries. Other queries stay as they are.
+///
 /// Planning such a query blocks while the schema is inferred. Features keep their case, so turn
 /// `datafusion.sql_parser.enable_ident_normalization` off, or quote their names. The returned
 /// monitor collects the warnings, such as what was skipped.
 pub fn register(context: &SessionContext, options: &ReadOptions) -> Result<Monitor> {
     let opener = Arc::new(Opener::new(context.copied_config().target_partitions(), false));
     Catalog::install(context, &opener, options, None)?;
+    let mended = mend::install(context.state(), Reach::ThoseWithOurTables)?;
+    *context.state_ref().write() = mended;
     Ok(opener.monitor.clone())
 }
 
@@ -196,6 +203,7 @@ impl RelationPlanner for Catalog {
             _ => None,
         };
         let Some((name, table)) = found else { return Ok(RelationPlanning::Original(Box::new(relation))) };
+        check_table(&relation)?;
         let (name, source) = (TableReference::bare(name), provider_as_source(table));
         let plan = LogicalPlanBuilder::scan(name, source, None)?.build()?;
         Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, alias.clone()))))

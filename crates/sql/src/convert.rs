@@ -119,6 +119,7 @@ impl Session {
         selection: &Selection,
         mut attempt: impl FnMut(&Arc<Table>, &Cell<bool>) -> Result<T>,
     ) -> Result<T> {
+        *crate::lock(&self.latest_inputs) = Inputs::of(&table.0.files, &table.0.options);
         let table = std::cell::RefCell::new(self.adopt(table));
         self.with_fresh_starts(
             selection.filter.as_deref().unwrap_or_default(),

@@ -32,6 +32,7 @@ mod check;
 mod convert;
 mod declare;
 mod describe;
+mod engine;
 mod error;
 mod events;
 mod feed;
@@ -41,6 +42,7 @@ mod functions;
 mod ignite;
 mod inspect;
 mod memory;
+mod mend;
 mod monitor;
 mod open;
 mod options;
@@ -59,7 +61,6 @@ mod table;
 mod text;
 mod tfds;
 mod untrusted;
-mod wildcard;
 
 /// Shared with `tfarrow-cluster`; not a stable interface.
 #[doc(hidden)]

@@ -8,17 +8,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{Expr, ExprSchemable};
-use datafusion::physical_expr::expressions::Literal;
-use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_expr::PhysicalExpr;
 use tfarrow_bridge::events::Excerpt;
 
 use crate::distributed::{self, Cluster};
 use crate::files::total_size;
+use crate::query::Filter;
 use crate::scan::{Event, Request, Scan};
 use crate::table::{Content, Origin, Table};
 use crate::{Batches, Error, Result, Session, Shard};
@@ -81,18 +79,10 @@ impl<'a> Plan<'a> {
         selection: &Selection,
     ) -> Result<HashSet<String>> {
         let plan = Self::resolve(session, table, selection, ByDefault::Payloads)?;
-        let Some((filter, records)) = plan.filter.zip(table.content.records()) else {
+        let Some((text, records)) = selection.filter.as_ref().zip(table.content.records()) else {
             return Ok(HashSet::new());
         };
-        // A filter reaches a member of a struct with `get_field`, which has the name as a literal.
-        let mut members = HashSet::new();
-        filter.apply(|node| {
-            if node.downcast_ref::<ScalarFunctionExpr>().is_some_and(|call| call.name() == "get_field") {
-                let literals = node.children().into_iter().filter_map(|name| name.downcast_ref::<Literal>());
-                members.extend(literals.map(|name| name.value().to_string()));
-            }
-            Ok(TreeNodeRecursion::Continue)
-        })?;
+        let Filter { members, .. } = Filter::new(&session.engine()?.context.state(), text, &table.schema)?;
         let mut features = HashSet::new();
         for column in
             plan.request.columns.into_iter().filter(|&column| table.origin(column) == Origin::Content)
@@ -137,16 +127,14 @@ impl<'a> Plan<'a> {
         let (mut files, mut tags, mut filter) = ((0..table.files.len()).collect::<Vec<_>>(), None, None);
         if let Some(text) = &selection.filter {
             let state = session.engine()?.context.state();
-            let condition =
-                state.create_logical_expr(text, &DFSchema::try_from(Arc::clone(&table.schema))?)?.unalias();
-            for column in condition.column_refs() {
-                columns.extend(Some(index_of(&column.name)?).filter(|&column| taken.insert(column)));
+            let Filter { condition, named, .. } = Filter::new(&state, text, &table.schema)?;
+            for column in &named {
+                columns.extend(Some(index_of(column)?).filter(|&column| taken.insert(column)));
             }
             let read = DFSchema::try_from(table.schema.project(&columns)?)?;
-            check_is_condition(&condition, &read, text)?;
             let conditions = split_conjunction_owned(condition.clone());
             (files, tags) = (table.prune(&state, &conditions), table.tag_filter(&state, &conditions));
-            filter = Some(state.create_physical_expr(condition.cast_to(&DataType::Boolean, &read)?, &read)?);
+            filter = Some(state.create_physical_expr(condition, &read)?);
         }
         if table.content.is_feed() && selection.shard != Shard::default() {
             let error = Error::usage("the entries of a cache have no order to shard them by");
@@ -273,13 +261,6 @@ impl<'a> Plan<'a> {
 fn rows_holding(keep: &BooleanArray, count: usize) -> usize {
     let mut kept = keep.iter().enumerate().filter(|(_, is_kept)| *is_kept == Some(true));
     kept.nth(count - 1).map_or(keep.len(), |(last, _)| last + 1)
-}
-
-fn check_is_condition(condition: &Expr, schema: &DFSchema, text: &str) -> Result<()> {
-    match condition.get_type(schema)? {
-        DataType::Boolean | DataType::Null => Ok(()),
-        other => Err(Error::query(format!("the filter `{text}` gives {other}, not true or false"))),
-    }
 }
 
 /// People type `a, b`, and may quote a name as they would in SQL.

@@ -3,24 +3,18 @@
 use std::cell::Cell;
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
-use datafusion::execution::SendableRecordBatchStream;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::prelude::{SessionConfig, SessionContext};
-use futures::StreamExt;
-use tokio::runtime::Runtime;
 
-use crate::catalog::{Catalog, Opened};
+use crate::catalog::Opened;
+use crate::engine::Engine;
 use crate::error::Cure;
-use crate::memory::SpillPool;
 use crate::open::Opener;
 use crate::table::{Table, to_paths};
 use crate::{
-    Error, Monitor, ReadOptions, Result, SessionOptions, TfRecordTable, distributed, lock, parallel, suggest,
+    Error, Inputs, Monitor, ReadOptions, Result, SessionOptions, TfRecordTable, lock, parallel, suggest,
 };
 
 /// Runs the operations of the `tfarrow` command, one at a time. Every method blocks.
@@ -39,15 +33,12 @@ pub struct Session {
     pub(crate) options: SessionOptions,
     pub(crate) opener: Arc<Opener>,
     pub(crate) opened: Arc<Opened>,
+    /// Files that no output of this session may replace.
+    pub(crate) protected: Mutex<Inputs>,
+    /// The files that its latest operation reads.
+    pub(crate) latest_inputs: Mutex<Inputs>,
     /// Most conversions need none, and setting one up takes milliseconds.
     engine: OnceLock<Result<Engine>>,
-}
-
-pub(crate) struct Engine {
-    pub(crate) context: SessionContext,
-    /// `None` only while it is dropped.
-    runtime: Option<Runtime>,
-    monitor: Monitor,
 }
 
 impl Session {
@@ -77,7 +68,14 @@ impl Session {
     }
 
     fn with_opener(options: SessionOptions, opener: Opener) -> Self {
-        Self { options, opener: Arc::new(opener), opened: Arc::default(), engine: OnceLock::new() }
+        Self {
+            options,
+            opener: Arc::new(opener),
+            opened: Arc::default(),
+            protected: Mutex::default(),
+            latest_inputs: Mutex::default(),
+            engine: OnceLock::new(),
+        }
     }
 
     /// The progress and notices of this session's work, and the way to cancel it.
@@ -97,6 +95,19 @@ impl Session {
         }
         self.engine()?.context.register_table(TableReference::bare(name), table)?;
         Ok(())
+    }
+
+    /// The files that the latest query or read uses. Shared with the Python package; not a stable interface.
+    #[doc(hidden)]
+    pub fn latest_inputs(&self) -> Inputs {
+        lock(&self.latest_inputs).clone()
+    }
+
+    /// Keeps the output of queries from `inputs`, which a table reads through a session of its own.
+    /// Shared with the Python package; not a stable interface.
+    #[doc(hidden)]
+    pub fn protect(&self, inputs: &Inputs) {
+        lock(&self.protected).add(inputs);
     }
 
     /// Finds the files of `inputs` and infers their schema once, for use in any number of sessions.
@@ -187,70 +198,5 @@ fn hint_at_column(error: Error, sql: &str, saw_sample: bool) -> Error {
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Session").field("options", &self.options).finish_non_exhaustive()
-    }
-}
-
-impl Engine {
-    fn new(session: &Session) -> Result<Self> {
-        let threads = session.opener.threads;
-        let mut config = SessionConfig::new().with_target_partitions(threads).with_information_schema(true);
-        config.options_mut().sql_parser.enable_ident_normalization = false;
-        let mut environment = RuntimeEnvBuilder::new();
-        if let Some(limit) = session.options.memory_limit {
-            let limit = usize::try_from(limit).unwrap_or(usize::MAX);
-            environment = environment.with_memory_pool(Arc::new(SpillPool::new(limit, threads)));
-            // A hash join cannot spill, and a sort-merge join can.
-            config.options_mut().optimizer.prefer_hash_join = false;
-            // Each sort sets this much aside for merging, which by default a small limit cannot afford.
-            let reserved = &mut config.options_mut().execution.sort_spill_reservation_bytes;
-            *reserved = (*reserved).min(limit / (16 * threads));
-        }
-        let mut context = SessionContext::new_with_config_rt(config, environment.build_arc()?);
-        if let Some(cluster) = &session.opener.cluster {
-            context = SessionContext::new_with_state(distributed::adapt(
-                cluster,
-                context.state(),
-                session.monitor(),
-            ));
-        }
-        Catalog::install(
-            &context,
-            &session.opener,
-            &session.options.read,
-            Some(Arc::clone(&session.opened)),
-        )?;
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
-        Ok(Self { context, runtime: Some(runtime), monitor: session.monitor().clone() })
-    }
-
-    fn runtime(&self) -> &Runtime {
-        self.runtime.as_ref().expect("the runtime lasts as long as the engine")
-    }
-
-    /// Awaits `work`, unless the session is cancelled first.
-    pub(crate) fn run<T, E: Into<Error>>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
-        self.runtime().block_on(self.monitor.cancellable(work))?.map_err(Into::into)
-    }
-
-    /// The batches of `stream`, which ends at its first error.
-    pub(crate) fn iterate(
-        &self,
-        stream: SendableRecordBatchStream,
-    ) -> impl Iterator<Item = Result<RecordBatch>> + Send {
-        let mut stream = Some(stream);
-        std::iter::from_fn(move || {
-            let mut open = stream.take()?;
-            let batch = self.run(async { open.next().await.transpose() }).transpose()?;
-            stream = batch.is_ok().then_some(open);
-            Some(batch)
-        })
-    }
-}
-
-impl Drop for Engine {
-    /// A cancelled query may still be computing. Nothing waits for it.
-    fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
     }
 }

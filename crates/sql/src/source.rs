@@ -25,9 +25,9 @@ use crate::other_formats::GroupFilter;
 use crate::scan::{Request, SMALL_LIMIT, Scan};
 use crate::table::{Content, Table};
 
-/// In a session's configuration: the query has a `*` that leaves columns out, so a scan that is
-/// not asked for every column may still be asked for every new one.
-pub(crate) struct PartialWildcard;
+/// In a session's configuration: the scan has to fail at a feature that the sample missed, even if it
+/// is not asked for every column.
+pub(crate) struct WantsNewFeatures;
 
 /// Which file of the table a `PartitionedFile` stands for, and its share of the threads.
 struct Assignment {
@@ -81,7 +81,7 @@ pub(crate) fn plan(
         schema,
         tags,
         groups,
-        wants_new_features: state.config().get_extension::<PartialWildcard>().is_some(),
+        wants_new_features: state.config().get_extension::<WantsNewFeatures>().is_some(),
         batch_size: None,
         metrics: ExecutionPlanMetricsSet::new(),
     };

@@ -23,7 +23,7 @@ use crate::files::{block_on, iterate};
 use crate::output::{SentTarget, Slot, Staging, Target};
 use crate::sample::{Sampler, SentSample};
 use crate::selection::Plan;
-use crate::source::PartialWildcard;
+use crate::source::WantsNewFeatures;
 use crate::table::{Content, Origin, Table};
 use crate::{Error, Monitor, ReadOptions, Result, events, scan};
 
@@ -161,7 +161,7 @@ pub(crate) fn plan_scan(
     let tag_filters = filters.iter().filter(|filter| events::is_about_tags(filter));
     let duty = Duty::Scan {
         table: SentTable::of(table)?,
-        wants_new_features: state.config().get_extension::<PartialWildcard>().is_some(),
+        wants_new_features: state.config().get_extension::<WantsNewFeatures>().is_some(),
         // They only save work, so one that cannot be sent is left out.
         tag_filters: tag_filters.filter_map(|filter| Some(filter.to_bytes().ok()?.into())).collect(),
     };

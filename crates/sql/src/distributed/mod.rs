@@ -15,8 +15,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use datafusion::execution::{SendableRecordBatchStream, SessionState};
-use datafusion::logical_expr::ScalarUDF;
+use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, SessionState};
 use datafusion::physical_plan::ExecutionPlan;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -71,14 +70,20 @@ pub(crate) fn can_travel(files: &[Arc<InputFile>]) -> bool {
     files.iter().all(|file| file.can_travel())
 }
 
-/// The SQL functions that a plan can have besides DataFusion's.
-pub fn functions() -> impl Iterator<Item = ScalarUDF> {
-    crate::functions::all()
+/// Registers the functions that a plan can have besides DataFusion's.
+pub fn register_functions(state: &mut SessionState) -> datafusion::common::Result<()> {
+    crate::functions::all().try_for_each(|function| state.register_udf(function.into()).map(drop))?;
+    crate::mend::register_functions(state)
 }
 
 /// An error of a cluster's own.
 pub fn error(kind: ErrorKind, message: String, hint: &str) -> Error {
     Error::new(kind, message).with_hint(hint)
+}
+
+/// A note of a cluster's own.
+pub fn note(monitor: &Monitor, message: &str) {
+    monitor.note(message.to_owned());
 }
 
 fn encode(value: &impl Serialize) -> Result<Vec<u8>> {

@@ -16,7 +16,7 @@ use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use tfarrow_bridge::events::{TagFilter, View};
 
-pub(crate) use hparams::hparams;
+pub(crate) use hparams::{HParamsTable, hparams};
 pub(crate) use log::is_unfinished;
 pub(crate) use scan::EventScan;
 

@@ -1,5 +1,7 @@
 //! Errors that name the file, the record and the way out.
 
+mod plain_words;
+
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -8,6 +10,8 @@ use datafusion::common::{Column, SchemaError};
 use datafusion::error::DataFusionError;
 use serde::{Deserialize, Serialize};
 use tfarrow_core::{Damage, Position};
+
+pub(crate) use plain_words::ENGINE_FAILED;
 
 use crate::files::redact;
 
@@ -317,7 +321,7 @@ impl Error {
             },
             exhausted @ DataFusionError::ResourcesExhausted(_) => Self::query(exhausted.strip_backtrace())
                 .with_hint("raise `--memory-limit`, or lower `--threads`"),
-            other => Self::query(redact(&other.strip_backtrace())),
+            other => Self::query(redact(&plain_words::of(other))),
         }
     }
 }

@@ -1,0 +1,191 @@
+//! DataFusion as a session sets it up, and the threads that it works on.
+
+use std::sync::Arc;
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use async_trait::async_trait;
+use datafusion::catalog::Session as EngineSession;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::error::DataFusionError;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder};
+use datafusion::logical_expr::{ColumnarValue, LogicalPlan, ScalarUDF, Volatility, create_udf};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::prelude::{SessionConfig, SessionContext};
+use futures::StreamExt;
+use tokio::runtime::Runtime;
+
+use crate::catalog::Catalog;
+use crate::error::ENGINE_FAILED;
+use crate::memory::SpillPool;
+use crate::mend::{self, Reach};
+use crate::monitor::CANCEL_POLL;
+use crate::{Error, Monitor, Result, Session, distributed};
+
+/// DataFusion recurses into expressions and plans. This is enough for the deepest that a statement may
+/// have, and takes memory only as far as it is used.
+const STACK_BYTES: usize = 256 << 20;
+/// How long cancelled work gets to tidy up, such as to stop its job on a cluster.
+const TIDYING: Duration = Duration::from_secs(2);
+
+pub(crate) struct Engine {
+    pub(crate) context: SessionContext,
+    /// `None` only while it is dropped.
+    runtime: Option<Runtime>,
+    monitor: Monitor,
+}
+
+/// Runs `work` on this thread, with a stack that does not depend on the caller's.
+pub(crate) fn with_deep_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, work)
+}
+
+impl Engine {
+    pub(crate) fn new(session: &Session) -> Result<Self> {
+        let (threads, monitor) = (session.opener.threads, session.monitor());
+        let mut config = SessionConfig::new().with_target_partitions(threads).with_information_schema(true);
+        config.options_mut().sql_parser.enable_ident_normalization = false;
+        // An ORDER BY in a subquery or a view is not to be dropped unread.
+        config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
+        let mut environment = RuntimeEnvBuilder::new();
+        if let Some(limit) = session.options.memory_limit {
+            let limit = usize::try_from(limit).unwrap_or(usize::MAX);
+            environment = environment.with_memory_pool(Arc::new(SpillPool::new(limit, threads)));
+            // A hash join cannot spill, and a sort-merge join can.
+            config.options_mut().optimizer.prefer_hash_join = false;
+            // Each sort sets this much aside for merging, which by default a small limit cannot afford.
+            let reserved = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+            *reserved = (*reserved).min(limit / (16 * threads));
+        }
+        let mut state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(environment.build_arc()?)
+            .with_default_features()
+            .with_query_planner(Arc::new(Interruptible(monitor.clone())))
+            .build();
+        if let Some(cluster) = &session.opener.cluster {
+            state = distributed::adapt(cluster, state, monitor);
+        }
+        let context = SessionContext::new_with_state(mend::install(state, Reach::All)?);
+        Catalog::install(
+            &context,
+            &session.opener,
+            &session.options.read,
+            Some(Arc::clone(&session.opened)),
+        )?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(threads)
+            .thread_stack_size(STACK_BYTES / 4)
+            .enable_all()
+            .build()?;
+        Ok(Self { context, runtime: Some(runtime), monitor: monitor.clone() })
+    }
+
+    fn runtime(&self) -> &Runtime {
+        self.runtime.as_ref().expect("the runtime lasts as long as the engine")
+    }
+
+    /// Awaits `work` on this thread, unless the session is cancelled first. For planning.
+    pub(crate) fn run<T, E: Into<Error>>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
+        self.runtime().block_on(self.monitor.cancellable(work))?.map_err(Into::into)
+    }
+
+    /// Has a worker do `work`, so that this thread sees a cancellation however long that computes.
+    pub(crate) fn compute<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, DataFusionError>> + Send + 'static,
+    ) -> Result<T> {
+        let (sender, receiver) = channel();
+        let task = self.runtime().spawn(async move { sender.send(work.await).ok() });
+        loop {
+            if let Err(cancelled) = self.monitor.check_cancelled() {
+                task.abort();
+                receiver.recv_timeout(TIDYING).ok();
+                return Err(cancelled);
+            }
+            match receiver.recv_timeout(CANCEL_POLL) {
+                Ok(outcome) => return Ok(outcome?),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(Error::query(ENGINE_FAILED));
+                }
+            }
+        }
+    }
+
+    /// The batches of `stream`, which ends at its first error.
+    pub(crate) fn iterate(
+        &self,
+        stream: SendableRecordBatchStream,
+    ) -> impl Iterator<Item = Result<RecordBatch>> + Send {
+        let mut stream = Some(stream);
+        std::iter::from_fn(move || {
+            let mut open = stream.take()?;
+            let next =
+                self.compute(async move { Ok(open.next().await.transpose()?.map(|batch| (batch, open))) });
+            Some(next.transpose()?.map(|(batch, rest)| {
+                stream = Some(rest);
+                batch
+            }))
+        })
+    }
+}
+
+impl Drop for Engine {
+    /// A cancelled query may still be computing. Nothing waits for it.
+    fn drop(&mut self) {
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+/// Plans joins that stop when the session is cancelled. One can compute for hours from a few batches,
+/// and would go on in the background of a shell or a notebook.
+#[derive(Debug)]
+struct Interruptible(Monitor);
+
+impl Interruptible {
+    /// Passes a join's condition on. A join that matches nothing has no other point at which to stop.
+    fn checkpoint(&self) -> ScalarUDF {
+        let monitor = self.0.clone();
+        let pass_on = move |condition: &[ColumnarValue]| {
+            Ok(monitor.check_cancelled().map(|()| condition[0].clone())?)
+        };
+        create_udf(
+            "tfarrow_unless_cancelled",
+            vec![DataType::Boolean],
+            DataType::Boolean,
+            Volatility::Immutable,
+            Arc::new(pass_on),
+        )
+    }
+}
+
+#[async_trait]
+impl QueryPlanner for Interruptible {
+    async fn create_physical_plan(
+        &self,
+        logical: &LogicalPlan,
+        session: &dyn EngineSession,
+    ) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
+        let with_checkpoint = |node| match node {
+            LogicalPlan::Join(mut join) if join.filter.is_some() => {
+                join.filter = join.filter.map(|condition| self.checkpoint().call(vec![condition]));
+                Ok(Transformed::yes(LogicalPlan::Join(join)))
+            }
+            other => Ok(Transformed::no(other)),
+        };
+        let logical = logical.clone().transform_up_with_subqueries(with_checkpoint).data()?;
+        let plan = DefaultPhysicalPlanner::default().create_physical_plan(&logical, session).await?;
+        let yielding = |node: Arc<dyn ExecutionPlan>| match node.name().ends_with("JoinExec") {
+            true => Ok(Transformed::yes(Arc::new(CooperativeExec::new(node)) as _)),
+            false => Ok(Transformed::no(node)),
+        };
+        plan.transform_up(yielding).data()
+    }
+}

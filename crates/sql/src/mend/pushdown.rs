@@ -1,0 +1,65 @@
+//! Turns off two rules of DataFusion's physical optimizer for the plans that they get wrong.
+//!
+//! The logical optimizer has pushed filters and projections down already, so little is lost.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{JoinType, Result};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::joins::{HashJoinExec, SortMergeJoinExec};
+
+type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// `rule`, guarded if it is one of the two.
+pub(super) fn guard(rule: &Rule) -> Rule {
+    let is_unsafe = match rule.name() {
+        name if name.starts_with("FilterPushdown") => has_ambiguous_names,
+        "ProjectionPushdown" => is_merge_join_with_filter,
+        _ => return Arc::clone(rule),
+    };
+    Arc::new(Guarded { rule: Arc::clone(rule), is_unsafe })
+}
+
+#[derive(Debug)]
+struct Guarded {
+    rule: Rule,
+    /// Whether a plan with this node has to be left alone.
+    is_unsafe: fn(&Plan) -> bool,
+}
+
+/// A projection that moves below such a join leaves the filter reading the old positions.
+fn is_merge_join_with_filter(node: &Plan) -> bool {
+    node.downcast_ref::<SortMergeJoinExec>().is_some_and(|join| join.filter().is_some())
+}
+
+/// A filter finds its columns below a join by their bare names. With `a.x` and `b.x` in one row it can land on either.
+fn has_ambiguous_names(node: &Plan) -> bool {
+    let (schema, mut names) = (node.schema(), HashSet::new());
+    // A filter on the key of a semi-join is also sent to the other side, by its name.
+    let is_semi_join = node
+        .downcast_ref::<HashJoinExec>()
+        .is_some_and(|join| matches!(join.join_type(), JoinType::LeftSemi | JoinType::RightSemi));
+    is_semi_join || !schema.fields().iter().all(|field| names.insert(field.name()))
+}
+
+impl PhysicalOptimizerRule for Guarded {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        match plan.exists(|node| Ok((self.is_unsafe)(node)))? {
+            true => Ok(plan),
+            false => self.rule.optimize(plan, config),
+        }
+    }
+
+    fn name(&self) -> &str {
+        self.rule.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.rule.schema_check()
+    }
+}

@@ -1,0 +1,87 @@
+"""Random queries give DuckDB's answers, or a plain refusal, in every way that tfarrow can run them.
+
+TFARROW_QUERIES=FIRST:END runs the queries of those seeds in place of the usual ones.
+"""
+
+import math
+import os
+import re
+import subprocess
+
+import duckdb
+import launch
+import pyarrow as pa
+import pytest
+from queries import TABLES, Generator, make_tables
+
+SEEDS = range(*map(int, os.environ.get("TFARROW_QUERIES", "0:240").split(":")))
+QUERIES_FOR_EACH_DATA_SET = 40
+REFUSAL = re.compile(r"does not fit|overflow|not supported|Unsupported|cannot run on a cluster")
+RUST_TEXT = re.compile(r"Internal error|panicked|bug|Span|Some\(|\w \{ \w+: ")
+
+
+@pytest.fixture(scope="module")
+def cluster(binary, tmp_path_factory):
+    with launch.cluster(binary, tmp_path_factory.mktemp("cluster"), {}) as running:
+        running.add_executor()
+        running.add_executor()
+        yield running
+
+
+def oracle(tables):
+    """With integers of 128 bits, DuckDB gives the true result where 64 bits overflow."""
+    connection = duckdb.connect()
+    for name, table in tables.items():
+        connection.register("source", table)
+        connection.execute(f"CREATE TABLE {name} AS SELECT * REPLACE (big::HUGEINT AS big) FROM source")
+    connection.execute("PRAGMA disable_optimizer")
+    return connection
+
+
+def sort_key(row):
+    """Floats are rounded, so that two sums that differ in their last bits sort alike."""
+    return [(type(value).__name__, f"{value + 0.0:.5e}" if isinstance(value, float) else str(value)) for value in row]
+
+
+def is_same(ours, theirs):
+    if isinstance(ours, float) and isinstance(theirs, float):
+        return math.isclose(ours, theirs, rel_tol=1e-6, abs_tol=1e-6) or (math.isnan(ours) and math.isnan(theirs))
+    return ours == theirs
+
+
+def are_same(ours, theirs, is_ordered):
+    if not is_ordered:
+        ours, theirs = sorted(ours, key=sort_key), sorted(theirs, key=sort_key)
+    return len(ours) == len(theirs) and all(all(map(is_same, a, b)) for a, b in zip(ours, theirs, strict=True))
+
+
+@pytest.mark.parametrize("way", ["local", "spilling", "cluster"])
+def test_random_queries_give_the_answers_of_duckdb_or_a_refusal(way, binary, tmp_path, request):
+    options = ["--threads", "3", *(["--memory-limit", "1GB"] if way == "spilling" else [])]
+    if way == "cluster":
+        options = ["--cluster", request.getfixturevalue("cluster").address]
+    faults, refused = [], 0
+    for seed in SEEDS:
+        folder = tmp_path / str(seed // QUERIES_FOR_EACH_DATA_SET)
+        if not folder.exists():
+            folder.mkdir()
+            expected = oracle(make_tables(folder, folder.name))
+        query, is_ordered = Generator(seed).query()
+        # Only tfarrow wants the side of a semi-join or an anti-join spelled out.
+        ours = re.sub("(SEMI|ANTI) JOIN", r"LEFT \1 JOIN", query)
+        tables = [f"--table={name}={folder / name}" for name in TABLES]
+        done = subprocess.run(
+            [binary, "sql", ours, "--format", "arrow", *tables, *options], capture_output=True, timeout=120
+        )
+        said = done.stderr.decode()
+        if done.returncode == 1 and REFUSAL.search(said) and not RUST_TEXT.search(said):
+            refused += 1
+        elif done.returncode != 0:
+            faults.append(f"seed {seed}: {ours}\n  {said[:400]}")
+        else:
+            rows = [tuple(row.values()) for row in pa.ipc.open_stream(done.stdout).read_all().to_pylist()]
+            wanted = expected.execute(query).fetchall()
+            if not are_same(rows, wanted, is_ordered):
+                faults.append(f"seed {seed}: {ours}\n  got  {rows!s:.300}\n  want {wanted!s:.300}")
+    assert not faults, f"{len(faults)} faults:\n" + "\n".join(sorted(faults, key=len))
+    assert refused < len(SEEDS) / 5
