@@ -100,13 +100,23 @@ def an_executor_that_has_a_task(scene):
 
 
 def an_executor_that_serves_a_shuffle(scene):
-    text = "SET datafusion.execution.target_partitions = 64; SELECT count(*) FROM (SELECT DISTINCT id % 1000 FROM 'in')"
-    client = scene.start(text)
-    wait_until(lambda: "stage 2" in scene.executor.log.read_text())
+    """The other has done a part of the stage that reads the shuffle, which must not count twice."""
+    other = scene.cluster.add_executor()
+    groups = "SELECT id % 1000, count(*) AS n FROM 'in' GROUP BY 1"
+    client = scene.start(f"SET datafusion.execution.target_partitions = 200; SELECT count(*), sum(n) FROM ({groups})")
+    wait_until(lambda: other.log.read_text().count("stage 2") >= 2)
     freeze(scene.executor)
-    assert client.poll() is None
+    printed, said = client.communicate(timeout=120)
+    assert printed.split()[1:] == [f"1000,{IDS}"] and "started again" in said, said
+
+
+def an_executor_that_holds_a_part_of_the_result(scene):
+    """It also has a task, so the job cannot end before the loss is known."""
+    client = scene.start("SELECT id FROM 'in' WHERE md5(repeat(id::text, 50)) <> ''")
+    wait_until(lambda: scene.executor.finished_tasks() >= 2)
+    freeze(scene.executor)
     scene.cluster.add_executor()
-    assert answer(client) == ["1000"]
+    assert sorted(map(int, answer(client))) == list(range(IDS))
 
 
 def an_executor_that_serves_the_result(scene):
@@ -156,6 +166,7 @@ def the_client(scene):
 FREEZES = [
     an_executor_that_has_a_task,
     an_executor_that_serves_a_shuffle,
+    an_executor_that_holds_a_part_of_the_result,
     an_executor_that_serves_the_result,
     an_executor_in_the_middle_of_a_result,
     the_only_executor,

@@ -8,11 +8,13 @@ use axum::http::uri::Authority;
 use axum::http::{Method, Request, Response, StatusCode};
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use futures::StreamExt;
+use prost::Message;
 use tfarrow_sql::{Error, ErrorKind, distributed};
 use tokio::task::JoinHandle;
 use tonic::transport::{Channel, Endpoint};
 use tower::ServiceExt;
 
+use crate::audit::Audit;
 use crate::scheduler::{IDLE, READINESS, READY, SILENCE};
 use crate::{MAX_MESSAGE_BYTES, Result, desk};
 
@@ -146,6 +148,15 @@ impl Connection {
         Ok(self.ask(Method::GET, &desk::path_for(job), Bytes::new()).await?.is_some())
     }
 
+    pub(crate) async fn audit(&self, job: &str) -> Result<Audit> {
+        let response = self.send(Method::GET, &desk::audit_path_for(job), Bytes::new()).await?;
+        let is_success = response.status().is_success();
+        Audit::decode(self.body_of(response).await?)
+            .ok()
+            .filter(|_| is_success)
+            .ok_or_else(|| self.stranger())
+    }
+
     /// They are dropped if the job has no client.
     pub(crate) async fn post_reports(&self, job: &str, lines: String) -> Result<()> {
         self.ask(Method::POST, &desk::path_for(job), lines.into()).await.map(drop)
@@ -175,9 +186,12 @@ impl Connection {
     }
 
     async fn text_of(&self, response: Response<Body>) -> Result<String> {
+        String::from_utf8(self.body_of(response).await?.into()).map_err(|_| self.stranger())
+    }
+
+    async fn body_of(&self, response: Response<Body>) -> Result<Bytes> {
         let body = to_bytes(response.into_body(), MAX_MESSAGE_BYTES as usize).await;
-        let body = body.map_err(|error| self.address.unreachable(&error))?;
-        String::from_utf8(body.into()).map_err(|_| self.stranger())
+        body.map_err(|error| self.address.unreachable(&error))
     }
 
     fn stranger(&self) -> Error {

@@ -16,17 +16,20 @@ use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
+use ballista_core::JobId;
 use ballista_core::serde::protobuf::execute_query_failure_result::Failure;
 use ballista_core::serde::protobuf::execute_query_result::Result as Reply;
 use ballista_core::serde::protobuf::job_status::Status;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpc;
 use ballista_core::serde::protobuf::{CleanJobDataParams, ExecuteQueryParams, GetJobStatusParams};
 use ballista_core::version::insert_version_header;
+use ballista_scheduler::cluster::JobState;
 use futures::{StreamExt, stream};
 use prost::Message;
 use tokio::sync::RwLock;
 use tokio::time::sleep;
 
+use crate::audit::Audit;
 use crate::scheduler::Scheduler;
 use crate::{MAX_MESSAGE_BYTES, lock};
 
@@ -42,8 +45,14 @@ pub(crate) fn path_for(job: &str) -> String {
     format!("{JOBS}/{job}")
 }
 
+/// GET gives the job's [`Audit`].
+pub(crate) fn audit_path_for(job: &str) -> String {
+    format!("{JOBS}/{job}/audit")
+}
+
 struct Desk {
     scheduler: Scheduler,
+    ended_jobs: Arc<dyn JobState>,
     /// For each job that has a client, its reports.
     jobs: Mutex<HashMap<String, String>>,
     /// Shared by the submissions that are under way, whose tasks can start before they are in `jobs`.
@@ -56,12 +65,18 @@ struct Claim {
     job: String,
 }
 
-pub(crate) fn routes(scheduler: Scheduler) -> Router {
+pub(crate) fn routes(scheduler: Scheduler, ended_jobs: Arc<dyn JobState>) -> Router {
     Router::new()
         .route(JOBS, post(submit))
         .route(&path_for("{job}"), get(confirm).post(add_reports).delete(take_reports))
+        .route(&audit_path_for("{job}"), get(audit))
         .layer(DefaultBodyLimit::max(MAX_MESSAGE_BYTES as usize))
-        .with_state(Arc::new(Desk { scheduler, jobs: Mutex::default(), submissions: RwLock::new(()) }))
+        .with_state(Arc::new(Desk {
+            scheduler,
+            ended_jobs,
+            jobs: Mutex::default(),
+            submissions: RwLock::new(()),
+        }))
 }
 
 async fn submit(State(desk): State<Arc<Desk>>, query: Bytes) -> Result<Body, (StatusCode, String)> {
@@ -91,6 +106,15 @@ async fn add_reports(
 
 async fn take_reports(State(desk): State<Arc<Desk>>, Path(job): Path<String>) -> Result<String, StatusCode> {
     desk.with_reports(&job, std::mem::take).await
+}
+
+async fn audit(State(desk): State<Arc<Desk>>, Path(job): Path<String>) -> Vec<u8> {
+    let job = JobId::from(job);
+    let audit = match desk.scheduler.state.task_manager.get_running_job_cache().get(&job) {
+        Some(running) => Some(Audit::of(&*running.execution_graph.read().await)),
+        None => desk.ended_jobs.get_execution_graph(&job).await.ok().flatten().as_ref().map(Audit::of),
+    };
+    audit.unwrap_or_default().encode_to_vec()
 }
 
 impl Desk {

@@ -14,6 +14,7 @@ use ballista_core::serde::protobuf::execute_query_params::Query;
 use ballista_core::serde::protobuf::job_status::Status;
 use ballista_core::serde::protobuf::{
     ExecuteQueryParams, GetJobMetricsParams, GetJobStatusParams, JobStageMetrics, PartitionLocation,
+    SuccessfulJob,
 };
 use ballista_core::utils::GrpcClientConfig;
 use datafusion::error::DataFusionError;
@@ -29,10 +30,15 @@ use tfarrow_sql::{Error, ErrorKind, Monitor};
 use crate::codec::codec;
 use crate::connection::{Address, Claim, Connection};
 use crate::portable::{refusal, with_whole_files};
-use crate::scheduler::SILENCE;
 use crate::{MAX_MESSAGE_BYTES, Result, pool};
 
 const POLL: Duration = Duration::from_millis(25);
+/// How often a running job is audited, and the scheduler asked for its executors.
+const CHECK: Duration = Duration::from_secs(1);
+/// Ballista does not know a job for the moment in which it moves between two lists, and from an hour after its end.
+const MOST_POLLS_UNKNOWN: u32 = 600;
+/// How often a job starts, if each time an executor is lost with rows that it needs.
+const MOST_STARTS: u32 = 4;
 /// How long a job waits while the scheduler has no executor at all.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -58,26 +64,38 @@ pub(crate) async fn run(
     monitor: &Monitor,
 ) -> Result<(Receipts, Finished)> {
     let connection = address.connect().await?;
-    let finished = attempt(&connection, Arc::clone(&plan), config).await?;
+    let finished = attempt(&connection, &plan, config, monitor).await?;
     if let Some(receipts) = distributed::settle(finished.reports.lines(), monitor)? {
         return Ok((receipts, finished));
     }
     drop(finished);
-    let finished = attempt(&connection, with_whole_files(plan)?, config).await?;
+    let finished = attempt(&connection, &with_whole_files(plan)?, config, monitor).await?;
     let receipts = distributed::settle(finished.reports.lines(), monitor)?;
     Ok((receipts.ok_or_else(|| failure("a file was cut although it was to be read whole"))?, finished))
 }
 
 async fn attempt(
     connection: &Connection,
-    plan: Arc<dyn ExecutionPlan>,
+    plan: &Arc<dyn ExecutionPlan>,
     config: &SessionConfig,
+    monitor: &Monitor,
 ) -> Result<Finished> {
-    let job = submit(connection, plan, config).await?;
-    let mut results = await_end(connection, &job).await?;
-    results.retain(|result| result.partition_stats.as_ref().is_none_or(|stats| stats.num_rows != 0));
-    results.sort_by_key(|result| result.partition_id.as_ref().map(|id| id.partition_id));
-    Ok(Finished { reports: connection.take_reports(&job.id).await?, job, results })
+    for start in 0..MOST_STARTS {
+        let job = submit(connection, Arc::clone(plan), config).await?;
+        let Some(mut results) = await_end(connection, &job).await? else { continue };
+        if start > 0 {
+            distributed::note(
+                monitor,
+                "an executor was lost with rows that the job needed, so the job started again",
+            );
+        }
+        results.retain(|result| result.partition_stats.as_ref().is_none_or(|stats| stats.num_rows != 0));
+        results.sort_by_key(|result| result.partition_id.as_ref().map(|id| id.partition_id));
+        return Ok(Finished { reports: connection.take_reports(&job.id).await?, job, results });
+    }
+    Err(failure(&format!(
+        "{MOST_STARTS} times, an executor could not fetch the rows that another had for it"
+    )))
 }
 
 async fn submit(
@@ -102,27 +120,41 @@ async fn submit(
     Ok(Submitted { address: connection.address.clone(), id, plan_bytes, claim })
 }
 
-/// Where the rows are.
-async fn await_end(connection: &Connection, job: &Submitted) -> Result<Vec<PartitionLocation>> {
-    let (mut had_executors, mut was_known) = (Instant::now(), Instant::now());
+/// Where the rows are, or `None` if the job has to start again.
+async fn await_end(connection: &Connection, job: &Submitted) -> Result<Option<Vec<PartitionLocation>>> {
+    let (mut checked, mut had_executors, mut polls_unknown) = (Instant::now(), Instant::now(), 0);
     loop {
         let reply =
             connection.scheduler().get_job_status(GetJobStatusParams { job_id: job.id.clone() }).await;
         let reply = reply.map_err(|status| fault(connection, &status))?.into_inner();
         match reply.status.and_then(|job| job.status) {
-            _ if job.claim.is_lost() => return Err(job.address.lost_job()),
-            Some(Status::Successful(job)) => return Ok(job.partition_location),
+            _ if job.claim.is_lost() || polls_unknown > MOST_POLLS_UNKNOWN => {
+                return Err(job.address.lost_job());
+            }
+            Some(Status::Successful(SuccessfulJob { partition_location: mut results, .. })) => {
+                let audit = connection.audit(&job.id).await?;
+                if audit.is_known {
+                    results.retain(|result| !audit.void_tasks.contains(&result.map_partition_id));
+                    return Ok((!audit.is_spoilt).then_some(results));
+                }
+                polls_unknown += 1;
+            }
+            Some(Status::Failed(_)) if connection.audit(&job.id).await?.is_spoilt => return Ok(None),
             Some(Status::Failed(job)) => {
                 return Err(distributed::find_error(&job.error).unwrap_or_else(|| failure(&job.error)));
             }
-            Some(_) => was_known = Instant::now(),
-            // Ballista has no status for a job that is between two of its lists, or that ended an hour ago.
-            None if was_known.elapsed() > SILENCE => return Err(job.address.lost_job()),
-            None => {}
+            Some(_) => polls_unknown = 0,
+            None => polls_unknown += 1,
         }
         tokio::time::sleep(POLL).await;
-        if had_executors.elapsed() > PATIENCE / 10 && connection.has_executors().await? {
-            had_executors = Instant::now();
+        if checked.elapsed() < CHECK {
+            continue;
+        }
+        checked = Instant::now();
+        if connection.audit(&job.id).await?.is_spoilt {
+            return Ok(None);
+        } else if connection.has_executors().await? {
+            had_executors = checked;
         } else if had_executors.elapsed() > PATIENCE {
             let address = &connection.address;
             let (message, hint) = (

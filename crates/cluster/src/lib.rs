@@ -13,6 +13,7 @@
 //! The scheduler and the executors are those of the `tfarrow` command, in the same version.
 
 mod analysis;
+mod audit;
 mod codec;
 mod connection;
 mod desk;

@@ -11,11 +11,11 @@ use axum::serve::ListenerExt;
 use ballista_core::error::BallistaError;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
 use ballista_core::utils::default_session_builder;
-use ballista_scheduler::cluster::BallistaCluster;
+use ballista_scheduler::cluster::{BallistaCluster, JobState};
 use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::create_scheduler;
 use ballista_scheduler::scheduler_server::SchedulerServer;
-use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::execution::SessionState;
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use tfarrow_sql::{Error, ErrorKind, distributed};
@@ -40,7 +40,7 @@ pub(crate) const IDLE: &str = "no executors";
 /// A session that knows every function that a plan can have.
 pub(crate) fn session(config: SessionConfig) -> datafusion::common::Result<SessionState> {
     let mut state = default_session_builder(config)?;
-    distributed::functions().try_for_each(|function| state.register_udf(function.into()).map(drop))?;
+    distributed::register_functions(&mut state)?;
     Ok(state)
 }
 
@@ -81,20 +81,21 @@ pub fn serve_scheduler(address: SocketAddr) -> Result<()> {
         let cluster = BallistaCluster::new_from_config(&config).await.map_err(stopped)?;
         let slots = Arc::new(RecountedSlots::new(cluster.cluster_state()));
         let cluster = BallistaCluster::new(slots, cluster.job_state());
+        let ended_jobs = cluster.job_state();
         let scheduler = create_scheduler(cluster, config.into()).await.map_err(stopped)?;
         // An executor that does not name itself is known by the address that it calls from.
-        let service = routes(scheduler).into_make_service_with_connect_info::<SocketAddr>();
+        let service = routes(scheduler, ended_jobs).into_make_service_with_connect_info::<SocketAddr>();
         log::info!("the scheduler is listening on {address}");
         let listener = tokio::net::TcpListener::from_std(listener)?;
         Ok(axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), service).await?)
     })
 }
 
-fn routes(scheduler: Scheduler) -> Router {
+fn routes(scheduler: Scheduler, ended_jobs: Arc<dyn JobState>) -> Router {
     let calls = SchedulerGrpcServer::new(scheduler.clone())
         .max_encoding_message_size(MAX_MESSAGE_BYTES as usize)
         .max_decoding_message_size(MAX_MESSAGE_BYTES as usize);
-    let desk = desk::routes(scheduler.clone());
+    let desk = desk::routes(scheduler.clone(), ended_jobs);
     let readiness = move || std::future::ready(if scheduler.is_ready() { READY } else { IDLE });
     Routes::new(calls).into_axum_router().route(READINESS, get(readiness)).merge(desk)
 }
