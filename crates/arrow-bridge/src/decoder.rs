@@ -160,7 +160,9 @@ impl Decoder {
     }
 
     /// Whether a full batch could still take the last few records. The limit in rows is a promise.
-    pub(crate) fn can_stretch(&self) -> bool {
+    /// Shared with `tfarrow-dataset`; not a stable interface.
+    #[doc(hidden)]
+    pub fn can_stretch(&self) -> bool {
         self.pushed.len() < self.max_rows && self.bytes < 2 * self.max_bytes
     }
 
@@ -189,7 +191,9 @@ impl Decoder {
     }
 
     /// Where those rows of the last batch came from whose records are of another message.
-    pub(crate) fn foreign(&self) -> &[Position] {
+    /// Shared with `tfarrow-dataset`; not a stable interface.
+    #[doc(hidden)]
+    pub fn foreign(&self) -> &[Position] {
         &self.foreign
     }
 

@@ -19,7 +19,7 @@ use crate::{ColumnInfo, Declarations, Error, Layout};
 const SURELY_RANKING: u64 = 32;
 
 /// What the records of a data set are.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum RecordKind {
     /// What has been [declared](Declarations), or else what most of the non-empty records look like.

@@ -20,6 +20,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::CompressionType;
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
+use serde::{Deserialize, Serialize};
 
 pub use records::RecordPlan;
 
@@ -27,7 +28,7 @@ use crate::{Error, RecordKind};
 use size::memory_size;
 
 /// A file format for tables.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Format {
     /// Apache Parquet.
@@ -74,7 +75,7 @@ impl Format {
 }
 
 /// A compression for Parquet, Arrow or TFRecord output.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Codec {
     /// None.
@@ -120,7 +121,7 @@ impl FromStr for Codec {
 }
 
 /// How a [`TableWriter`] writes.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WriteOptions {
     /// For every column. By default Parquet has zstd at level 1 where it pays, and the others have none.
@@ -168,7 +169,7 @@ impl WriteOptions {
 }
 
 /// What a [`TableWriter`] has written.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Written {
     /// The number of rows.
