@@ -85,6 +85,11 @@ impl Error {
     }
 }
 
+/// The start of a value, for a message.
+pub(crate) fn quote(value: &[u8]) -> String {
+    format!("\"{}\"", value[..value.len().min(16)].escape_ascii())
+}
+
 // Both libraries wrap the sink's errors. Callers need them bare, to tell a closed pipe from a full disk.
 
 impl From<ArrowError> for Error {

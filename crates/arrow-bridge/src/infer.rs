@@ -6,83 +6,17 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tfarrow_core::{ExampleView, Malformed, RecordReader};
 
+use crate::column::{EXAMPLES, FEATURE_LIST};
 use crate::events::Event;
 use crate::kinds::example::{self, Examples, Planner};
 use crate::kinds::message::{self, Messages};
 use crate::kinds::picked::Picked;
 use crate::kinds::ranking::{self, Ranking};
-use crate::kinds::{Kind, raw, tfds};
-use crate::layout::Remarks;
-use crate::{ColumnInfo, Declarations, Error, Layout};
+use crate::kinds::{Kind, Remarks, raw, tfds};
+use crate::{ColumnInfo, Declarations, Error, Layout, Likeness, RecordKind};
 
 /// After this many ranking lists and no `Example`, a record is tried as a list first.
 const SURELY_RANKING: u64 = 32;
-
-/// What the records of a data set are.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum RecordKind {
-    /// What has been [declared](Declarations), or else what most of the non-empty records look like.
-    #[default]
-    Auto,
-    /// `Example`: a column for each feature.
-    Example,
-    /// `SequenceExample`: a column for each context feature and each feature list.
-    Sequence,
-    /// `ExampleListWithContext`: a column for each context feature, and `examples`.
-    Ranking,
-    /// The message that has been [declared](Declarations::set_message): a column for each field.
-    Message,
-    /// `Example`s that [TensorFlow Datasets describes](Declarations::set_tfds).
-    Tfds,
-    /// TensorBoard's `Event`. `tfarrow-sql` makes tables of these; a [`Layout`] has them as [`Raw`](Self::Raw).
-    Event,
-    /// Anything: one binary column, `record`.
-    Raw,
-}
-
-/// Each kind's word in options and files, and its name in prose.
-const KINDS: [(RecordKind, &str, &str); 8] = [
-    (RecordKind::Auto, "auto", "unknown"),
-    (RecordKind::Example, "example", "Example"),
-    (RecordKind::Sequence, "sequence", "SequenceExample"),
-    (RecordKind::Ranking, "ranking", "ExampleListWithContext"),
-    (RecordKind::Message, "message", "protobuf"),
-    (RecordKind::Tfds, "tfds", "TFDS"),
-    (RecordKind::Event, "event", "Event"),
-    (RecordKind::Raw, "raw", "raw"),
-];
-
-impl RecordKind {
-    /// The name of the kind in prose.
-    pub fn name(self) -> &'static str {
-        KINDS[self as usize].2
-    }
-
-    /// The kind as options and schema files spell it.
-    pub fn word(self) -> &'static str {
-        KINDS[self as usize].1
-    }
-
-    /// The inverse of [`word`](Self::word).
-    pub fn from_word(word: &str) -> Option<Self> {
-        KINDS.iter().find(|(_, known, _)| known.eq_ignore_ascii_case(word)).map(|(kind, ..)| *kind)
-    }
-}
-
-/// How one record compares with the kind that was given, or else with an `Example`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Likeness {
-    /// It is one, or it is empty, or any record will do.
-    Like,
-    /// It parses, as most messages do, but holds no real feature.
-    Unlike,
-    /// It is a ranking list, where no kind was given.
-    Ranking,
-    /// It does not parse.
-    Malformed(Malformed),
-}
 
 /// Observes records to find their [`Layout`]. Observations made in parallel can be merged.
 #[derive(Debug, Default)]
@@ -96,7 +30,7 @@ pub struct Inference {
     counts: Counts,
 }
 
-/// What an [`Inference`] has observed, for another process. Shared with `tfarrow-sql`; not a stable interface.
+/// What an [`Inference`] has observed, for another process. Shared with `tfarrow-dataset`; not a stable interface.
 #[doc(hidden)]
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Observations {
@@ -279,11 +213,8 @@ impl Inference {
         match (self.given_kind(), self.declared.schema()) {
             (RecordKind::Auto, None) => self.voted_kind(),
             (RecordKind::Auto, Some(schema)) => {
-                let has_lists = schema
-                    .levels()
-                    .into_iter()
-                    .flatten()
-                    .any(|column| column.source == example::FEATURE_LIST);
+                let has_lists =
+                    schema.levels().into_iter().flatten().any(|column| column.source == FEATURE_LIST);
                 if has_lists { RecordKind::Sequence } else { RecordKind::Example }
             }
             (given, _) => given,
@@ -304,7 +235,7 @@ impl Inference {
         if let Likeness::Malformed(cause) = self.judge(payload) { Err(cause) } else { Ok(()) }
     }
 
-    /// How a record compares with that kind. Shared with `tfarrow-sql`; not a stable interface.
+    /// How a record compares with that kind. Shared with `tfarrow-dataset`; not a stable interface.
     #[doc(hidden)]
     pub fn judge(&self, payload: &[u8]) -> Likeness {
         let of_view = |view| example::is_foreign(view, payload);
@@ -379,7 +310,7 @@ impl Inference {
             RecordKind::Ranking => {
                 let ranking::Observer { context, examples, example_count, .. } = &self.ranking;
                 let (inner, outer): (Vec<_>, Vec<_>) =
-                    pinned.into_iter().flatten().partition(|column| column.source == ranking::COLUMN);
+                    pinned.into_iter().flatten().partition(|column| column.source == EXAMPLES);
                 let inner = inner.into_iter().flat_map(|column| &column.columns).collect();
                 let context =
                     self.features(context, (RecordKind::Example, records), pinned.and(Some(outer)), remarks)?;

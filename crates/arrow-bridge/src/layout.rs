@@ -1,23 +1,12 @@
 //! The outcome of inference.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 
-use crate::kinds::Kind;
-use crate::write::marks;
+use crate::column::marks;
+use crate::kinds::{Kind, Remarks};
 use crate::{ColumnInfo, RecordKind};
-
-/// What planning the columns has to tell the user.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Remarks {
-    pub(crate) warnings: Vec<String>,
-    pub(crate) notes: Vec<String>,
-    pub(crate) left_out: Vec<String>,
-    /// The features that have been given a type.
-    pub(crate) typed: BTreeSet<String>,
-}
 
 /// The columns of a data set, and how records become rows of them.
 #[derive(Debug, Clone)]

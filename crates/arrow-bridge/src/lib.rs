@@ -25,38 +25,45 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod buffers;
+mod column;
 mod declared;
 mod decoder;
 mod error;
 mod infer;
 mod kinds;
 mod layout;
+mod limits;
 mod media;
 mod profile;
+mod protobuf;
 mod reader;
+mod record_kind;
 mod type_name;
 mod types;
 mod varint;
 mod write;
 
-/// Shared with `tfarrow-sql`; not a stable interface.
+/// Shared with `tfarrow-dataset`; not a stable interface.
 #[doc(hidden)]
 pub mod events;
 
 pub use arrow;
+pub use column::ColumnInfo;
 #[doc(hidden)]
 pub use declared::Step;
-pub use declared::{ColumnInfo, Declarations, SCHEMA_VERSION};
+pub use declared::{Declarations, SCHEMA_VERSION};
 pub use decoder::{Decoder, DecoderBuilder};
 pub use error::Error;
+pub use infer::Inference;
 #[doc(hidden)]
 pub use infer::Observations;
-pub use infer::{Inference, Likeness, RecordKind};
-pub use kinds::example::MAX_FEATURES;
 pub use layout::Layout;
+pub use limits::MAX_FEATURES;
 pub use media::{image_header, media_kind};
 pub use profile::{Bin, Content, FeatureProfile, FieldProfile, Frequent, Number, Profile, Profiler, Range};
 pub use reader::BatchReader;
+pub use record_kind::{Likeness, RecordKind};
 pub use type_name::type_name;
 pub use types::{BytesDecoder, TextDecoder};
 pub use write::{Codec, Format, RecordPlan, TableWriter, WriteOptions, Written};

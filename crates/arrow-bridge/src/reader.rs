@@ -56,7 +56,7 @@ impl<R: Read> BatchReader<R> {
     }
 
     /// Where those rows of the last batch came from whose records are of another message.
-    /// Shared with `tfarrow-sql`; not a stable interface.
+    /// Shared with `tfarrow-dataset`; not a stable interface.
     #[doc(hidden)]
     pub fn foreign(&self) -> &[Position] {
         self.decoder.foreign()
@@ -75,7 +75,7 @@ impl<R: Read> BatchReader<R> {
         self.records.position().offset - start
     }
 
-    /// The decoder of a reader that has come to its end. Shared with `tfarrow-sql`; not a stable interface.
+    /// The decoder of a reader that has come to its end. Shared with `tfarrow-dataset`; not a stable interface.
     #[doc(hidden)]
     pub fn into_decoder(self) -> Decoder {
         self.decoder

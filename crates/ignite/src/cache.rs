@@ -43,7 +43,7 @@ impl Default for Options {
 
 /// A share of a cache's entries, to be read over one connection.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Part(pub(crate) Range<i32>);
+pub struct Part(Range<i32>);
 
 /// What there is to scan.
 #[derive(Clone, Copy)]
@@ -116,9 +116,9 @@ impl Cache {
         let mut connection = Connection::open(&server)?;
         connection.check_cache_name()?;
         let mut scope = Scope::new(&server.address, connection.count_partitions()?)?;
-        let mut sample = Sample::take(&server, connection, scope.whole())?;
+        let mut sample = Sample::take(&server, connection, scope.whole().0)?;
         if options.infer_all && !sample.is_complete {
-            sample = sample.complete(&server, scope.parts(options.threads))?;
+            sample = sample.complete(&server, scope.parts(options.threads).into_iter().map(|part| part.0))?;
         }
         let (sampled, is_complete, page_size) =
             (sample.inference.entries, sample.is_complete, sample.page_size(&server));

@@ -1,12 +1,12 @@
 //! Reads entries to learn their types.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
 use crate::binary::metadata::Metadata;
 use crate::binary::page::{Page, Pause};
-use crate::cache::Part;
 use crate::client::connection::{Connection, Server};
 use crate::client::cursor::Cursor;
 use crate::error::Result;
@@ -30,9 +30,10 @@ impl Sample {
         Self { inference: Inference::default(), metadata, is_complete: true }
     }
 
-    /// Reads the start of `part`. Keys are hashed to partitions, so that is a fair sample.
-    pub(crate) fn take(server: &Server, connection: Connection, part: Part) -> Result<Self> {
-        let mut cursor = Cursor::new(connection, part.0, server.address.page_size.unwrap_or(FIRST_PAGE_SIZE));
+    /// Reads the start of `partitions`. Keys are hashed to partitions, so that is a fair sample.
+    pub(crate) fn take(server: &Server, connection: Connection, partitions: Range<i32>) -> Result<Self> {
+        let mut cursor =
+            Cursor::new(connection, partitions, server.address.page_size.unwrap_or(FIRST_PAGE_SIZE));
         let mut sample = Self::empty(Metadata::with_server());
         while sample.inference.entries < SAMPLE_ENTRIES
             && sample.bytes() < SAMPLE_BYTES
@@ -45,11 +46,15 @@ impl Sample {
     }
 
     /// Starts again and reads all of `parts`. The threads take turns to parse, which is quicker than the server.
-    pub(crate) fn complete(self, server: &Arc<Server>, parts: Vec<Part>) -> Result<Self> {
+    pub(crate) fn complete(
+        self,
+        server: &Arc<Server>,
+        parts: impl Iterator<Item = Range<i32>>,
+    ) -> Result<Self> {
         let page_size = self.page_size(server);
         let (shared, has_failed) = (Mutex::new(Self::empty(self.metadata)), AtomicBool::new(false));
-        let read = |part: Part| {
-            let mut cursor = Cursor::new(Connection::open(server)?, part.0, page_size);
+        let read = |partitions: Range<i32>| {
+            let mut cursor = Cursor::new(Connection::open(server)?, partitions, page_size);
             while !has_failed.load(Ordering::Relaxed)
                 && let Some(page) = cursor.next_page()?
             {
@@ -60,7 +65,7 @@ impl Sample {
         let read =
             |part| -> Result<()> { read(part).inspect_err(|_| has_failed.store(true, Ordering::Relaxed)) };
         thread::scope(|scope| {
-            let readers: Vec<_> = parts.into_iter().map(|part| scope.spawn(move || read(part))).collect();
+            let readers: Vec<_> = parts.map(|part| scope.spawn(move || read(part))).collect();
             readers.into_iter().try_for_each(|reader| reader.join().expect("no reader panics"))
         })?;
         Ok(shared.into_inner().expect("no reader panics"))

@@ -4,6 +4,7 @@ mod extensions;
 mod protos;
 mod schema_file;
 mod text_format;
+pub(crate) mod tfds;
 mod tfx;
 
 use std::collections::BTreeMap;
@@ -12,11 +13,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use schema_file::{ColumnInfo, SCHEMA_VERSION};
+pub use schema_file::SCHEMA_VERSION;
 
 use crate::Error;
-use crate::kinds::message::Message;
-use crate::kinds::tfds;
+use crate::protobuf::Message;
 use crate::types::Spelled;
 use protos::Protos;
 use schema_file::SchemaFile;
@@ -42,7 +42,7 @@ pub struct Declarations {
     steps: Vec<Arc<Step>>,
 }
 
-/// One thing that was declared, with all that was read for it. Shared with `tfarrow-sql`; not a stable interface.
+/// One thing that was declared, with all that was read for it. Shared with `tfarrow-dataset`; not a stable interface.
 #[doc(hidden)]
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Step {

@@ -10,7 +10,7 @@ use protox::Compiler;
 use protox::file::{ChainFileResolver, DescriptorSetFileResolver, File, FileResolver, GoogleFileResolver};
 
 use super::extensions::extended;
-use crate::kinds::message::Message;
+use crate::protobuf::Message;
 
 /// The parser recurses at each opening bracket.
 const MAX_NESTING: usize = 64;

@@ -2,9 +2,8 @@
 
 use prost::Message;
 
-use super::ColumnInfo;
 use super::text_format::{self, Node};
-use crate::kinds::example::FEATURE_LIST;
+use crate::column::{ColumnInfo, FEATURE_LIST};
 
 const TYPES: [&str; 5] = ["TYPE_UNKNOWN", "BYTES", "INT", "FLOAT", "STRUCT"];
 

@@ -10,8 +10,7 @@ use serde_json::Value;
 
 use super::parse::{HPARAMS, members};
 use super::{Event, Invalid};
-use crate::Error;
-use crate::kinds::example::MAX_FEATURES;
+use crate::{Error, MAX_FEATURES};
 
 const SESSION_START_INFO: u32 = 3;
 const SESSION_END_INFO: u32 = 4;

@@ -5,19 +5,17 @@ pub(crate) mod message;
 pub(crate) mod picked;
 pub(crate) mod ranking;
 pub(crate) mod raw;
-pub(crate) mod slots;
-mod strings;
 pub(crate) mod tfds;
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
-use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::Field;
 use tfarrow_core::Malformed;
 
 use crate::ColumnInfo;
-use crate::types::Misfit;
+use crate::buffers::Misfit;
 
 /// What observing records of one kind has found: their columns, and how to fill them.
 pub(crate) trait Kind: Debug + Send + Sync {
@@ -57,6 +55,16 @@ pub(crate) trait Rows: Send {
     }
 }
 
+/// What planning the columns has to tell the user.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Remarks {
+    pub(crate) warnings: Vec<String>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) left_out: Vec<String>,
+    /// The features that have been given a type.
+    pub(crate) typed: BTreeSet<String>,
+}
+
 /// What is checked besides the values that are decoded.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Checks {
@@ -85,13 +93,4 @@ impl From<Malformed> for Fault {
     fn from(cause: Malformed) -> Self {
         Self::Malformed(cause)
     }
-}
-
-fn list_field(item: DataType) -> FieldRef {
-    Arc::new(Field::new_list_field(item, true))
-}
-
-/// The start of a value, for a message.
-pub(crate) fn quote(value: &[u8]) -> String {
-    format!("\"{}\"", value[..value.len().min(16)].escape_ascii())
 }

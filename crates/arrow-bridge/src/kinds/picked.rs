@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::Field;
 
-use super::{Checks, Kind, Rows, ranking};
-use crate::layout::Remarks;
+use super::{Checks, Kind, Remarks, Rows};
+use crate::column::EXAMPLES;
 use crate::{ColumnInfo, Error};
 
 #[derive(Debug)]
@@ -28,15 +28,15 @@ impl Picked {
             let refuse = |problem: String| {
                 Error::Declaration(format!("the schema's column {:?} {problem}", wanted.name))
             };
-            let is_same = |column: &ColumnInfo| match wanted.source == ranking::COLUMN {
-                true => column.source == ranking::COLUMN,
-                false => column.source != ranking::COLUMN && column.stored_name() == wanted.stored_name(),
+            let is_same = |column: &ColumnInfo| match wanted.source == EXAMPLES {
+                true => column.source == EXAMPLES,
+                false => column.source != EXAMPLES && column.stored_name() == wanted.stored_name(),
             };
             let position =
                 known.iter().position(is_same).ok_or_else(|| refuse("is not in the records".to_owned()))?;
             let ColumnInfo { source, type_name, .. } = &known[position];
             // Features have been planned from the schema. All else has the type that its records give it.
-            if !["feature", ranking::COLUMN].contains(&source.as_str()) && *type_name != wanted.type_name {
+            if !["feature", EXAMPLES].contains(&source.as_str()) && *type_name != wanted.type_name {
                 return Err(refuse(format!("is {type_name} in the records, which a schema cannot change")));
             }
             if taken.insert(position) {

@@ -10,14 +10,13 @@ use tfarrow_core::wire::{Fields, Value, tag};
 use tfarrow_core::{ExampleView, Malformed};
 
 use super::example::{self, ExampleRows, Examples};
-use super::slots::{Lengths, slot_of};
-use super::{Checks, Fault, Kind, Rows, list_field};
-use crate::{ColumnInfo, Likeness, RecordKind};
+use super::{Checks, Fault, Kind, Rows};
+use crate::buffers::{Lengths, list_field, slot_of};
+use crate::limits::RECORD_GROWTH;
+use crate::{ColumnInfo, Likeness, RecordKind, column};
 
 const EXAMPLES: u32 = 1;
 const CONTEXT: u32 = 2;
-/// The name of the column of lists, and its `source` in a schema file.
-pub(crate) const COLUMN: &str = "examples";
 
 /// The examples of a list that [`context`] has parsed.
 pub(crate) fn examples(payload: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -117,7 +116,7 @@ pub(crate) struct Ranking {
 
 impl Ranking {
     pub(crate) fn new(context: Examples, examples: Examples, example_count: u64) -> Self {
-        let (fields, mut name) = (context.fields(), COLUMN.to_owned());
+        let (fields, mut name) = (context.fields(), column::EXAMPLES.to_owned());
         while fields.iter().any(|field| *field.name() == name) {
             name.push('_');
         }
@@ -152,7 +151,8 @@ impl Kind for Ranking {
         match self.in_context(column) {
             Some(column) => self.context.describe(column),
             None => {
-                let mut info = ColumnInfo::new(&self.lists, COLUMN).declared_as("list<struct>".to_owned());
+                let mut info =
+                    ColumnInfo::new(&self.lists, column::EXAMPLES).declared_as("list<struct>".to_owned());
                 info.columns = self.example_columns().map(|column| self.examples.describe(column)).collect();
                 info
             }
@@ -211,10 +211,10 @@ impl Lists {
     fn push(&mut self, row: usize, payload: &[u8]) -> Result<usize, Fault> {
         let length = examples(payload).count();
         let mut bytes = length.saturating_mul(self.width);
-        if bytes > crate::types::RECORD_GROWTH {
+        if bytes > RECORD_GROWTH {
             let problem =
                 "would take more than 2 GiB for the slots of its features, which is the limit".to_owned();
-            return Err(Fault::Misfit { feature: COLUMN.to_owned(), problem });
+            return Err(Fault::Misfit { feature: column::EXAMPLES.to_owned(), problem });
         }
         for (slot, example) in (self.count..).zip(examples(payload)) {
             bytes += self.rows.push(slot, example).inspect_err(|_| self.rows.clear(self.count, slot))?;

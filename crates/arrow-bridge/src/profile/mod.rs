@@ -11,8 +11,9 @@ use arrow::datatypes::FieldRef;
 
 pub use report::{Bin, Content, FeatureProfile, FieldProfile, Frequent, Number, Profile, Range};
 
+use crate::column::FEATURE_LIST;
 use crate::events::as_example;
-use crate::kinds::example::{Entry, FEATURE_LIST, Section, ranking_as_sequence};
+use crate::kinds::example::{Entry, Section, ranking_as_sequence};
 use crate::{Error, Inference, Layout, Likeness, RecordKind};
 use feature::FeatureStats;
 use fields::FieldTree;

@@ -24,14 +24,11 @@ pub(crate) use spelling::{Spelled, unwrap_list};
 pub(crate) use tensor::TensorHeader;
 
 use crate::Error;
-use crate::kinds::message::Message;
-use crate::kinds::slots::slot_of;
+use crate::buffers::Misfit;
+use crate::limits::{RECORD_GROWTH, VALUE_GROWTH};
+use crate::protobuf::Message;
 use dims::Shaper;
 
-/// The most that one value may grow by when it is decoded.
-const VALUE_GROWTH: usize = 256 << 20;
-/// The same for one feature or message of one record.
-pub(crate) const RECORD_GROWTH: usize = 2 << 30;
 /// A guess at how much zlib has shrunk a value. It can be 32 times too low, and no more.
 const ZLIB_RATIO: usize = 32;
 
@@ -57,21 +54,6 @@ pub(crate) struct ValueType {
     pub(crate) then: Option<Element>,
     /// The time zone of the timestamps that they end as.
     pub(crate) zone: Option<Arc<str>>,
-}
-
-/// A slot of an array whose value the type cannot hold.
-#[derive(Debug)]
-pub(crate) struct Misfit {
-    pub(crate) slot: usize,
-    /// The rest of a sentence about the feature.
-    pub(crate) problem: String,
-}
-
-impl Misfit {
-    /// Makes a fault of an item one of the list that holds it.
-    pub(crate) fn within(self, offsets: &[i64]) -> Self {
-        Self { slot: slot_of(offsets, self.slot), ..self }
-    }
 }
 
 /// What one column of one batch may still grow by. A batch ends with the first record that is large,

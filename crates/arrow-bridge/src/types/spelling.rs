@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Dims, Element, Encoding, ValueType};
-use crate::kinds::message::Message;
+use crate::protobuf::Message;
 
 /// Other names that people give the elements.
 const ALIASES: &[(&str, &str)] = &[

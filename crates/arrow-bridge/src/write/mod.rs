@@ -3,7 +3,6 @@
 mod csv;
 mod in_order;
 mod json;
-pub(crate) mod marks;
 mod nesting;
 mod parquet;
 mod parquet_settings;

@@ -9,9 +9,7 @@ use tfarrow_core::{Kind, wire};
 use super::compact::{self, Values};
 use super::items::{Items, into_lists};
 use super::shape::{self, Item, Shape, fits_float64};
-use crate::kinds::list_field;
-use crate::kinds::slots::{Lengths, Slots, Validity};
-use crate::kinds::strings::{NotText, Strings};
+use crate::buffers::{Lengths, NotText, Slots, Strings, Validity, list_field};
 
 #[derive(Debug)]
 pub(super) struct Cells {

@@ -10,8 +10,7 @@ use tfarrow_core::Kind;
 
 use super::compact::{self, Values};
 use super::shape::{Item, fits_float64};
-use crate::kinds::slots::{Growing, slot_of};
-use crate::kinds::strings::{NotText, Strings};
+use crate::buffers::{Growing, NotText, Strings, slot_of};
 use crate::varint;
 
 /// The values of all the lists in a column, end to end.

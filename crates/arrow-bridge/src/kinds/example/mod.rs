@@ -26,17 +26,11 @@ pub(crate) use compact::Section;
 pub(crate) use normalize::ranking_as_sequence;
 pub(crate) use observe::{Entry, Observed, Observer, has_values, is_foreign};
 pub(crate) use planner::Planner;
-pub(crate) use zip::STRUCT;
 
 use super::{Checks, Fault, Kind, Rows};
 use crate::ColumnInfo;
 use rows::StoredRows;
 use stored::Stored;
-
-/// The most distinct features and feature lists that a data set may have.
-pub const MAX_FEATURES: usize = 100_000;
-/// The `source` of a column that holds a feature list.
-pub(crate) const FEATURE_LIST: &str = "feature_list";
 
 /// The columns of a data set of examples, and the features that they are made from.
 #[derive(Debug)]

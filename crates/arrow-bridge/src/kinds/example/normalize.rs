@@ -8,6 +8,7 @@ use tfarrow_core::wire::{put_varint, tag};
 use tfarrow_core::{ExampleView, FeatureView, Kind, Malformed};
 
 use super::FeatureLists;
+use crate::column::EXAMPLES;
 use crate::kinds::ranking;
 
 /// The general parser's view of a record.
@@ -91,7 +92,7 @@ pub(crate) fn ranking_as_sequence(payload: &[u8]) -> Result<Vec<u8>, Malformed> 
     put_field(&mut record, 2, |out| {
         for (name, steps) in lists {
             put_field(out, 1, |out| {
-                put_bytes(out, 1, format!("{}.{name}", ranking::COLUMN).as_bytes());
+                put_bytes(out, 1, format!("{}.{name}", EXAMPLES).as_bytes());
                 put_bytes(out, 2, &steps);
             });
         }

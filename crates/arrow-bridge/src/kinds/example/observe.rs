@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 use tfarrow_core::{ExampleView, Kind};
 
+use super::FeatureLists;
 use super::compact::{self, Section, Values};
 use super::names::Names;
 use super::normalize::{self, Normalizer};
 use super::shape::{Length, Seen, fits_float64};
-use super::{FeatureLists, MAX_FEATURES};
-use crate::{Likeness, RecordKind, varint};
+use crate::{Likeness, MAX_FEATURES, RecordKind, varint};
 
 #[derive(Debug, Default)]
 pub(crate) struct Observer {

@@ -8,12 +8,12 @@ use arrow::datatypes::Field;
 use tfarrow_core::Kind;
 
 use super::shape::{Item, Seen, Shape};
-use super::zip::{STRUCT, Zip};
-use super::{Column, Examples, FEATURE_LIST, FeatureLists, MAX_FEATURES, Observer, Recipe, Section, Stored};
-use crate::kinds::Fault;
-use crate::layout::Remarks;
+use super::zip::Zip;
+use super::{Column, Examples, FeatureLists, Observer, Recipe, Section, Stored};
+use crate::column::{FEATURE_LIST, STRUCT};
+use crate::kinds::{Fault, Remarks};
 use crate::types::{Element, Spelled, ValueType, unwrap_list};
-use crate::{ColumnInfo, Declarations, Error, RecordKind};
+use crate::{ColumnInfo, Declarations, Error, MAX_FEATURES, RecordKind};
 
 pub(crate) struct Planner<'a> {
     /// What has been seen of the features that are not planned yet, in each section.

@@ -11,9 +11,10 @@ use super::compact::{self, Section, Values};
 use super::names::Names;
 use super::normalize::{self, Normalizer};
 use super::shape::{fits_float64, kind_name};
-use super::{Examples, FeatureLists, MAX_FEATURES, Stored, is_foreign};
-use crate::kinds::{Checks, Fault, Rows, quote};
-use crate::varint;
+use super::{Examples, FeatureLists, Stored, is_foreign};
+use crate::error::quote;
+use crate::kinds::{Checks, Fault, Rows};
+use crate::{MAX_FEATURES, varint};
 
 const CONTEXT_TAG: u8 = tag(1);
 const LISTS_TAG: u8 = tag(2);

@@ -4,7 +4,7 @@ use arrow::datatypes::{DataType, Field, Fields};
 use serde::{Deserialize, Serialize};
 use tfarrow_core::Kind;
 
-use crate::kinds::list_field;
+use crate::buffers::list_field;
 use crate::types::unwrap_list;
 
 pub(super) const KINDS: [Kind; 3] = [Kind::Bytes, Kind::Float, Kind::Int64];

@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 
 use super::compact::{self, Section, Values};
 use super::shape::Shape;
-use crate::kinds::list_field;
+use crate::buffers::list_field;
 use crate::types::ValueType;
 
 #[derive(Debug, Clone)]

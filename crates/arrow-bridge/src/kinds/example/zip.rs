@@ -8,11 +8,8 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Fields};
 
 use super::{Column, Recipe};
-use crate::kinds::{Fault, list_field};
-use crate::types::Misfit;
-
-/// The `source` of such a column in a schema file, and its type.
-pub(crate) const STRUCT: &str = "struct";
+use crate::buffers::{Misfit, list_field};
+use crate::kinds::Fault;
 
 #[derive(Debug)]
 pub(super) struct Zip {

@@ -9,10 +9,10 @@ use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, LargeStringArray, S
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, Fields, Int64Type};
 
+use crate::buffers::{Misfit, list_field, slot_of};
+use crate::kinds::Fault;
 use crate::kinds::example::Recipe;
-use crate::kinds::slots::slot_of;
-use crate::kinds::{Fault, list_field};
-use crate::types::{Misfit, ValueType};
+use crate::types::ValueType;
 
 #[derive(Debug)]
 pub(super) enum Node {

@@ -1,15 +1,13 @@
 //! TensorFlow Datasets, which flattens a tree of typed features into the keys of an `Example`.
 
 mod assemble;
-mod features;
 
 use std::sync::Arc;
 
 use arrow::array::LargeStringArray;
 
-pub(crate) use features::Feature;
-
 use super::example::{Column, Planner};
+use crate::declared::tfds::Feature;
 use crate::types::{Dims, Element, Encoding, ValueType};
 use crate::{ColumnInfo, Error};
 use assemble::{Flat, Leaf, Node};

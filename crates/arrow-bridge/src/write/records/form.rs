@@ -8,9 +8,9 @@ use tfarrow_core::RecordWriter;
 use super::flatten::plain_type;
 use super::plan::FeaturePlan;
 use super::ranking::RankingPlan;
-use crate::kinds::ranking;
+use crate::column::{EXAMPLES, RECORD, marks};
 use crate::type_name::field_type_name;
-use crate::write::{marks, memory_size};
+use crate::write::memory_size;
 use crate::{ColumnInfo, Error, RecordKind, WriteOptions};
 
 /// How the columns of a schema become records.
@@ -35,7 +35,7 @@ impl RecordPlan {
     /// Types for names that it does not have are ignored.
     pub fn new(schema: &Schema, options: &WriteOptions) -> Result<Self, Error> {
         let (fields, mut warning) = (schema.fields(), None);
-        let marked = fields.iter().position(|field| marks::has_source(field, ranking::COLUMN));
+        let marked = fields.iter().position(|field| marks::has_source(field, EXAMPLES));
         let as_ranking =
             |position| RankingPlan::new(schema, position, options).map(Box::new).map(Form::Ranking);
         let form = match if options.payloads { RecordKind::Raw } else { options.record } {
@@ -44,7 +44,7 @@ impl RecordPlan {
             }
             RecordKind::Raw => raw(schema)?,
             RecordKind::Ranking => {
-                as_ranking(marked.or(schema.index_of(ranking::COLUMN).ok()).ok_or_else(|| {
+                as_ranking(marked.or(schema.index_of(EXAMPLES).ok()).ok_or_else(|| {
                     Error::Unsupported(
                         "a ranking list takes its examples from a column named \"examples\"".to_owned(),
                     )
@@ -73,11 +73,9 @@ impl RecordPlan {
             Form::Features(plan) => plan.columns().to_vec(),
             Form::Ranking(plan) => plan.columns(),
             Form::Raw => {
-                let column = ColumnInfo::new(
-                    &Field::new(fields[0].name(), DataType::LargeBinary, true),
-                    marks::RECORD,
-                );
-                vec![column.stored_as(marks::RECORD)]
+                let column =
+                    ColumnInfo::new(&Field::new(fields[0].name(), DataType::LargeBinary, true), RECORD);
+                vec![column.stored_as(RECORD)]
             }
         };
         Ok(Self { form, columns, warning })
@@ -129,7 +127,7 @@ impl RecordPlan {
 /// Whether the only column was read as whole records, and nothing asks for a feature to be made of it.
 fn was_raw(schema: &Schema, options: &WriteOptions) -> bool {
     let is_whole =
-        |field: &Field| marks::has_source(field, marks::RECORD) && !options.types.contains_key(field.name());
+        |field: &Field| marks::has_source(field, RECORD) && !options.types.contains_key(field.name());
     options.feature_lists.is_empty() && raw(schema).is_ok() && is_whole(schema.field(0))
 }
 

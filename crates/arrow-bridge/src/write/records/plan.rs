@@ -7,10 +7,9 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
 
 use super::{encode, flatten};
-use crate::kinds::example::{FEATURE_LIST, STRUCT};
+use crate::column::{FEATURE_LIST, STRUCT, marks};
 use crate::type_name::field_type_name;
 use crate::types::{Dims, Element, Encoding, Spelled, ValueType, tensor_shape};
-use crate::write::marks;
 use crate::{ColumnInfo, Error, RecordKind, WriteOptions};
 
 /// How the columns of a schema become features.

@@ -10,7 +10,7 @@ use tfarrow_core::{RecordWriter, wire};
 
 use super::plan::FeaturePlan;
 use super::{encode, flatten};
-use crate::kinds::ranking::COLUMN;
+use crate::column;
 use crate::{ColumnInfo, Error, RecordKind, WriteOptions};
 
 const EXAMPLES: u8 = 1;
@@ -55,7 +55,7 @@ impl RankingPlan {
     }
 
     pub(super) fn columns(&self) -> Vec<ColumnInfo> {
-        let mut lists = ColumnInfo::named(&self.name, "list<struct>".to_owned(), COLUMN);
+        let mut lists = ColumnInfo::named(&self.name, "list<struct>".to_owned(), column::EXAMPLES);
         lists.columns = self.examples.columns().to_vec();
         let mut columns = self.context.columns().to_vec();
         columns.insert(self.position, lists);

@@ -14,7 +14,8 @@ use tfarrow_core::wire::{put_varint, tag};
 
 use super::flatten::{Level, Nested};
 use super::plan::Leaf;
-use crate::types::{Element, Encoding, Misfit};
+use crate::buffers::Misfit;
+use crate::types::{Element, Encoding};
 
 /// A feature or a feature list in each row.
 pub(super) struct Stored<'a> {

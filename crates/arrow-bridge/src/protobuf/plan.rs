@@ -12,7 +12,7 @@ use prost_reflect::{Kind, MessageDescriptor, Value as Default};
 use tfarrow_core::wire::Value;
 
 use crate::MAX_FEATURES;
-use crate::kinds::list_field;
+use crate::buffers::list_field;
 
 /// Each level can be a list and a struct, and Arrow's own readers stop at 64 of those.
 const MAX_DEPTH: usize = 30;
@@ -23,15 +23,15 @@ const TABLED_NUMBERS: usize = 128;
 pub(crate) struct Message {
     name: String,
     /// By number.
-    pub(super) fields: Vec<FieldPlan>,
-    pub(super) arrow_fields: Fields,
+    pub(crate) fields: Vec<FieldPlan>,
+    pub(crate) arrow_fields: Fields,
     pub(super) oneofs: usize,
     positions: Vec<Option<u16>>,
     width: usize,
 }
 
 #[derive(Debug)]
-pub(super) struct FieldPlan {
+pub(crate) struct FieldPlan {
     pub(super) number: u32,
     pub(super) item: Item,
     pub(super) presence: Presence,
@@ -168,7 +168,7 @@ impl Message {
     }
 
     /// Whether field 1 is a message whose field 1 is, `depth` times over.
-    pub(super) fn nests_at_one(&self, depth: usize) -> bool {
+    pub(crate) fn nests_at_one(&self, depth: usize) -> bool {
         match self.position(1).map(|position| &self.fields[position].item) {
             _ if depth == 0 => true,
             Some(Item::Message(inner)) => inner.nests_at_one(depth - 1),

@@ -7,19 +7,18 @@ use tfarrow_core::Malformed;
 use tfarrow_core::wire::Fields;
 
 use super::plan::{Coding, Content, FieldPlan, Item, Message, Number};
-use crate::kinds::slots::{Lengths, Slots, Validity};
-use crate::kinds::strings::Strings;
-use crate::types::RECORD_GROWTH;
+use crate::buffers::{Lengths, Slots, Strings, Validity};
+use crate::limits::RECORD_GROWTH;
 use crate::varint;
 
 /// The buffers for the fields of one message.
-pub(super) struct Buffers {
-    pub(super) columns: Vec<Column>,
+pub(crate) struct Buffers {
+    pub(crate) columns: Vec<Column>,
     /// For each oneof, the slot and the member that were set last.
     chosen: Vec<Option<(usize, usize)>>,
 }
 
-pub(super) struct Column {
+pub(crate) struct Column {
     pub(super) validity: Validity,
     pub(super) lengths: Lengths,
     /// How many items the lists hold together.
@@ -37,16 +36,16 @@ pub(super) enum Data {
 
 /// What is kept track of while one record is decoded.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(crate) struct Tally {
     /// About how much memory it has added. Once that is past the limit, nested messages are skipped.
-    pub(super) slots: usize,
-    pub(super) contents: usize,
-    pub(super) has_wrong_wire_type: bool,
+    pub(crate) slots: usize,
+    pub(crate) contents: usize,
+    pub(crate) has_wrong_wire_type: bool,
     integers: Vec<i64>,
 }
 
 impl Buffers {
-    pub(super) fn new(message: &Message, is_wanted: &dyn Fn(usize) -> bool) -> Self {
+    pub(crate) fn new(message: &Message, is_wanted: &dyn Fn(usize) -> bool) -> Self {
         let column = |(position, field): (usize, &FieldPlan)| {
             let data = match &field.item {
                 _ if !is_wanted(position) => Data::Unwanted,
@@ -65,7 +64,7 @@ impl Buffers {
     }
 
     /// After a fault, the slot has to be [cleared](Self::clear).
-    pub(super) fn decode(
+    pub(crate) fn decode(
         &mut self,
         message: &Message,
         slot: usize,
@@ -93,7 +92,7 @@ impl Buffers {
     }
 
     /// Empties the last slots.
-    pub(super) fn clear(&mut self, message: &Message, from: usize, until: usize) {
+    pub(crate) fn clear(&mut self, message: &Message, from: usize, until: usize) {
         self.columns
             .iter_mut()
             .zip(&message.fields)

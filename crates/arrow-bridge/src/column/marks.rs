@@ -7,14 +7,10 @@ use std::collections::HashSet;
 
 use arrow::datatypes::Field;
 
-use crate::ColumnInfo;
-use crate::kinds::example::{FEATURE_LIST, STRUCT};
-use crate::kinds::ranking;
+use super::{ColumnInfo, EXAMPLES, FEATURE_LIST, RECORD, STRUCT};
 
 /// The column's `source`, as a schema file has it.
 const SOURCE: &str = "tfarrow.source";
-/// The `source` of the column of whole records.
-pub(super) const RECORD: &str = "record";
 /// For a feature list that has had to leave its name to a feature of the context: that name.
 const FEATURE: &str = "tfarrow.feature";
 /// For a struct: the paths below it that are feature lists, as a JSON array.
@@ -26,7 +22,7 @@ pub(crate) fn put(fields: &mut [Field], columns: &[ColumnInfo]) {
     let in_context: HashSet<_> = in_context.map(ColumnInfo::stored_name).collect();
     for (field, column) in fields.iter_mut().zip(columns) {
         let mut mark = |key: &str, value: &str| field.metadata_mut().insert(key.to_owned(), value.to_owned());
-        if [FEATURE_LIST, ranking::COLUMN, RECORD].contains(&column.source.as_str()) {
+        if [FEATURE_LIST, EXAMPLES, RECORD].contains(&column.source.as_str()) {
             mark(SOURCE, &column.source);
         }
         if column.source == FEATURE_LIST && in_context.contains(column.stored_name()) {
@@ -47,12 +43,12 @@ fn feature_lists_below(column: &ColumnInfo) -> Vec<String> {
     column.columns.iter().filter(|_| column.source == STRUCT).flat_map(paths).collect()
 }
 
-pub(super) fn has_source(field: &Field, source: &str) -> bool {
+pub(crate) fn has_source(field: &Field, source: &str) -> bool {
     field.metadata().get(SOURCE).is_some_and(|marked| marked == source)
 }
 
 /// The keys of the column, or of its members, that were feature lists.
-pub(super) fn feature_lists(field: &Field) -> impl Iterator<Item = String> {
+pub(crate) fn feature_lists(field: &Field) -> impl Iterator<Item = String> {
     let paths =
         field.metadata().get(FEATURE_LISTS).and_then(|paths| serde_json::from_str::<Vec<String>>(paths).ok());
     let members = paths.into_iter().flatten().map(|path| format!("{}/{path}", field.name()));
@@ -60,7 +56,7 @@ pub(super) fn feature_lists(field: &Field) -> impl Iterator<Item = String> {
 }
 
 /// The name that a feature list had in its records, if the column still has the one that reading made of it.
-pub(super) fn displaced_name(field: &Field) -> Option<&str> {
+pub(crate) fn displaced_name(field: &Field) -> Option<&str> {
     let feature = field.metadata().get(FEATURE)?;
     (field.name().strip_prefix(feature.as_str())?.trim_end_matches('_') == "_list").then_some(feature)
 }

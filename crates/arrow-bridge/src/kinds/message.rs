@@ -1,28 +1,66 @@
-//! Users' own protobuf messages, as whole records or as the values of a feature.
-//!
-//! ptars-core does this conversion too, but it decodes every field, and has no end for a type that
-//! contains itself.
-
-mod arrays;
-mod buffers;
-mod observe;
-mod plan;
+//! Records that are a protobuf message of the user's.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, LargeBinaryArray};
+use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
-
-pub(crate) use observe::Observer;
-pub(crate) use plan::Message;
+use serde::{Deserialize, Serialize};
 
 use super::{Checks, Fault, Kind, Rows};
-use crate::types::{Misfit, RECORD_GROWTH};
-use crate::{ColumnInfo, Likeness};
-use buffers::{Buffers, Tally};
-use observe::Coverage;
+use crate::limits::RECORD_GROWTH;
+use crate::protobuf::{Buffers, Coverage, Fit, Message, TOO_LARGE, Tally};
+use crate::{ColumnInfo, Likeness, RecordKind};
 
-const TOO_LARGE: &str = "would take more than 2 GiB for its nested messages, which is the limit";
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Observer {
+    /// Non-empty records that look like the message, less those that do not.
+    votes: i64,
+    /// Of those that do, the ones with a field that the descriptor lacks, less the others.
+    partial_votes: i64,
+    /// About how much memory each field has taken.
+    bytes: Vec<u64>,
+}
+
+impl Observer {
+    pub(crate) fn observe(&mut self, message: &Message, payload: &[u8]) -> Likeness {
+        self.bytes.resize(message.fields.len(), 0);
+        let mut fit = Fit::default();
+        let parsed =
+            message.examine(payload, &mut fit, &mut |position, size| self.bytes[position] += size as u64);
+        // A descriptor may list few of the fields, so unknown ones say nothing.
+        let is_like = parsed.is_ok() && fit.known > 0 && fit.wrong_wire_types == 0;
+        self.votes += if is_like { 1 } else { -1 };
+        if is_like {
+            self.partial_votes += if fit.unknown > 0 { 1 } else { -1 };
+        }
+        parsed.map_or_else(Likeness::Malformed, |()| fit.likeness(Coverage::Partial))
+    }
+
+    pub(crate) fn coverage(&self) -> Coverage {
+        if self.partial_votes > 0 { Coverage::Partial } else { Coverage::Whole }
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.votes += other.votes;
+        self.partial_votes += other.partial_votes;
+        self.bytes.resize(self.bytes.len().max(other.bytes.len()), 0);
+        self.bytes.iter_mut().zip(&other.bytes).for_each(|(own, theirs)| *own += theirs);
+    }
+
+    /// `likeness` is what the records would be taken for with no descriptor, if they have features.
+    pub(crate) fn warning(&self, message: &Message, likeness: Option<RecordKind>) -> Option<String> {
+        // A string or bytes field takes in anything, the features of an Example included.
+        let depth = if likeness == Some(RecordKind::Ranking) { 3 } else { 2 };
+        let is_other_kind = likeness.is_some() && !message.nests_at_one(depth);
+        (self.votes < 0 || is_other_kind).then(|| {
+            let instead = match likeness {
+                Some(kind) => format!("they look like {}, which needs no `--message`", kind.name()),
+                None => "`tfarrow inspect` shows their fields".to_owned(),
+            };
+            format!("the records do not look like {}; {instead}", message.name())
+        })
+    }
+}
 
 /// Records that are one message: a column for each of its fields.
 #[derive(Debug)]
@@ -127,25 +165,5 @@ impl Rows for MessageRows {
             })
         };
         self.columns.iter().map(finish).collect::<Vec<_>>().into_iter().collect()
-    }
-}
-
-impl Message {
-    /// Decodes byte strings that each hold one of these.
-    pub(crate) fn decode_array(&self, values: &LargeBinaryArray) -> Result<ArrayRef, Misfit> {
-        let (mut buffers, mut tally) = (Buffers::new(self, &|_| true), Tally::default());
-        for (slot, value) in values.iter().enumerate() {
-            tally.slots += self.width();
-            let problem = match buffers.decode(self, slot, value.unwrap_or_default(), &mut tally) {
-                Ok(()) if tally.slots <= RECORD_GROWTH => continue,
-                Ok(()) => TOO_LARGE.to_owned(),
-                Err(cause) => format!("has a value that is not a valid {}: {cause}", self.name()),
-            };
-            return Err(Misfit { slot, problem });
-        }
-        buffers.finish(self, values.len(), values.nulls().cloned()).map_err(|error| Misfit {
-            slot: values.len() - 1,
-            problem: format!("is too large for Arrow: {error}"),
-        })
     }
 }

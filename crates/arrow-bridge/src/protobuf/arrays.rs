@@ -15,7 +15,7 @@ use arrow::error::ArrowError;
 use arrow::row::{RowConverter, SortField};
 use foldhash::HashSet;
 
-use super::buffers::{Buffers, Column, Data};
+use super::decode::{Buffers, Column, Data};
 use super::plan::{FieldPlan, Item, Message, Number, Presence};
 
 type Result<T> = std::result::Result<T, ArrowError>;
@@ -43,7 +43,7 @@ impl Buffers {
 
 impl Column {
     /// A field is NULL wherever its message is (`absent`), since engines take it out without looking at that.
-    pub(super) fn finish(
+    pub(crate) fn finish(
         &mut self,
         field: &FieldPlan,
         slots: usize,

@@ -1,0 +1,70 @@
+//! Describes a column: its type, and where in the records its values are.
+
+pub(crate) mod marks;
+
+use arrow::datatypes::Field;
+use serde::{Deserialize, Serialize};
+
+use crate::type_name::field_type_name;
+
+/// The [`source`](ColumnInfo::source) of a column that holds a feature list.
+pub(crate) const FEATURE_LIST: &str = "feature_list";
+/// The source, and the type, of a struct whose members are stored as features.
+pub(crate) const STRUCT: &str = "struct";
+/// The source, and the name, of the column that holds the examples of ranking lists.
+pub(crate) const EXAMPLES: &str = "examples";
+/// The source, and the name, of the column of whole records.
+pub(crate) const RECORD: &str = "record";
+
+/// One column of a schema file.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ColumnInfo {
+    /// The column's name.
+    pub name: String,
+    /// Its type, with how it is stored where that is not plain: `list<int64>`, `raw(uint32)`.
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// The type that decoding gives, where that reads differently. A schema that is read ignores it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decoded: Option<String>,
+    /// `feature`, `feature_list`, `struct`, `examples` (of a ranking list), `field` (of a message), `tfds`,
+    /// `record`, `column` (of another format), `provenance`, `folder` or `split`.
+    #[serde(default = "feature")]
+    pub source: String,
+    /// The name in the records, where that is not the column's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub feature: Option<String>,
+    /// The members of a struct, or the features of a ranking list's examples.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<ColumnInfo>,
+}
+
+fn feature() -> String {
+    "feature".to_owned()
+}
+
+impl ColumnInfo {
+    /// A column that holds `field` as it is.
+    pub fn new(field: &Field, source: &str) -> Self {
+        Self::named(field.name(), field_type_name(field), source)
+    }
+
+    pub(crate) fn named(name: &str, type_name: String, source: &str) -> Self {
+        let (name, source) = (name.to_owned(), source.to_owned());
+        Self { name, type_name, decoded: None, source, feature: None, columns: Vec::new() }
+    }
+
+    pub(crate) fn stored_as(self, feature: &str) -> Self {
+        Self { feature: (feature != self.name).then(|| feature.to_owned()), ..self }
+    }
+
+    pub(crate) fn declared_as(self, spelling: String) -> Self {
+        Self { decoded: (spelling != self.type_name).then_some(self.type_name), type_name: spelling, ..self }
+    }
+
+    pub(crate) fn stored_name(&self) -> &str {
+        self.feature.as_ref().unwrap_or(&self.name)
+    }
+}
