@@ -8,7 +8,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use tfarrow_core::{Position, Record};
 
 use crate::kinds::raw::Raw;
-use crate::kinds::{Checks, Fault, Kind, Rows};
+use crate::kinds::{Checks, Columns, Fault, Rows};
 use crate::{Error, Layout};
 
 const BATCH_ROWS: usize = 8192;
@@ -93,7 +93,7 @@ impl DecoderBuilder {
         let fields: Vec<_> = payloads.iter().flat_map(Raw::fields).map(Arc::new).chain(columns).collect();
         let max_rows = self.batch_size.min(BATCH_SLOT_BYTES / (8 * fields.len()).max(1)).max(1);
         Decoder {
-            rows: self.layout.kind.rows(&self.columns, checks),
+            rows: self.layout.columns.rows(&self.columns, checks),
             payloads: payloads.map(|raw| raw.rows(&[0], checks)),
             expected: self.layout.record_name().to_owned(),
             max_bytes: BATCH_BYTES.max(BATCH_BYTES_PER_COLUMN * fields.len()),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef};
 
 use crate::column::marks;
-use crate::kinds::{Kind, Remarks};
+use crate::kinds::{Columns, Remarks};
 use crate::{ColumnInfo, RecordKind};
 
 /// The columns of a data set, and how records become rows of them.
@@ -13,7 +13,7 @@ use crate::{ColumnInfo, RecordKind};
 pub struct Layout {
     record_kind: RecordKind,
     record_name: String,
-    pub(crate) kind: Arc<dyn Kind>,
+    pub(crate) columns: Arc<dyn Columns>,
     schema: SchemaRef,
     remarks: Remarks,
     records: u64,
@@ -21,16 +21,17 @@ pub struct Layout {
 
 impl Layout {
     pub(crate) fn new(
-        (record_kind, record_name): (RecordKind, &str),
-        kind: Arc<dyn Kind>,
+        record_kind: RecordKind,
+        record_name: &str,
+        columns: Arc<dyn Columns>,
         remarks: Remarks,
         records: u64,
     ) -> Self {
-        let mut fields = kind.fields();
-        let columns: Vec<_> = (0..fields.len()).map(|column| kind.describe(column)).collect();
-        marks::put(&mut fields, &columns);
+        let mut fields = columns.fields();
+        let described: Vec<_> = (0..fields.len()).map(|column| columns.describe(column)).collect();
+        marks::put(&mut fields, &described);
         let schema = Arc::new(Schema::new(fields));
-        Self { record_kind, record_name: record_name.to_owned(), kind, schema, remarks, records }
+        Self { record_kind, record_name: record_name.to_owned(), columns, schema, remarks, records }
     }
 
     /// What the records are. Never [`RecordKind::Auto`].
@@ -51,12 +52,12 @@ impl Layout {
 
     /// A column as a schema file has it.
     pub fn describe(&self, column: usize) -> ColumnInfo {
-        self.kind.describe(column)
+        self.columns.describe(column)
     }
 
     /// Whether observing more records could change the columns.
     pub fn depends_on_sample(&self) -> bool {
-        self.kind.depends_on_sample()
+        self.columns.depends_on_sample()
     }
 
     /// The choices that were made and that a user may not expect.
@@ -81,6 +82,6 @@ impl Layout {
 
     /// About how much memory one row of a column takes.
     pub fn bytes_per_row(&self, column: usize) -> u64 {
-        self.kind.observed_bytes(column) / self.records.max(1) + 8
+        self.columns.observed_bytes(column) / self.records.max(1) + 8
     }
 }

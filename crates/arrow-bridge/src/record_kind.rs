@@ -69,3 +69,10 @@ pub enum Likeness {
     /// It does not parse.
     Malformed(Malformed),
 }
+
+impl Likeness {
+    /// For a record that parses.
+    pub(crate) fn like_if(is_like: bool) -> Self {
+        if is_like { Self::Like } else { Self::Unlike }
+    }
+}

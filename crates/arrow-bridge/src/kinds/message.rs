@@ -6,23 +6,26 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
 use serde::{Deserialize, Serialize};
 
-use super::{Checks, Fault, Kind, Rows};
+use super::{Checks, Columns, Fault, Kind, Remarks, Rows, Sample};
 use crate::limits::RECORD_GROWTH;
 use crate::protobuf::{Buffers, Coverage, Fit, Message, TOO_LARGE, Tally};
-use crate::{ColumnInfo, Likeness, RecordKind};
+use crate::{ColumnInfo, Declarations, Error, Likeness, RecordKind};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Observer {
     /// Non-empty records that look like the message, less those that do not.
     votes: i64,
-    /// Of those that do, the ones with a field that the descriptor lacks, less the others.
+    /// Of the records that look like it, those with a field that the descriptor lacks, less the others.
     partial_votes: i64,
     /// About how much memory each field has taken.
     bytes: Vec<u64>,
 }
 
-impl Observer {
-    pub(crate) fn observe(&mut self, message: &Message, payload: &[u8]) -> Likeness {
+impl Kind for Observer {
+    type Observed = Self;
+
+    fn observe(&mut self, payload: &[u8], _: RecordKind, declared: &Declarations) -> Likeness {
+        let Some(message) = declared.message() else { return Likeness::Like };
         self.bytes.resize(message.fields.len(), 0);
         let mut fit = Fit::default();
         let parsed =
@@ -36,51 +39,57 @@ impl Observer {
         parsed.map_or_else(Likeness::Malformed, |()| fit.likeness(Coverage::Partial))
     }
 
-    pub(crate) fn coverage(&self) -> Coverage {
-        if self.partial_votes > 0 { Coverage::Partial } else { Coverage::Whole }
+    fn judge(&self, payload: &[u8], _: RecordKind, declared: &Declarations) -> Likeness {
+        declared.message().map_or(Likeness::Like, |message| message.judge(payload, self.coverage()))
     }
 
-    pub(crate) fn merge(&mut self, other: &Self) {
+    fn observed(&self) -> Self {
+        self.clone()
+    }
+
+    fn add(&mut self, other: &Self) {
         self.votes += other.votes;
         self.partial_votes += other.partial_votes;
         self.bytes.resize(self.bytes.len().max(other.bytes.len()), 0);
         self.bytes.iter_mut().zip(&other.bytes).for_each(|(own, theirs)| *own += theirs);
     }
 
-    /// `likeness` is what the records would be taken for with no descriptor, if they have features.
-    pub(crate) fn warning(&self, message: &Message, likeness: Option<RecordKind>) -> Option<String> {
+    fn record_name<'a>(&self, kind: RecordKind, declared: &'a Declarations) -> &'a str {
+        declared.message().map_or(kind.name(), |message| message.name())
+    }
+
+    fn plan(&self, sample: Sample<'_>, remarks: &mut Remarks) -> Result<Arc<dyn Columns>, Error> {
+        let message = sample.declared.message().ok_or_else(|| sample.needs("`--proto` and `--message`"))?;
         // A string or bytes field takes in anything, the features of an Example included.
-        let depth = if likeness == Some(RecordKind::Ranking) { 3 } else { 2 };
-        let is_other_kind = likeness.is_some() && !message.nests_at_one(depth);
-        (self.votes < 0 || is_other_kind).then(|| {
-            let instead = match likeness {
+        let depth = if sample.resembles == Some(RecordKind::Ranking) { 3 } else { 2 };
+        let is_other_kind = sample.resembles.is_some() && !message.nests_at_one(depth);
+        if self.votes < 0 || is_other_kind {
+            let instead = match sample.resembles {
                 Some(kind) => format!("they look like {}, which needs no `--message`", kind.name()),
                 None => "`tfarrow inspect` shows their fields".to_owned(),
             };
-            format!("the records do not look like {}; {instead}", message.name())
-        })
+            remarks.warnings.push(format!("the records do not look like {}; {instead}", message.name()));
+        }
+        let (message, observed_bytes) = (Arc::clone(message), self.bytes.clone());
+        Ok(Arc::new(Messages { message, observed_bytes, coverage: self.coverage() }))
+    }
+}
+
+impl Observer {
+    fn coverage(&self) -> Coverage {
+        if self.partial_votes > 0 { Coverage::Partial } else { Coverage::Whole }
     }
 }
 
 /// Records that are one message: a column for each of its fields.
 #[derive(Debug)]
-pub(crate) struct Messages {
+struct Messages {
     message: Arc<Message>,
     observed_bytes: Vec<u64>,
     coverage: Coverage,
 }
 
-impl Messages {
-    pub(crate) fn new(message: &Arc<Message>, observer: &Observer) -> Self {
-        Self {
-            message: Arc::clone(message),
-            observed_bytes: observer.bytes.clone(),
-            coverage: observer.coverage(),
-        }
-    }
-}
-
-impl Kind for Messages {
+impl Columns for Messages {
     fn fields(&self) -> Vec<Field> {
         self.message.arrow_fields.iter().map(|field| field.as_ref().clone()).collect()
     }

@@ -1,24 +1,120 @@
-//! The kinds of record. Each is one module behind [`Kind`].
+//! The kinds of record. Each is one module that plays three roles: a [`Kind`] observes records and plans
+//! their [`Columns`], which give [`Rows`], which take records and give arrays.
 
+mod event;
 pub(crate) mod example;
-pub(crate) mod message;
+mod message;
 pub(crate) mod picked;
-pub(crate) mod ranking;
+mod ranking;
 pub(crate) mod raw;
-pub(crate) mod tfds;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
+use serde::{Deserialize, Serialize};
 use tfarrow_core::Malformed;
 
-use crate::ColumnInfo;
 use crate::buffers::Misfit;
+use crate::{ColumnInfo, Declarations, Error, Likeness, RecordKind};
 
-/// What observing records of one kind has found: their columns, and how to fill them.
-pub(crate) trait Kind: Debug + Send + Sync {
+/// Makes [`Observers`] from lines of the form `module: its RecordKinds`. Each module's `Observer` is a [`Kind`].
+macro_rules! register {
+    ($($module:ident: $($kind:ident)|+,)+) => {
+        /// The observer of every kind, since the kind may be known only once the records have been seen.
+        #[derive(Debug, Default)]
+        pub(crate) struct Observers { $(pub(crate) $module: $module::Observer,)+ }
+
+        /// What the [`Observers`] have gathered.
+        #[derive(Debug, Clone, Serialize, Deserialize)]
+        pub(crate) struct Observed { $($module: <$module::Observer as Kind>::Observed,)+ }
+
+        impl Observers {
+            pub(crate) fn of(&self, kind: RecordKind) -> &dyn Kind {
+                match kind { $($(RecordKind::$kind)|+ => &self.$module,)+ }
+            }
+
+            pub(crate) fn of_mut(&mut self, kind: RecordKind) -> &mut dyn Kind {
+                match kind { $($(RecordKind::$kind)|+ => &mut self.$module,)+ }
+            }
+
+            pub(crate) fn observed(&self) -> Observed {
+                Observed { $($module: self.$module.observed(),)+ }
+            }
+
+            pub(crate) fn add(&mut self, other: &Observed) {
+                $(self.$module.add(&other.$module);)+
+            }
+        }
+    };
+}
+
+register! {
+    example: Auto | Example | Sequence | Tfds,
+    ranking: Ranking,
+    message: Message,
+    event: Event,
+    raw: Raw,
+}
+
+/// Observes records of one kind, and plans their columns. `kind` is the one that they are read as.
+pub(crate) trait Kind {
+    /// What has been gathered, in a form that postcard can send to another process.
+    type Observed
+    where
+        Self: Sized;
+
+    /// Takes a non-empty record into account. By default nothing is gathered.
+    fn observe(&mut self, payload: &[u8], kind: RecordKind, declared: &Declarations) -> Likeness {
+        self.judge(payload, kind, declared)
+    }
+
+    /// How a record compares with this kind.
+    fn judge(&self, payload: &[u8], kind: RecordKind, declared: &Declarations) -> Likeness;
+
+    fn observed(&self) -> Self::Observed
+    where
+        Self: Sized;
+
+    /// Adds what another observer has gathered.
+    fn add(&mut self, other: &Self::Observed)
+    where
+        Self: Sized;
+
+    /// The name of one record in errors and notes.
+    fn record_name<'a>(&self, kind: RecordKind, _declared: &'a Declarations) -> &'a str {
+        kind.name()
+    }
+
+    /// The columns that hold every record observed.
+    fn plan(&self, sample: Sample<'_>, remarks: &mut Remarks) -> Result<Arc<dyn Columns>, Error>;
+}
+
+/// What the records that were observed come to, whatever their kind, and what the user has said of them.
+#[derive(Clone, Copy)]
+pub(crate) struct Sample<'a> {
+    /// The kind that was asked for or declared. `Auto` if the records have decided.
+    pub(crate) given: RecordKind,
+    /// The kind, other than `Raw`, that the records clearly point to by themselves.
+    pub(crate) resembles: Option<RecordKind>,
+    pub(crate) declared: &'a Declarations,
+    /// Whether every feature is to be a list.
+    pub(crate) lists: bool,
+    pub(crate) records: u64,
+    pub(crate) bytes: u64,
+}
+
+impl Sample<'_> {
+    /// The error for a kind that cannot be read unless `what` is declared.
+    fn needs(&self, what: &str) -> Error {
+        Error::Declaration(format!("records of the kind {:?} need {what}", self.given.word()))
+    }
+}
+
+/// The columns of a data set, and how to fill them.
+pub(crate) trait Columns: Debug + Send + Sync {
     fn fields(&self) -> Vec<Field>;
 
     /// About how much memory the observed records' values in a column take.
@@ -29,6 +125,11 @@ pub(crate) trait Kind: Debug + Send + Sync {
 
     /// Whether observing more records could change the columns.
     fn depends_on_sample(&self) -> bool {
+        false
+    }
+
+    /// Whether these are already the columns of the schema file. If not, those are [`picked`] from them.
+    fn is_pinned(&self) -> bool {
         false
     }
 
@@ -74,7 +175,7 @@ pub(crate) struct Checks {
     pub(crate) unwanted_features: bool,
 }
 
-/// An [`Error`](crate::Error) that does not know its position yet.
+/// An [`Error`] that does not know its position yet.
 #[derive(Debug)]
 pub(crate) enum Fault {
     Malformed(Malformed),

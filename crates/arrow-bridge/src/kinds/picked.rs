@@ -5,20 +5,20 @@ use std::sync::Arc;
 
 use arrow::datatypes::Field;
 
-use super::{Checks, Kind, Remarks, Rows};
+use super::{Checks, Columns, Remarks, Rows};
 use crate::column::EXAMPLES;
 use crate::{ColumnInfo, Error};
 
 #[derive(Debug)]
 pub(crate) struct Picked {
-    all: Arc<dyn Kind>,
+    all: Arc<dyn Columns>,
     /// A position in `all`, and the name to give it.
     columns: Vec<(usize, String)>,
 }
 
 impl Picked {
     pub(crate) fn new(
-        all: Arc<dyn Kind>,
+        all: Arc<dyn Columns>,
         listed: &[ColumnInfo],
         remarks: &mut Remarks,
     ) -> Result<Self, Error> {
@@ -52,7 +52,7 @@ impl Picked {
     }
 }
 
-impl Kind for Picked {
+impl Columns for Picked {
     fn fields(&self) -> Vec<Field> {
         let all = self.all.fields();
         self.columns.iter().map(|(position, name)| all[*position].clone().with_name(name)).collect()

@@ -9,17 +9,17 @@ use serde::{Deserialize, Serialize};
 use tfarrow_core::wire::{Fields, Value, tag};
 use tfarrow_core::{ExampleView, Malformed};
 
-use super::example::{self, ExampleRows, Examples};
-use super::{Checks, Fault, Kind, Rows};
+use super::example::{self, ExampleRows, Examples, Planner};
+use super::{Checks, Columns, Fault, Kind, Remarks, Rows, Sample};
 use crate::buffers::{Lengths, list_field, slot_of};
 use crate::limits::RECORD_GROWTH;
-use crate::{ColumnInfo, Likeness, RecordKind, column};
+use crate::{ColumnInfo, Declarations, Error, Likeness, RecordKind, column};
 
 const EXAMPLES: u32 = 1;
 const CONTEXT: u32 = 2;
 
 /// The examples of a list that [`context`] has parsed.
-pub(crate) fn examples(payload: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(super) fn examples(payload: &[u8]) -> impl Iterator<Item = &[u8]> {
     Fields(payload).flatten().filter_map(|field| match field {
         (EXAMPLES, Value::Bytes(example)) => Some(example),
         _ => None,
@@ -27,7 +27,7 @@ pub(crate) fn examples(payload: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// The context, whose pieces are put end to end in `merged` to merge them.
-pub(crate) fn context<'a>(payload: &[u8], merged: &'a mut Vec<u8>) -> Result<&'a [u8], Malformed> {
+pub(super) fn context<'a>(payload: &[u8], merged: &'a mut Vec<u8>) -> Result<&'a [u8], Malformed> {
     merged.clear();
     for field in Fields(payload) {
         if let (CONTEXT, Value::Bytes(piece)) = field? {
@@ -39,7 +39,7 @@ pub(crate) fn context<'a>(payload: &[u8], merged: &'a mut Vec<u8>) -> Result<&'a
     Ok(merged)
 }
 
-pub(crate) fn check(payload: &[u8]) -> Result<(), Malformed> {
+fn check(payload: &[u8]) -> Result<(), Malformed> {
     Fields(payload).try_for_each(|field| match field? {
         (EXAMPLES | CONTEXT, Value::Bytes(example)) => ExampleView::parse(example).map(drop),
         _ => Ok(()),
@@ -47,33 +47,37 @@ pub(crate) fn check(payload: &[u8]) -> Result<(), Malformed> {
 }
 
 /// Whether a record has no value, and is unlike a list.
-pub(crate) fn is_foreign(payload: &[u8]) -> bool {
+fn is_foreign(payload: &[u8]) -> bool {
     let has_values = Fields(payload).map_while(Result::ok).any(|field| match field {
         (EXAMPLES | CONTEXT, Value::Bytes(example)) => {
             ExampleView::parse(example).is_ok_and(example::has_values)
         }
         _ => false,
     });
-    !has_values && Observer::default().observe(payload) != Likeness::Like
+    !has_values && Observer::default().observe_list(payload) != Likeness::Like
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Observer {
-    pub(crate) context: example::Observer,
-    pub(crate) examples: example::Observer,
-    pub(crate) example_count: u64,
+    context: example::Observer,
+    examples: example::Observer,
+    example_count: u64,
     /// Whether the last list had a feature with a kind.
     pub(crate) last_had_values: bool,
     merged: Vec<u8>,
 }
 
-/// What an [`Observer`] has gathered of the contexts and of the examples, and how many those were.
+/// What an [`Observer`] has gathered.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Observed(example::Observed, example::Observed, u64);
+pub(crate) struct Observed {
+    context: example::Observed,
+    examples: example::Observed,
+    example_count: u64,
+}
 
 impl Observer {
     /// A list is `Like` one if it has nothing but examples and a context.
-    pub(crate) fn observe(&mut self, payload: &[u8]) -> Likeness {
+    pub(crate) fn observe_list(&mut self, payload: &[u8]) -> Likeness {
         let context = match context(payload, &mut self.merged) {
             Ok(context) => context,
             Err(cause) => return Likeness::Malformed(cause),
@@ -83,30 +87,55 @@ impl Observer {
         self.last_had_values = false;
         for (nth, example) in [context].into_iter().chain(examples(payload)).enumerate() {
             let observer = if nth == 0 { &mut self.context } else { &mut self.examples };
-            match observer.observe(example, RecordKind::Example, None::<fn(example::Entry<'_>)>) {
+            match observer.observe_entries(example, RecordKind::Example, None::<fn(example::Entry<'_>)>) {
                 Likeness::Like => self.last_had_values |= observer.last_had_values(),
                 malformed @ Likeness::Malformed(_) => return malformed,
                 _ => is_like = false,
             }
             self.example_count += u64::from(nth > 0);
         }
-        if is_like { Likeness::Like } else { Likeness::Unlike }
+        Likeness::like_if(is_like)
+    }
+}
+
+impl Kind for Observer {
+    type Observed = Observed;
+
+    fn observe(&mut self, payload: &[u8], _: RecordKind, _: &Declarations) -> Likeness {
+        self.observe_list(payload)
     }
 
-    pub(crate) fn observed(&self) -> Observed {
-        Observed(self.context.observed(), self.examples.observed(), self.example_count)
+    fn judge(&self, payload: &[u8], _: RecordKind, _: &Declarations) -> Likeness {
+        check(payload).map_or_else(Likeness::Malformed, |()| Likeness::like_if(!is_foreign(payload)))
     }
 
-    pub(crate) fn add(&mut self, Observed(context, examples, example_count): &Observed) {
-        self.context.add(context);
-        self.examples.add(examples);
-        self.example_count += example_count;
+    fn observed(&self) -> Observed {
+        let (context, examples) = (self.context.observed(), self.examples.observed());
+        Observed { context, examples, example_count: self.example_count }
+    }
+
+    fn add(&mut self, other: &Observed) {
+        self.context.add(&other.context);
+        self.examples.add(&other.examples);
+        self.example_count += other.example_count;
+    }
+
+    fn plan(&self, sample: Sample<'_>, remarks: &mut Remarks) -> Result<Arc<dyn Columns>, Error> {
+        let is_lists = |info: &&ColumnInfo| info.source == column::EXAMPLES;
+        let pinned = sample.declared.schema().map(|schema| schema.columns.iter());
+        let in_context = pinned.clone().map(|all| all.filter(|info| !is_lists(info)));
+        let in_examples = pinned.map(|all| all.filter(is_lists).flat_map(|lists| &lists.columns));
+        let of_context = Sample { given: RecordKind::Example, ..sample };
+        let of_examples = Sample { records: self.example_count, ..of_context };
+        let context = Planner::new(&self.context, of_context, remarks)?.finish(in_context)?;
+        let examples = Planner::new(&self.examples, of_examples, remarks)?.finish(in_examples)?;
+        Ok(Arc::new(Ranking::new(context, examples, self.example_count)))
     }
 }
 
 /// The context's columns, and among them one of lists of structs.
 #[derive(Debug)]
-pub(crate) struct Ranking {
+struct Ranking {
     context: Examples,
     examples: Examples,
     example_count: u64,
@@ -115,7 +144,7 @@ pub(crate) struct Ranking {
 }
 
 impl Ranking {
-    pub(crate) fn new(context: Examples, examples: Examples, example_count: u64) -> Self {
+    fn new(context: Examples, examples: Examples, example_count: u64) -> Self {
         let (fields, mut name) = (context.fields(), column::EXAMPLES.to_owned());
         while fields.iter().any(|field| *field.name() == name) {
             name.push('_');
@@ -140,7 +169,7 @@ impl Ranking {
     }
 }
 
-impl Kind for Ranking {
+impl Columns for Ranking {
     fn fields(&self) -> Vec<Field> {
         let mut fields = self.context.fields();
         fields.insert(self.position, self.lists.clone());

@@ -7,24 +7,47 @@ use arrow::array::{ArrayRef, LargeBinaryArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field};
 
-use super::{Checks, Fault, Kind, Rows};
-use crate::ColumnInfo;
+use super::{Checks, Columns, Fault, Kind, Remarks, Rows, Sample};
+use crate::column::RECORD;
+use crate::{ColumnInfo, Declarations, Error, Likeness, RecordKind};
 
-pub(crate) const UNKNOWN_MESSAGE: &str = "the records are of no kind that is known, so they are given as one \
+const UNKNOWN_MESSAGE: &str = "the records are of no kind that is known, so they are given as one \
     binary column, `record`; `--proto FILE --message NAME` decodes them, and `--record raw` silences this warning";
+
+#[derive(Debug, Default)]
+pub(crate) struct Observer;
+
+impl Kind for Observer {
+    type Observed = ();
+
+    fn judge(&self, _payload: &[u8], _: RecordKind, _: &Declarations) -> Likeness {
+        Likeness::Like
+    }
+
+    fn observed(&self) {}
+
+    fn add(&mut self, (): &()) {}
+
+    fn plan(&self, sample: Sample<'_>, remarks: &mut Remarks) -> Result<Arc<dyn Columns>, Error> {
+        if sample.given == RecordKind::Auto {
+            remarks.warnings.push(UNKNOWN_MESSAGE.to_owned());
+        }
+        Ok(Arc::new(Raw { bytes: sample.bytes }))
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Raw {
     pub(crate) bytes: u64,
 }
 
-impl Kind for Raw {
+impl Columns for Raw {
     fn fields(&self) -> Vec<Field> {
-        vec![Field::new("record", DataType::LargeBinary, true)]
+        vec![Field::new(RECORD, DataType::LargeBinary, true)]
     }
 
     fn describe(&self, column: usize) -> ColumnInfo {
-        ColumnInfo::new(&self.fields()[column], "record")
+        ColumnInfo::new(&self.fields()[column], RECORD)
     }
 
     fn observed_bytes(&self, _column: usize) -> u64 {

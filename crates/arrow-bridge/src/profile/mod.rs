@@ -40,9 +40,9 @@ impl Profiler {
     pub fn new(kind: RecordKind, lists: bool) -> Self {
         let observed = match kind {
             RecordKind::Ranking => RecordKind::Sequence,
-            RecordKind::Message => RecordKind::Raw,
             RecordKind::Tfds | RecordKind::Event => RecordKind::Example,
-            other => other,
+            RecordKind::Auto | RecordKind::Example | RecordKind::Sequence => kind,
+            _ => RecordKind::Raw,
         };
         Self {
             kind,
@@ -70,7 +70,7 @@ impl Profiler {
             }),
             _ => inference.observe_entries(payload, Some(visit)),
         };
-        if matches!(self.kind, RecordKind::Raw | RecordKind::Message) {
+        if self.inference.given_kind() == RecordKind::Raw {
             self.fields.observe(payload);
         }
         if !matches!(likeness, Likeness::Malformed(_)) {
@@ -84,13 +84,11 @@ impl Profiler {
         self.inference.merge(&other.inference);
         self.sizes.merge(&other.sizes);
         self.fields.merge(other.fields);
+        let (own_names, their_names) =
+            (&self.inference.observers.example, &other.inference.observers.example);
         for (section, theirs) in [Section::Context, Section::Lists].into_iter().zip(other.features) {
             for (index, stats) in theirs.into_iter().enumerate() {
-                if let Some(own) = self
-                    .inference
-                    .examples()
-                    .index_of(section, other.inference.examples().name(section, index))
-                {
+                if let Some(own) = own_names.index_of(section, their_names.name(section, index)) {
                     stats_at(&mut self.features[section as usize], own).merge(stats);
                 }
             }
@@ -104,8 +102,8 @@ impl Profiler {
             let info = layout.describe(column);
             let section = if info.source == FEATURE_LIST { Section::Lists } else { Section::Context };
             let name = info.stored_name();
-            let stats =
-                self.features[section as usize].get(self.inference.examples().index_of(section, name)?)?;
+            let stats = self.features[section as usize]
+                .get(self.inference.observers.example.index_of(section, name)?)?;
             Some(stats.finish(field, section, self.sizes.sum()))
         };
         let profile = Profile {

@@ -1,4 +1,4 @@
-//! `Example` and `SequenceExample`.
+//! `Example` and `SequenceExample`, and the `Example`s that [TensorFlow Datasets](tfds) describes.
 //!
 //! Protobuf allows endless encodings of one message, and real writers use one. So the hot loops
 //! read only that one ([`compact`]). A record in any other is first rewritten ([`normalize`]) by
@@ -14,6 +14,7 @@ mod planner;
 mod rows;
 mod shape;
 mod stored;
+mod tfds;
 mod zip;
 
 use std::fmt::Debug;
@@ -27,7 +28,7 @@ pub(crate) use normalize::ranking_as_sequence;
 pub(crate) use observe::{Entry, Observed, Observer, has_values, is_foreign};
 pub(crate) use planner::Planner;
 
-use super::{Checks, Fault, Kind, Rows};
+use super::{Checks, Columns, Fault, Rows};
 use crate::ColumnInfo;
 use rows::StoredRows;
 use stored::Stored;
@@ -91,7 +92,7 @@ impl Examples {
     }
 }
 
-impl Kind for Examples {
+impl Columns for Examples {
     fn fields(&self) -> Vec<Field> {
         self.columns.iter().map(|column| column.field.clone()).collect()
     }
@@ -106,6 +107,10 @@ impl Kind for Examples {
 
     fn depends_on_sample(&self) -> bool {
         self.left_out.is_none() || self.stored.iter().any(Stored::is_guessed)
+    }
+
+    fn is_pinned(&self) -> bool {
+        self.left_out.is_some()
     }
 
     fn rows(&self, columns: &[usize], checks: Checks) -> Box<dyn Rows> {

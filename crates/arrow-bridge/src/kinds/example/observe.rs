@@ -1,14 +1,17 @@
 //! Gathers what the records show of each feature.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use tfarrow_core::{ExampleView, Kind};
 
-use super::FeatureLists;
 use super::compact::{self, Section, Values};
 use super::names::Names;
 use super::normalize::{self, Normalizer};
 use super::shape::{Length, Seen, fits_float64};
-use crate::{Likeness, MAX_FEATURES, RecordKind, varint};
+use super::{FeatureLists, Planner, tfds};
+use crate::kinds::{self, Columns, Remarks, Sample};
+use crate::{Declarations, Error, Likeness, MAX_FEATURES, RecordKind, varint};
 
 #[derive(Debug, Default)]
 pub(crate) struct Observer {
@@ -26,10 +29,10 @@ pub(crate) struct Observed {
 /// A feature or a feature list, in the compact encoding.
 pub(crate) struct Entry<'a> {
     pub(crate) section: Section,
-    /// Of its name, in its section.
+    /// The index of its name among those of its section.
     pub(crate) index: usize,
     pub(crate) value: &'a [u8],
-    /// With its name and framing.
+    /// The bytes that it takes, with its name and framing.
     pub(crate) size: usize,
 }
 
@@ -73,9 +76,55 @@ impl Map {
     }
 }
 
+impl kinds::Kind for Observer {
+    type Observed = Observed;
+
+    fn observe(&mut self, payload: &[u8], kind: RecordKind, _: &Declarations) -> Likeness {
+        self.observe_entries(payload, kind, None::<fn(Entry<'_>)>)
+    }
+
+    fn judge(&self, payload: &[u8], kind: RecordKind, _: &Declarations) -> Likeness {
+        let lists = if kind == RecordKind::Sequence { FeatureLists::Expected } else { FeatureLists::Ignored };
+        let view = normalize::view(payload, lists);
+        view.map_or_else(Likeness::Malformed, |view| Likeness::like_if(!is_foreign(view, payload)))
+    }
+
+    fn observed(&self) -> Observed {
+        let section = |map: &Map| map.seen().map(|(name, seen)| (name.to_owned(), *seen)).collect();
+        Observed {
+            sections: self.features.maps.each_ref().map(section),
+            overflowed: self.features.overflowed,
+        }
+    }
+
+    fn add(&mut self, other: &Observed) {
+        self.features.overflowed |= other.overflowed;
+        for (map, section) in self.features.maps.iter_mut().zip(&other.sections) {
+            for (name, seen) in section {
+                match map.names.find(name.as_bytes()).or_else(|| map.insert(name)) {
+                    Some(index) => map.entries[index].seen.get_or_insert_default().merge(seen),
+                    None => self.features.overflowed = true,
+                }
+            }
+        }
+    }
+
+    fn record_name<'a>(&self, kind: RecordKind, _: &'a Declarations) -> &'a str {
+        if kind == RecordKind::Tfds { RecordKind::Example.name() } else { kind.name() }
+    }
+
+    fn plan(&self, sample: Sample<'_>, remarks: &mut Remarks) -> Result<Arc<dyn Columns>, Error> {
+        let pinned = sample.declared.schema().map(|schema| &schema.columns);
+        Ok(Arc::new(match sample.given {
+            RecordKind::Tfds => tfds::plan(self, sample, remarks)?,
+            _ => Planner::new(self, sample, remarks)?.finish(pinned)?,
+        }))
+    }
+}
+
 impl Observer {
     /// Shows each entry of a record that parses to `visit`, if there is one.
-    pub(crate) fn observe(
+    pub(crate) fn observe_entries(
         &mut self,
         payload: &[u8],
         kind: RecordKind,
@@ -106,27 +155,7 @@ impl Observer {
         for (section, index, seen) in pending {
             maps[*section as usize].entries[*index].seen.get_or_insert_default().merge(seen);
         }
-        if is_like { Likeness::Like } else { Likeness::Unlike }
-    }
-
-    pub(crate) fn observed(&self) -> Observed {
-        let section = |map: &Map| map.seen().map(|(name, seen)| (name.to_owned(), *seen)).collect();
-        Observed {
-            sections: self.features.maps.each_ref().map(section),
-            overflowed: self.features.overflowed,
-        }
-    }
-
-    pub(crate) fn add(&mut self, other: &Observed) {
-        self.features.overflowed |= other.overflowed;
-        for (map, section) in self.features.maps.iter_mut().zip(&other.sections) {
-            for (name, seen) in section {
-                match map.names.find(name.as_bytes()).or_else(|| map.insert(name)) {
-                    Some(index) => map.entries[index].seen.get_or_insert_default().merge(seen),
-                    None => self.features.overflowed = true,
-                }
-            }
-        }
+        Likeness::like_if(is_like)
     }
 
     pub(crate) fn name(&self, section: Section, index: usize) -> &str {
@@ -165,7 +194,8 @@ pub(crate) fn has_values(view: ExampleView<'_>) -> bool {
 pub(crate) fn is_foreign(view: ExampleView<'_>, payload: &[u8]) -> bool {
     !payload.is_empty()
         && !has_values(view)
-        && Observer::default().observe(payload, RecordKind::Example, None::<fn(Entry<'_>)>) != Likeness::Like
+        && Observer::default().observe_entries(payload, RecordKind::Example, None::<fn(Entry<'_>)>)
+            != Likeness::Like
 }
 
 impl Features {

@@ -11,18 +11,16 @@ use super::shape::{Item, Seen, Shape};
 use super::zip::Zip;
 use super::{Column, Examples, FeatureLists, Observer, Recipe, Section, Stored};
 use crate::column::{FEATURE_LIST, STRUCT};
-use crate::kinds::{Fault, Remarks};
+use crate::kinds::{Fault, Remarks, Sample};
 use crate::types::{Element, Spelled, ValueType, unwrap_list};
-use crate::{ColumnInfo, Declarations, Error, MAX_FEATURES, RecordKind};
+use crate::{ColumnInfo, Error, MAX_FEATURES, RecordKind};
 
 pub(crate) struct Planner<'a> {
     /// What has been seen of the features that are not planned yet, in each section.
     unplanned: [BTreeMap<&'a str, Seen>; 2],
     planned: HashSet<(Section, String)>,
-    declared: &'a Declarations,
-    lists: bool,
-    records: u64,
-    remarks: &'a mut Remarks,
+    pub(super) sample: Sample<'a>,
+    pub(super) remarks: &'a mut Remarks,
     examples: Examples,
 }
 
@@ -45,14 +43,12 @@ impl Recipe for Typed {
 }
 
 impl<'a> Planner<'a> {
-    /// `kind` is the one that was asked for, which may be `Auto`. `records` is how many were observed.
     pub(crate) fn new(
         observer: &'a Observer,
-        (kind, lists, records): (RecordKind, bool, u64),
-        declared: &'a Declarations,
+        sample: Sample<'a>,
         remarks: &'a mut Remarks,
     ) -> Result<Self, Error> {
-        let feature_lists = match kind {
+        let feature_lists = match sample.given {
             RecordKind::Example => FeatureLists::Ignored,
             RecordKind::Auto if !observer.has_feature_lists() => FeatureLists::Possible,
             _ => FeatureLists::Expected,
@@ -65,11 +61,11 @@ impl<'a> Planner<'a> {
         let unplanned: [BTreeMap<_, _>; 2] = [Section::Context, Section::Lists]
             .map(|section| observer.seen(section).filter(|_| is_read(section)).collect());
         let count = unplanned.iter().map(BTreeMap::len).sum::<usize>();
-        if declared.schema().is_none() && (observer.has_overflowed() || count > MAX_FEATURES) {
+        if sample.declared.schema().is_none() && (observer.has_overflowed() || count > MAX_FEATURES) {
             return Err(Error::TooManyFeatures);
         }
         let examples = Examples { columns: Vec::new(), stored: Vec::new(), feature_lists, left_out: None };
-        Ok(Self { unplanned, planned: HashSet::new(), declared, lists, records, remarks, examples })
+        Ok(Self { unplanned, planned: HashSet::new(), sample, remarks, examples })
     }
 
     /// Adds a column for each feature that has none yet, and sorts them all.
@@ -96,10 +92,12 @@ impl<'a> Planner<'a> {
                 });
             }
             let seen = self.claim(section, feature)?;
-            match self.declared.type_of(feature) {
-                Some(spelled) => self.add_typed(&name, (section, feature), spelled.clone(), &seen, true),
+            match self.sample.declared.type_of(feature) {
+                Some(spelled) => {
+                    self.add_typed(&name, guess(section, feature, &seen), spelled.clone(), &seen, true)
+                }
                 None => {
-                    let shape = seen.shape(self.lists);
+                    let shape = seen.shape(self.sample.lists);
                     self.remarks.warnings.extend(shape.warning(feature));
                     self.add_plain(&name, Stored { shape, ..guess(section, feature, &seen) });
                 }
@@ -109,11 +107,12 @@ impl<'a> Planner<'a> {
         Ok(self.examples)
     }
 
-    /// Adds the columns of a schema, and leaves all other features out.
-    pub(crate) fn pin<'c>(
+    /// Adds the columns that a schema file lists, and leaves all other features out. With no such file, infers them.
+    pub(crate) fn finish<'c>(
         mut self,
-        columns: impl IntoIterator<Item = &'c ColumnInfo>,
+        pinned: Option<impl IntoIterator<Item = &'c ColumnInfo>>,
     ) -> Result<Examples, Error> {
+        let Some(columns) = pinned else { return self.infer_the_rest() };
         columns.into_iter().try_for_each(|column| self.pin_column(column))?;
         let others = self.rest().map(|(section, feature)| (section, feature.to_owned())).collect();
         let left_out = self.examples.left_out.insert(others);
@@ -135,20 +134,20 @@ impl<'a> Planner<'a> {
                 unwrap_list(spelling).ok_or_else(|| refuse("a feature list is a list<...>".to_owned()))?;
         }
         let seen = self.claim(section, feature)?;
-        let given =
-            Stored { shape_is_guessed: false, text_is_guessed: false, ..guess(section, feature, &seen) };
-        match (self.declared.type_of(feature), Shape::parse(spelling, seen.bytes_item())) {
-            (Some(spelled), _) => {
-                self.add_typed(&column.name, (section, feature), spelled.clone(), &seen, true)
-            }
+        let stored = guess(section, feature, &seen);
+        match (self.sample.declared.type_of(feature), Shape::parse(spelling, seen.bytes_item())) {
+            (Some(spelled), _) => self.add_typed(&column.name, stored, spelled.clone(), &seen, true),
             (None, Some(shape)) => {
                 // `bytes` leaves it to the records whether they are text.
                 let text_is_guessed = unwrap_list(spelling).unwrap_or(spelling).trim() == "bytes";
-                self.add_plain(&column.name, Stored { shape, text_is_guessed, ..given });
+                self.add_plain(
+                    &column.name,
+                    Stored { shape, shape_is_guessed: false, text_is_guessed, ..stored },
+                );
             }
             (None, None) => {
-                let spelled = self.declared.parse_type(spelling).map_err(refuse)?;
-                self.add_typed(&column.name, (section, feature), spelled, &seen, false);
+                let spelled = self.sample.declared.parse_type(spelling).map_err(refuse)?;
+                self.add_typed(&column.name, stored, spelled, &seen, false);
             }
         }
         Ok(())
@@ -199,20 +198,14 @@ impl<'a> Planner<'a> {
     }
 
     /// With `infers`, the records decide whether the feature is a list of such values.
-    fn add_typed(
-        &mut self,
-        name: &str,
-        (section, feature): (Section, &str),
-        mut spelled: Spelled,
-        seen: &Seen,
-        infers: bool,
-    ) {
-        self.remarks.typed.insert(feature.to_owned());
+    fn add_typed(&mut self, name: &str, stored: Stored, mut spelled: Spelled, seen: &Seen, infers: bool) {
+        let (section, feature) = (stored.section, stored.feature.clone());
+        self.remarks.typed.insert(feature.clone());
         let value = spelled.value.clone();
-        spelled.is_list |= infers && !value.takes_list() && (self.lists || seen.has_many());
+        spelled.is_list |= infers && !value.takes_list() && (self.sample.lists || seen.has_many());
         let sole_kind = seen.sole_kind().filter(|_| infers);
         let is_stored_list = spelled.is_list || value.takes_list();
-        let mut stored = self.holding(&value, guess(section, feature, seen), seen);
+        let mut stored = self.holding(&value, stored, seen);
         (stored.shape, stored.shape_is_guessed) = match sole_kind {
             // Once all records have been seen, one of another kind is the type's fault.
             _ if value.is_encoded() => {
@@ -234,7 +227,7 @@ impl<'a> Planner<'a> {
             if section == Section::Lists { format!("list<{spelled}>") } else { spelled.to_string() };
         let info = describe(&field, &stored).declared_as(spelling);
         let input = self.store(stored);
-        let recipe = Typed { feature: feature.to_owned(), input, value, depth };
+        let recipe = Typed { feature, input, value, depth };
         self.add(Column { field, info, inputs: vec![input], recipe: Some(Arc::new(recipe)) });
     }
 
@@ -244,7 +237,7 @@ impl<'a> Planner<'a> {
             return stored;
         }
         let observed_bytes =
-            stored.observed_bytes.max(value.fixed_size() as u64 * seen.strings.max(self.records));
+            stored.observed_bytes.max(value.fixed_size() as u64 * seen.strings.max(self.sample.records));
         Stored { observed_bytes, grows_into: Some(value.clone()), ..stored }
     }
 
@@ -273,14 +266,6 @@ impl<'a> Planner<'a> {
 
     pub(crate) fn add(&mut self, column: Column) {
         self.examples.columns.push(column);
-    }
-
-    pub(crate) fn remarks(&mut self) -> &mut Remarks {
-        self.remarks
-    }
-
-    pub(crate) fn has_declared_type(&self, feature: &str) -> bool {
-        self.declared.type_of(feature).is_some()
     }
 }
 

@@ -20,7 +20,7 @@ const CONTEXT_TAG: u8 = tag(1);
 const LISTS_TAG: u8 = tag(2);
 
 pub(super) struct StoredRows {
-    columns: Columns,
+    columns: Maps,
     normalizer: Normalizer,
     feature_lists: FeatureLists,
     checks: Checks,
@@ -34,13 +34,19 @@ pub(super) struct StoredRows {
     foreign: Vec<usize>,
 }
 
-struct Columns {
+struct Maps {
     context: Map<Cells>,
     lists: Map<Steps>,
     reads_lists: bool,
+    walk: Walk,
+}
+
+/// The current pass over a record.
+#[derive(Clone, Copy)]
+struct Walk {
+    /// Differs from one walk to the next, to notice a name that comes twice in one.
+    number: u64,
     refuses_new_features: bool,
-    /// Numbers the walks over a record, to notice a name that comes twice in one.
-    walk: u64,
 }
 
 /// The columns that one of a record's two maps feeds.
@@ -89,21 +95,22 @@ impl<B> Map<B> {
     #[inline(always)]
     fn walk<'a>(
         &mut self,
-        (section, mut entries): (Section, &'a [u8]),
-        (walk, refuses_new_features): (u64, bool),
+        section: Section,
+        mut entries: &'a [u8],
+        walk: Walk,
         set: impl Fn(&mut B, &'a [u8]) -> Result<(), &'a [u8]>,
     ) -> Result<usize, Refusal<'a>> {
         let mut bytes = 0;
         while !entries.is_empty() {
             let (name, value) = compact::entry(&mut entries).ok_or(Refusal::Irregular)?;
             let Some(index) = self.names.find(name) else {
-                if refuses_new_features {
+                if walk.refuses_new_features {
                     return Err(Refusal::New { section, name });
                 }
                 continue;
             };
             let Some(column) = self.wanted.get_mut(index) else { continue };
-            if std::mem::replace(&mut column.last_walk, walk) == walk {
+            if std::mem::replace(&mut column.last_walk, walk.number) == walk.number {
                 return Err(Refusal::Irregular);
             }
             set(&mut column.buffers, value).map_err(|feature| Refusal::Value { section, index, feature })?;
@@ -121,13 +128,13 @@ impl<B> Map<B> {
     }
 }
 
-impl Columns {
+impl Maps {
     /// Decodes a compact record as `row`. A refusal leaves the columns as they were.
     #[inline(always)]
     fn push<'a>(&mut self, row: usize, record: &'a [u8]) -> Result<usize, Refusal<'a>> {
         self.context.written.clear();
         self.lists.written.clear();
-        self.walk += 1;
+        self.walk.number += 1;
         self.walk(row, record).inspect_err(|_| {
             self.context.undo(|cells| cells.clear(row, row + 1));
             self.lists.undo(|steps| steps.clear(row, row + 1));
@@ -135,15 +142,15 @@ impl Columns {
     }
 
     fn walk<'a>(&mut self, row: usize, mut record: &'a [u8]) -> Result<usize, Refusal<'a>> {
-        let (mut bytes, rules) = (0, (self.walk, self.refuses_new_features));
+        let (mut bytes, walk) = (0, self.walk);
         while !record.is_empty() {
-            let map = compact::section(&mut record).ok_or(Refusal::Irregular)?;
-            bytes += match map.0 {
-                Section::Context => {
-                    self.context.walk(map, rules, |cells, feature| cells.set(row, feature).ok_or(feature))?
-                }
+            let (section, entries) = compact::section(&mut record).ok_or(Refusal::Irregular)?;
+            bytes += match section {
+                Section::Context => self
+                    .context
+                    .walk(section, entries, walk, |cells, feature| cells.set(row, feature).ok_or(feature))?,
                 Section::Lists if self.reads_lists => {
-                    self.lists.walk(map, rules, |steps, list| steps.set(row, list))?
+                    self.lists.walk(section, entries, walk, |steps, list| steps.set(row, list))?
                 }
                 Section::Lists => 0,
             };
@@ -174,7 +181,8 @@ impl Columns {
             .map(|(_, name)| name.to_owned())
             .collect();
         // By then the user has been told of enough of them.
-        self.refuses_new_features &= self.context.names.len() + self.lists.names.len() < 2 * MAX_FEATURES;
+        self.walk.refuses_new_features &=
+            self.context.names.len() + self.lists.names.len() < 2 * MAX_FEATURES;
         new
     }
 
@@ -240,8 +248,8 @@ impl StoredRows {
         let order = wanted.clone().map(want).collect();
         let reads_lists = !lists.wanted.is_empty()
             || (checks.new_features && layout.feature_lists != FeatureLists::Ignored);
-        let mut columns =
-            Columns { context, lists, reads_lists, refuses_new_features: checks.new_features, walk: 0 };
+        let walk = Walk { number: 0, refuses_new_features: checks.new_features };
+        let mut columns = Maps { context, lists, reads_lists, walk };
         let listed = layout.stored.iter().map(|stored| (stored.section, &stored.feature));
         let unlisted = layout.left_out.iter().flatten().map(|(section, feature)| (*section, feature));
         for (section, feature) in listed.chain(unlisted).filter(|_| checks.new_features) {
@@ -263,7 +271,7 @@ impl StoredRows {
     #[cold]
     fn push_irregular(&mut self, row: usize, payload: &[u8]) -> Result<usize, Fault> {
         let view = normalize::view(payload, self.feature_lists)?;
-        if let Some(left_out) = self.left_out.as_mut().filter(|_| self.columns.refuses_new_features) {
+        if let Some(left_out) = self.left_out.as_mut().filter(|_| self.columns.walk.refuses_new_features) {
             left_out.extend(self.columns.meet(view));
         }
         let bytes = self.columns.push(row, self.normalizer.normalize(view));
@@ -317,7 +325,7 @@ impl Rows for StoredRows {
     }
 
     fn finish(&mut self, rows: usize) -> Result<Vec<ArrayRef>, (usize, Fault)> {
-        let Columns { context, lists, .. } = &mut self.columns;
+        let Maps { context, lists, .. } = &mut self.columns;
         let finish = |&(section, index): &(Section, usize)| match section {
             Section::Context => context.wanted[index].buffers.finish(rows),
             Section::Lists => lists.wanted[index].buffers.finish(rows),

@@ -6,19 +6,27 @@ use std::sync::Arc;
 
 use arrow::array::LargeStringArray;
 
-use super::example::{Column, Planner};
+use super::{Column, Examples, Observer, Planner};
 use crate::declared::tfds::Feature;
+use crate::kinds::{Remarks, Sample};
 use crate::types::{Dims, Element, Encoding, ValueType};
-use crate::{ColumnInfo, Error};
+use crate::{ColumnInfo, Error, RecordKind};
 use assemble::{Flat, Leaf, Node};
 
-/// Adds a column for each feature of `root`. What it cannot account for is left to inference.
-pub(crate) fn plan(root: &Feature, planner: &mut Planner<'_>) -> Result<(), Error> {
+/// A column for each feature that is described. What the description cannot account for is left to inference.
+pub(super) fn plan(
+    observer: &Observer,
+    sample: Sample<'_>,
+    remarks: &mut Remarks,
+) -> Result<Examples, Error> {
+    let root = sample.declared.tfds();
+    let root = root.ok_or_else(|| sample.needs("features.json and dataset_info.json beside them"))?;
+    let mut planner = Planner::new(observer, Sample { given: RecordKind::Auto, ..sample }, remarks)?;
     if !matches!(root, Feature::Dict(_) | Feature::Sequence(_)) {
         let note = "features.json describes no features that can be decoded, so they stay as they are stored";
-        planner.remarks().notes.push(note.to_owned());
+        planner.remarks.notes.push(note.to_owned());
     }
-    for (name, node) in plan_members(&members(root), "", 0, planner)? {
+    for (name, node) in plan_members(&members(root), "", 0, &mut planner)? {
         let (field, mut inputs) = (node.field(&name), Vec::new());
         node.list_inputs(&mut inputs);
         planner.add(Column {
@@ -28,7 +36,7 @@ pub(crate) fn plan(root: &Feature, planner: &mut Planner<'_>) -> Result<(), Erro
             recipe: Some(Arc::new(node)),
         });
     }
-    Ok(())
+    planner.infer_the_rest()
 }
 
 /// A record that is itself a sequence has a list for each member.
@@ -75,7 +83,7 @@ fn plan_node(
 ) -> Result<Option<Node>, Error> {
     let index = ValueType::new(Encoding::Values, Element::Int64, Dims::default());
     let what = match feature {
-        _ if planner.has_declared_type(key) => return Ok(None),
+        _ if planner.sample.declared.type_of(key).is_some() => return Ok(None),
         Feature::Dict(members) => {
             let members = plan_members(members, &format!("{key}/"), depth, planner)?;
             return Ok((!members.is_empty()).then_some(Node::Struct(members)));
@@ -93,7 +101,7 @@ fn plan_node(
     };
     let note =
         format!("the TFDS feature {key:?} is {what} that cannot be decoded, so it stays as it is stored");
-    planner.remarks().notes.push(note);
+    planner.remarks.notes.push(note);
     Ok(None)
 }
 
@@ -135,7 +143,7 @@ fn with_names(feature: &Feature, node: &Node, key: &str, planner: &mut Planner<'
                 let count = names.len();
                 let warning =
                     format!("{key:?} has {classes} classes and its file {count} names, so it gets no names");
-                planner.remarks().warnings.push(warning);
+                planner.remarks.warnings.push(warning);
                 return None;
             }
             Some(Node::Leaf(Box::new(Leaf {
