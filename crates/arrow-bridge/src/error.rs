@@ -6,12 +6,12 @@ use arrow::error::ArrowError;
 use parquet::errors::ParquetError;
 use tfarrow_core::{Malformed, Position};
 
-/// A failure to infer, decode or write.
+/// A failure to infer, decode or write. Its text includes that of its [`source`](std::error::Error::source).
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A record could not be read.
-    #[error(transparent)]
+    #[error("{0}")]
     Read(#[from] tfarrow_core::Error),
     /// A record's checksums hold, but it is not the message that the others are.
     #[error("{position}: the record is not a valid {expected}: {cause}")]
@@ -22,6 +22,7 @@ pub enum Error {
         /// The name of the message.
         expected: String,
         /// What is wrong with it.
+        #[source]
         cause: Malformed,
     },
     /// A record is sound, but does not fit the layout. Inferring from more records cures this.
@@ -68,14 +69,14 @@ pub enum Error {
     #[error("{0}")]
     Unsupported(String),
     /// The output could not be written.
-    #[error(transparent)]
+    #[error("{0}")]
     Io(#[from] io::Error),
     /// Arrow refused the data.
-    #[error(transparent)]
-    Arrow(ArrowError),
+    #[error("{0}")]
+    Arrow(#[source] ArrowError),
     /// Parquet refused the data.
-    #[error(transparent)]
-    Parquet(ParquetError),
+    #[error("{0}")]
+    Parquet(#[source] ParquetError),
 }
 
 impl Error {

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::io::Read;
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow::error::ArrowError;
 use tfarrow_core::{Position, RecordReader};
 
 use crate::{Decoder, Error};
@@ -79,6 +80,14 @@ impl<R: Read> BatchReader<R> {
     #[doc(hidden)]
     pub fn into_decoder(self) -> Decoder {
         self.decoder
+    }
+
+    /// This reader as arrow-rs takes one, which is `Send` if `R` is. A failure is an
+    /// [`ArrowError::ExternalError`] that holds the [`Error`].
+    pub fn into_arrow(self) -> impl RecordBatchReader {
+        let schema = self.decoder.schema().clone();
+        let batches = self.map(|batch| batch.map_err(|error| ArrowError::ExternalError(Box::new(error))));
+        RecordBatchIterator::new(batches, schema)
     }
 
     fn next_batch(&mut self) -> Result<Option<RecordBatch>, (u64, Error)> {

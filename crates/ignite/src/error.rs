@@ -1,5 +1,6 @@
 //! What can go wrong, where, and the way out.
 
+use std::panic::AssertUnwindSafe;
 use std::{fmt, io};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -34,6 +35,8 @@ struct Details {
     field: String,
     message: String,
     hint: Option<String>,
+    /// The cause is only ever read, so it leaves [`Error`] unwind safe.
+    cause: Option<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>,
 }
 
 impl Error {
@@ -49,7 +52,8 @@ impl Error {
 
     #[cold]
     fn new(kind: ErrorKind, message: String) -> Self {
-        Self(Box::new(Details { kind, places: Vec::new(), field: String::new(), message, hint: None }))
+        let (places, field) = (Vec::new(), String::new());
+        Self(Box::new(Details { kind, places, field, message, hint: None, cause: None }))
     }
 
     pub(crate) fn usage(message: impl Into<String>) -> Self {
@@ -74,6 +78,12 @@ impl Error {
 
     pub(crate) fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Keeps `cause` as the error's source. The message must say enough without it.
+    pub(crate) fn caused_by(mut self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.0.cause = Some(AssertUnwindSafe(Box::new(cause)));
         self
     }
 
@@ -102,4 +112,8 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.cause.as_ref()?.0.as_ref())
+    }
+}

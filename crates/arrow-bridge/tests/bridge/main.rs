@@ -2,6 +2,7 @@
 
 mod against_prost;
 mod allocation;
+mod arrow_rs;
 mod encodings;
 mod events;
 mod messages;

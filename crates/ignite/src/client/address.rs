@@ -49,7 +49,8 @@ impl Address {
         if text.contains('@') {
             return Err(no_credentials().with_hint(format!("{CREDENTIALS}; any other @ is written %40")));
         }
-        let url = Url::parse(text.trim()).map_err(|error| malformed(&format!("cannot be read: {error}")))?;
+        let url = Url::parse(text.trim())
+            .map_err(|error| malformed(&format!("cannot be read: {error}")).caused_by(error))?;
         if url.fragment().is_some() {
             return Err(malformed("cannot hold a #, which is written %23"));
         }
@@ -156,5 +157,6 @@ fn no_credentials() -> Error {
 
 fn decode(text: &str) -> Result<String> {
     let decoded = percent_decode_str(text).decode_utf8();
-    Ok(decoded.map_err(|_| Error::usage("the % escapes in an Ignite URL must spell UTF-8"))?.into_owned())
+    let problem = "the % escapes in an Ignite URL must spell UTF-8";
+    Ok(decoded.map_err(|error| Error::usage(problem).caused_by(error))?.into_owned())
 }

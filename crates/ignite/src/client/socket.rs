@@ -52,6 +52,16 @@ impl Patience {
         }
     }
 
+    /// Explains `error`, and keeps it as the source, or the TLS error that it wraps.
+    fn fail(&self, error: io::Error) -> Error {
+        let explained = self.explain(&error);
+        match error.downcast::<rustls::Error>() {
+            _ if explained.kind() == crate::ErrorKind::Cancelled => explained,
+            Ok(tls) => explained.caused_by(tls),
+            Err(io) => explained.caused_by(io),
+        }
+    }
+
     fn explain(&self, error: &io::Error) -> Error {
         use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
         if self.is_cancelled() {
@@ -98,13 +108,13 @@ impl Socket {
         let (host, patience) =
             (&server.address.host, Patience { timeout, cancel: Arc::clone(&server.cancel) });
         let stream =
-            dial(host.clone(), server.address.port, &patience).map_err(|error| patience.explain(&error))?;
+            dial(host.clone(), server.address.port, &patience).map_err(|error| patience.fail(error))?;
         let tcp = Tcp { stream, patience };
         let Some(config) = &server.tls else { return Ok(Self::Plain(tcp)) };
         let name = ServerName::try_from(host.clone());
         let name = name.map_err(|_| Error::usage("the host is not a name that a certificate can have"))?;
-        let session =
-            ClientConnection::new(Arc::clone(config), name).map_err(|error| tls::explain(&error))?;
+        let session = ClientConnection::new(Arc::clone(config), name)
+            .map_err(|error| tls::explain(&error).caused_by(error))?;
         Ok(Self::Tls(Box::new(StreamOwned::new(session, tcp))))
     }
 
@@ -125,7 +135,7 @@ impl Socket {
             Self::Plain(tcp) => exchange(tcp, body, max_size),
             Self::Tls(tls) => exchange(tls, body, max_size),
         };
-        reply.map_err(|error| self.patience().explain(&error))
+        reply.map_err(|error| self.patience().fail(error))
     }
 }
 

@@ -31,8 +31,9 @@ pub(super) fn configure(address: &Address) -> Result<Arc<ClientConfig>> {
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let standard = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), Arc::clone(&provider))
         .build()
-        .map_err(|_| {
-            Error::usage("there is no sound certificate to verify the server with").with_hint(CAFILE_HINT)
+        .map_err(|error| {
+            let problem = "there is no sound certificate to verify the server with";
+            Error::usage(problem).with_hint(CAFILE_HINT).caused_by(error)
         })?;
     let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
@@ -42,15 +43,17 @@ pub(super) fn configure(address: &Address) -> Result<Arc<ClientConfig>> {
     let Some(certfile) = &address.certfile else { return Ok(Arc::new(builder.with_no_client_auth())) };
     let (chain, key) = (certificates(certfile)?, private_key(address.keyfile.as_ref().unwrap_or(certfile))?);
     let config = builder.with_client_auth_cert(chain, key);
-    Ok(Arc::new(
-        config.map_err(|error| Error::usage(format!("the client's certificate cannot be used: {error}")))?,
-    ))
+    config.map(Arc::new).map_err(|error| {
+        Error::usage(format!("the client's certificate cannot be used: {error}")).caused_by(error)
+    })
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).map_err(|error| Error::io(error.kind(), format!("{}: {error}", path.display())))
+    fs::read(path)
+        .map_err(|error| Error::io(error.kind(), format!("{}: {error}", path.display())).caused_by(error))
 }
 
+// The PEM parser's errors can quote a line of a private key, so they are not kept as sources.
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(path)?).collect();
     found.ok().filter(|found| !found.is_empty()).ok_or_else(|| {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions, make_array};
-use arrow_schema::SchemaRef;
+use arrow_schema::{ArrowError, SchemaRef};
 
 use super::column::{Column, Feed};
 use super::layout::Layout;
@@ -47,8 +47,8 @@ impl Decoder {
         let mut arrays = [None, None];
         for (nth, column) in self.columns.iter_mut().enumerate() {
             let data = column.as_mut().map(Column::finish).transpose();
-            arrays[nth] =
-                data.map_err(|error| Error::data(error.to_string()).within(COLUMNS[nth]))?.map(make_array);
+            let refuse = |error: ArrowError| Error::data(error.to_string()).caused_by(error);
+            arrays[nth] = data.map_err(|error| refuse(error).within(COLUMNS[nth]))?.map(make_array);
         }
         let arrays = self.projection.iter().filter_map(|&column| arrays[column].clone()).collect();
         let options = RecordBatchOptions::new().with_row_count(Some(rows));

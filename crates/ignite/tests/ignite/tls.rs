@@ -1,5 +1,7 @@
 //! The recordings again, through TLS.
 
+use std::error::Error as _;
+use std::io;
 use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
@@ -97,6 +99,17 @@ fn a_cut_is_an_error_under_tls_too() {
     let server = serve("default", "server", false);
     server.state().faults.insert(NEXT_PAGE, Fault::Cut(100));
     assert_says(&open(&(server.url("samples") + &trusting("authority"))).unwrap_err(), "was closed");
+}
+
+#[test]
+fn an_error_of_tls_of_io_or_of_the_url_is_kept_as_the_source() {
+    let server = serve("default", "server", false);
+    server.state().faults.insert(NEXT_PAGE, Fault::Cut(100));
+    let fail = |parameters: &str| open(&(server.url("samples") + parameters)).unwrap_err();
+    assert!(fail(&trusting("self-signed")).source().unwrap().is::<rustls::Error>());
+    assert!(fail(&trusting("authority")).source().unwrap().is::<io::Error>());
+    assert!(fail(&trusting("missing")).source().unwrap().is::<io::Error>());
+    assert!(open("ignite://127.0.0.1:port/samples").unwrap_err().source().unwrap().is::<url::ParseError>());
 }
 
 #[test]
