@@ -1,6 +1,6 @@
 //! TensorBoard's events as tables.
 //!
-//! They are no [`Kind`](crate::kinds::Kind): a record gives any number of rows, and what those hold
+//! A [`Decoder`](crate::Decoder) cannot make these: a record gives any number of rows, and what those hold
 //! depends on the other records of its run.
 
 #![allow(missing_docs)]
