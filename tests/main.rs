@@ -3,6 +3,7 @@
 mod answers;
 mod convert;
 mod damage;
+mod embedding;
 mod events;
 mod inputs;
 mod messages;
@@ -10,6 +11,7 @@ mod output;
 mod presentation;
 mod ranges;
 mod ranking;
+mod released;
 mod sampling;
 mod sandbox;
 mod schemas;

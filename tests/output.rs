@@ -92,6 +92,18 @@ fn an_insert_that_fails_adds_no_file() {
 }
 
 #[test]
+fn an_insert_into_json_does_not_turn_a_float_into_null() {
+    let sandbox = Sandbox::with([("out/old.json", br#"{"x":1.5,"l":[]}"#.to_vec())]);
+    let table = "CREATE EXTERNAL TABLE o (x FLOAT NOT NULL, l DOUBLE[]) STORED AS JSON LOCATION 'out/'";
+    for row in ["'NaN'::float, [1.0]", "1, [0.5, '-inf'::double]"] {
+        sandbox.sql(&format!("{table}; INSERT INTO o SELECT {row}")).fails(1, &["as null"]);
+        assert_eq!(sandbox.list("out"), ["old.json"]);
+    }
+    let sum = sandbox.sql(&format!("{table}; INSERT INTO o VALUES (2, NULL); SELECT sum(x) FROM o"));
+    assert_eq!(sum.ok().lines().last(), Some("3.5"));
+}
+
+#[test]
 fn a_leftover_marker_stays_until_its_own_files_are_written_again() {
     let sandbox = data();
     sandbox.run("convert d -o out/t@2").ok();

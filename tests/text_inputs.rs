@@ -34,6 +34,19 @@ fn csv_gives_one_table_however_it_was_saved() {
 }
 
 #[test]
+fn the_delimiter_is_the_one_that_cuts_every_row_alike() {
+    for (content, row) in [
+        ("a|b\nx,y;z|1\n", r#"{"a":"x,y;z","b":1}"#),
+        ("a;b\nx, y, z;1\n", r#"{"a":"x, y, z","b":1}"#),
+        ("a, b\tc\nx\t1\n", r#"{"a, b":"x","c":1}"#),
+        ("\"a;b;c\",d\n\"x;y;z\",1\n", r#"{"a;b;c":"x;y;z","d":1}"#),
+        ("a\nx;y\n", r#"{"a":"x;y"}"#),
+    ] {
+        read("t.csv", content, "").prints(&[row]);
+    }
+}
+
+#[test]
 fn what_is_ambiguous_in_csv_is_named() {
     for (content, words) in [
         (format!("Scores\n{CLEAN}").into_bytes(), "title above the header"),

@@ -16,12 +16,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tfarrow
+from corpus import CORPUS, needs_corpus
 from rows import ROWS
 from stores import KEY, SECRET
 from workloads import blobs, entry, example, field, frame, ints
 
 REPOSITORY = Path(__file__).parents[2]
-CORPUS = REPOSITORY.parent / "shared/corpus"
 
 
 def records(ids, **more):
@@ -144,6 +144,7 @@ def test_sql_means_the_same(text, query, tmp_path):
     assert query(text, "-t", "t=t", "-t", "u=u")
 
 
+@needs_corpus
 def test_every_case_of_the_corpus_passes_on_the_cluster(binary, cluster, tmp_path):
     wrapper = tmp_path / "tfarrow"
     wrapper.write_text(f'#!/bin/sh\nexec "{binary}" "$@" --cluster {cluster.address}\n')

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tfarrow
+from corpus import CORPUS, needs_corpus
 from PIL import Image
 
-CORPUS = Path(__file__).parents[3] / "shared" / "corpus"
 PIXELS = np.arange(2 * 4 * 6 * 3, dtype=np.uint8).reshape(2, 4, 6, 3)
 SOUND = np.linspace(-1, 1, 100, dtype=np.float32)
 
@@ -206,12 +206,14 @@ def test_superseded_points_are_those_that_tensorboard_purges(apart, command, tmp
         assert sorted(ours) == expected and len(ours) < len(rows)
 
 
+@needs_corpus
 @pytest.mark.parametrize("name", ["tf2-keras", "tf2-images", "tf2-custom", "wandb"])
 def test_real_logs_have_tensorboards_values(apart, name):
     folder = CORPUS / "public" / f"events-{name}"
     assert sum(assert_tables_have(apart(points_by_tensorboard, folder), folder).values()) > 0
 
 
+@needs_corpus
 @pytest.mark.filterwarnings("ignore:.*other hyperparameters")
 def test_hyperparameters_are_those_that_tensorboard_reports(apart):
     folder = CORPUS / "public" / "events-tf2-hparams"
@@ -249,6 +251,7 @@ def test_tensorboard_loads_what_the_rust_writer_logs(apart, binary, tmp_path):
     assert_tables_have(points, tmp_path)
 
 
+@needs_corpus
 def test_shards_of_a_log_have_each_row_once_and_know_its_plugin():
     data = tfarrow.open(CORPUS / "made" / "events-tf1", provenance=True)
     rows = [row for index in range(3) for row in data.shard(index, 3).to_arrow().to_pylist()]

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tfarrow
+from corpus import CORPUS, needs_corpus
 
 ROOT = Path(__file__).parents[2]
-CORPUS = ROOT.parent / "shared" / "corpus"
 ROWS = 30_000
 
 
@@ -167,12 +167,12 @@ def test_the_written_schema_restores_lists_of_structs_and_tensors(tmp_path):
     assert tfarrow.read(tmp_path / "out", schema=tmp_path / "schema.json") == rows
 
 
-CASES = [
-    case for case in json.loads((CORPUS / "cases.json").read_text()) if case["topic"] == "read" and "table" in case
-]
+ALL_CASES = json.loads((CORPUS / "cases.json").read_text()) if CORPUS.is_dir() else []
+CASES = [case for case in ALL_CASES if case["topic"] == "read" and "table" in case]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+@needs_corpus
+@pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
 def test_the_corpus_gives_the_same_table_after_parquet_and_back(case, command, tmp_path):
     source, *flags = case["args"]
     columns = json.loads(command("schema", "--json", "--infer", "all", CORPUS / source, *flags).stdout)["columns"]

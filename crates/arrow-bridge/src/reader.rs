@@ -56,13 +56,6 @@ impl<R: Read> BatchReader<R> {
         self.decoder.positions()
     }
 
-    /// Where those rows of the last batch came from whose records are of another message.
-    /// Shared with `tfarrow-dataset`; not a stable interface.
-    #[doc(hidden)]
-    pub fn foreign(&self) -> &[Position] {
-        self.decoder.foreign()
-    }
-
     /// As [`Decoder::take_left_out`].
     pub fn take_left_out(&mut self) -> Vec<String> {
         self.decoder.take_left_out()

@@ -7,7 +7,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
-use tfarrow_sql::{Codec, Format, Output, Selection, SessionOptions, parse_size};
+use tfarrow_sql::{Codec, Format, Output, ReadOption, Selection, SessionOptions, parse_size};
 
 /// SQL over TFRecord files, and export to Parquet and Arrow, without TensorFlow.
 ///
@@ -284,17 +284,25 @@ impl Reading {
     pub(crate) fn options(&self) -> Result<SessionOptions, tfarrow_sql::Error> {
         let mut options = SessionOptions::default();
         let read = &mut options.read;
-        for (name, word) in
-            [("record", &self.record), ("infer", &self.infer), ("on_corrupt", &self.on_corrupt)]
-        {
-            word.iter().try_for_each(|word| read.set(name, word))?;
+        for (name, option) in ReadOption::ALL {
+            match option {
+                ReadOption::Record => self.record.iter().try_for_each(|word| read.set(name, word))?,
+                ReadOption::Lists => read.lists = self.lists,
+                ReadOption::Infer => self.infer.iter().try_for_each(|word| read.set(name, word))?,
+                ReadOption::Type => self.types.iter().try_for_each(|declared| read.set(name, declared))?,
+                ReadOption::Schema => read.schema = self.schema.clone(),
+                ReadOption::Proto => read.proto = self.proto.clone(),
+                ReadOption::ProtoPath => read.proto_path = self.proto_path.clone(),
+                ReadOption::Message => read.message = self.message.clone(),
+                ReadOption::OnCorrupt => self.on_corrupt.iter().try_for_each(|word| read.set(name, word))?,
+                ReadOption::Provenance => read.provenance = self.provenance,
+                ReadOption::MaxRecordSize => {
+                    read.max_record_size = self.max_record_size.unwrap_or(read.max_record_size)
+                }
+                ReadOption::NoSplit => read.no_split = self.no_split,
+                ReadOption::Anonymous => read.anonymous = self.anonymous,
+            }
         }
-        self.types.iter().try_for_each(|declared| read.set("type", declared))?;
-        (read.schema, read.message) = (self.schema.clone(), self.message.clone());
-        (read.proto, read.proto_path) = (self.proto.clone(), self.proto_path.clone());
-        (read.lists, read.provenance) = (self.lists, self.provenance);
-        (read.no_split, read.anonymous) = (self.no_split, self.anonymous);
-        read.max_record_size = self.max_record_size.unwrap_or(read.max_record_size);
         options.threads = self.threads.and_then(|threads| NonZeroUsize::new(threads.into()));
         options.memory_limit = self.memory_limit;
         Ok(options)

@@ -31,14 +31,12 @@ mod built {
 
 #[cfg(not(feature = "cluster"))]
 mod built {
-    use tfarrow_sql::{Error, ErrorKind, SessionOptions, distributed};
+    use tfarrow_sql::{Error, SessionOptions};
 
     use crate::args::{Executor, Scheduler};
 
     fn missing() -> Result<(), Error> {
-        Err(distributed::error(
-            ErrorKind::Usage,
-            "this tfarrow was built without the cargo feature `cluster`".to_owned(),
+        Err(Error::usage("this tfarrow was built without the cargo feature `cluster`").with_hint(
             "in a checkout, run `cargo install --locked --path crates/cli --features cluster`,\n\
              or for Python `pip install . -C maturin.build-args=--features=cluster`",
         ))

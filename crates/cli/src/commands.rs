@@ -7,11 +7,12 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use clap::CommandFactory;
 use serde::Serialize;
-use tfarrow_sql::{Selection, Session, Statement};
+use tfarrow_sql::{Session, Statement};
 
 use crate::args::{self, Cli, Command, Destination, FormatName, Reading, UsageError};
 use crate::console::{self, watch};
-use crate::{cluster, grid, reports, shell, signals};
+use crate::results::{run_statement, send_rows};
+use crate::{cluster, reports, shell, signals};
 
 /// Returns the exit status.
 pub(crate) fn run(command: Command) -> Result<u8> {
@@ -24,11 +25,11 @@ pub(crate) fn run(command: Command) -> Result<u8> {
                 return Err(UsageError("standard output has no extension, so it needs --format").into());
             }
             let session = start_on(args.cluster.as_deref(), &args.reading)?;
-            rows(&session, &args.inputs, &args.choosing.selection(args.limit), &destination)?;
+            send_rows(&session, &args.inputs, &args.choosing.selection(args.limit), &destination)?;
         }
         Command::Head(args) => {
             let destination = args.writing.destination(None)?;
-            rows(
+            send_rows(
                 &start(&args.reading)?,
                 &args.inputs,
                 &args.choosing.selection(Some(args.rows)),
@@ -77,23 +78,6 @@ fn start_on(scheduler: Option<&str>, reading: &Reading) -> Result<Session> {
     Ok(session)
 }
 
-fn rows(
-    session: &Session,
-    inputs: &args::Inputs,
-    selection: &Selection,
-    destination: &Destination,
-) -> Result<()> {
-    watch(session, destination.prints_while_working(), || match destination {
-        Destination::Terminal => {
-            session.read(&inputs.paths, selection, |batches| grid::collect(batches, selection.limit))
-        }
-        Destination::Output(output) => {
-            session.convert(&inputs.paths, selection, output).map(|_| String::new())
-        }
-    })
-    .and_then(|rest| Ok(io::stdout().write_all(rest.as_bytes())?))
-}
-
 fn sql(args: args::Sql) -> Result<()> {
     let text = match (args.query, &args.file) {
         (Some(query), _) => Some(query),
@@ -123,21 +107,6 @@ fn sql(args: args::Sql) -> Result<()> {
         )?;
     }
     Ok(())
-}
-
-pub(crate) fn run_statement(
-    session: &Session,
-    statement: &Statement,
-    destination: &Destination,
-) -> Result<()> {
-    let rest = watch(session, destination.prints_while_working(), || match destination {
-        _ if !statement.returns_rows() => session
-            .execute(statement, |mut batches| batches.try_for_each(|batch| batch.map(drop)))
-            .map(|()| String::new()),
-        Destination::Terminal => session.execute(statement, |batches| grid::collect(batches, None)),
-        Destination::Output(output) => session.export(statement, output).map(|_| String::new()),
-    })?;
-    Ok(io::stdout().write_all(rest.as_bytes())?)
 }
 
 /// Text in UTF-8, or in whatever its byte order mark says.
@@ -174,11 +143,4 @@ fn check(args: &args::Check) -> Result<u8> {
     print(&report, args.json, |out, report| reports::check(out, report, args.salvage.is_some()))
         .or_else(|error| if console::is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
     Ok(u8::from(!report.findings.is_empty()))
-}
-
-impl Destination {
-    /// Whether rows reach the terminal as they come, where a progress bar would tear them.
-    fn prints_while_working(&self) -> bool {
-        matches!(self, Self::Output(output) if output.path.as_os_str() == "-") && io::stdout().is_terminal()
-    }
 }

@@ -8,7 +8,6 @@ use tfarrow_sql::datafusion::sql::sqlparser::dialect::GenericDialect;
 use tfarrow_sql::datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 
 use crate::cell::escape;
-use crate::shell::Word;
 
 const KEYWORDS: &[&str] = &[
     "SELECT",
@@ -29,6 +28,22 @@ const KEYWORDS: &[&str] = &[
     "LOCATION",
     "read_tfrecord(",
 ];
+
+/// A line that is for the shell itself, and needs no semicolon.
+pub(crate) enum Word {
+    Quit,
+    Help,
+}
+
+impl Word {
+    pub(crate) fn parse(line: &str) -> Option<Self> {
+        match line.trim().trim_end_matches(';').to_ascii_lowercase().as_str() {
+            "\\q" | ".quit" | ".exit" | "quit" | "exit" => Some(Self::Quit),
+            "\\?" | "\\h" | ".help" | "help" => Some(Self::Help),
+            _ => None,
+        }
+    }
+}
 
 pub(crate) struct SqlHelper<'a> {
     session: &'a Session,

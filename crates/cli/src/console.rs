@@ -86,7 +86,11 @@ pub(crate) fn report(error: &anyhow::Error) -> u8 {
         return 0;
     }
     let ours = error.downcast_ref::<tfarrow_sql::Error>();
-    say(&format!("error: {error:#}"));
+    // Our message already tells what its sources say.
+    let depth =
+        error.chain().position(|cause| cause.is::<tfarrow_sql::Error>()).map_or(usize::MAX, |ours| ours + 1);
+    let causes: Vec<_> = error.chain().take(depth).map(ToString::to_string).collect();
+    say(&format!("error: {}", causes.join(": ")));
     ours.and_then(|error| error.hint())
         .into_iter()
         .flat_map(str::lines)

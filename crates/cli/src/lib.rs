@@ -8,6 +8,7 @@ mod completion;
 mod console;
 mod grid;
 mod reports;
+mod results;
 mod shell;
 mod signals;
 

@@ -11,9 +11,9 @@ use rustyline::{CompletionType, Config, Editor};
 use tfarrow_sql::Session;
 
 use crate::args::Destination;
-use crate::commands::run_statement;
-use crate::completion::SqlHelper;
+use crate::completion::{SqlHelper, Word};
 use crate::console;
+use crate::results::run_statement;
 
 const HELP: &str = "\
 End a statement with ; and name files in single quotes: SELECT * FROM 'data/' LIMIT 5;
@@ -24,22 +24,6 @@ fn history_path() -> Option<PathBuf> {
     match std::env::var_os("TFARROW_HISTORY") {
         Some(path) => (!path.is_empty()).then(|| path.into()),
         None => Some(std::env::home_dir()?.join(".tfarrow_history")),
-    }
-}
-
-/// A line that is for the shell itself, and needs no semicolon.
-pub(crate) enum Word {
-    Quit,
-    Help,
-}
-
-impl Word {
-    pub(crate) fn parse(line: &str) -> Option<Self> {
-        match line.trim().trim_end_matches(';').to_ascii_lowercase().as_str() {
-            "\\q" | ".quit" | ".exit" | "quit" | "exit" => Some(Self::Quit),
-            "\\?" | "\\h" | ".help" | "help" => Some(Self::Help),
-            _ => None,
-        }
     }
 }
 

@@ -9,14 +9,15 @@ use axum::http::{Method, Request, Response, StatusCode};
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use futures::StreamExt;
 use prost::Message;
-use tfarrow_sql::{Error, ErrorKind, distributed};
+use tfarrow_dataset::tasks::WIRE_FORMAT;
+use tfarrow_sql::{Error, ErrorKind};
 use tokio::task::JoinHandle;
 use tonic::transport::{Channel, Endpoint};
 use tower::ServiceExt;
 
 use crate::audit::Audit;
-use crate::scheduler::{IDLE, READINESS, READY, SILENCE};
-use crate::{MAX_MESSAGE_BYTES, Result, desk};
+use crate::protocol::{self, IDLE, READINESS, READY, SILENCE};
+use crate::{MAX_MESSAGE_BYTES, Result, wording};
 
 /// How long a scheduler may take to answer at first, and later, when it may be planning a large job.
 pub(crate) const FIRST_ANSWER: Duration = Duration::from_secs(4);
@@ -73,7 +74,7 @@ impl Address {
             authority.and_then(|found| Some(Self { host: found.host().to_owned(), port: found.port_u16()? }));
         address.filter(|address| !address.host.is_empty()).ok_or_else(|| {
             let message = "the address of a scheduler is HOST:PORT".to_owned();
-            distributed::error(ErrorKind::Usage, message, "as in 127.0.0.1:50050")
+            Error::usage(message).with_hint("as in 127.0.0.1:50050")
         })
     }
 
@@ -96,20 +97,20 @@ impl Address {
 
     pub(crate) fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> Error {
         let cause = std::iter::successors(Some(error), |cause| cause.source()).last().unwrap_or(error);
-        distributed::error(
+        Error::new(
             ErrorKind::Io(io::ErrorKind::NotConnected),
-            format!("cannot reach the scheduler at {self}: {}", distributed::plain(&cause.to_string())),
-            "`tfarrow scheduler` starts one; it takes other machines' calls only with `--bind`",
+            format!("cannot reach the scheduler at {self}: {}", wording::plain(&cause.to_string())),
         )
+        .with_hint("`tfarrow scheduler` starts one; it takes other machines' calls only with `--bind`")
     }
 
     /// For a scheduler that did take the job.
     pub(crate) fn lost_job(&self) -> Error {
-        distributed::error(
+        Error::new(
             ErrorKind::Io(io::ErrorKind::ConnectionAborted),
             format!("the job is lost: the scheduler at {self} has stopped answering, or no longer knows it"),
-            "a scheduler forgets its jobs when it restarts; once it is back, run this again",
         )
+        .with_hint("a scheduler forgets its jobs when it restarts; once it is back, run this again")
     }
 }
 
@@ -121,16 +122,24 @@ impl Connection {
     }
 
     pub(crate) async fn has_executors(&self) -> Result<bool> {
-        match self.ask(Method::GET, READINESS, Bytes::new()).await?.as_deref() {
-            Some(READY) => Ok(true),
-            Some(IDLE) => Ok(false),
-            _ => Err(self.stranger()),
+        let answer = self.ask(Method::GET, READINESS, Bytes::new()).await?.unwrap_or_default();
+        let (state, format) = answer.split_once('\n').unwrap_or((&answer, "an older one"));
+        if ![READY, IDLE].contains(&state) {
+            return Err(self.stranger());
         }
+        if format != WIRE_FORMAT {
+            let message = format!(
+                "the scheduler at {} is another build of tfarrow: its wire format is {format}, and ours is {WIRE_FORMAT}",
+                self.address
+            );
+            return Err(Error::usage(message).with_hint("run the same version on every machine"));
+        }
+        Ok(state == READY)
     }
 
     /// The new job's id and the claim on it, or in the scheduler's words why it refuses `query`.
     pub(crate) async fn submit(&self, query: Vec<u8>) -> Result<Result<(String, Claim), String>> {
-        let response = self.send(Method::POST, desk::JOBS, query.into()).await?;
+        let response = self.send(Method::POST, protocol::JOBS, query.into()).await?;
         if !response.status().is_success() {
             return self.text_of(response).await.map(Err);
         }
@@ -145,11 +154,11 @@ impl Connection {
     }
 
     pub(crate) async fn has_client(&self, job: &str) -> Result<bool> {
-        Ok(self.ask(Method::GET, &desk::path_for(job), Bytes::new()).await?.is_some())
+        Ok(self.ask(Method::GET, &protocol::path_for(job), Bytes::new()).await?.is_some())
     }
 
     pub(crate) async fn audit(&self, job: &str) -> Result<Audit> {
-        let response = self.send(Method::GET, &desk::audit_path_for(job), Bytes::new()).await?;
+        let response = self.send(Method::GET, &protocol::audit_path_for(job), Bytes::new()).await?;
         let is_success = response.status().is_success();
         Audit::decode(self.body_of(response).await?)
             .ok()
@@ -159,11 +168,11 @@ impl Connection {
 
     /// They are dropped if the job has no client.
     pub(crate) async fn post_reports(&self, job: &str, lines: String) -> Result<()> {
-        self.ask(Method::POST, &desk::path_for(job), lines.into()).await.map(drop)
+        self.ask(Method::POST, &protocol::path_for(job), lines.into()).await.map(drop)
     }
 
     pub(crate) async fn take_reports(&self, job: &str) -> Result<String> {
-        let reports = self.ask(Method::DELETE, &desk::path_for(job), Bytes::new()).await?;
+        let reports = self.ask(Method::DELETE, &protocol::path_for(job), Bytes::new()).await?;
         reports.ok_or_else(|| self.address.lost_job())
     }
 

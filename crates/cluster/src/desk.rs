@@ -24,31 +24,22 @@ use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpc;
 use ballista_core::serde::protobuf::{CleanJobDataParams, ExecuteQueryParams, GetJobStatusParams};
 use ballista_core::version::insert_version_header;
 use ballista_scheduler::cluster::JobState;
+use ballista_scheduler::scheduler_server::SchedulerServer;
+use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use futures::{StreamExt, stream};
 use prost::Message;
 use tokio::sync::RwLock;
 use tokio::time::sleep;
 
 use crate::audit::Audit;
-use crate::scheduler::Scheduler;
+use crate::protocol::{JOBS, audit_path_for, path_for};
 use crate::{MAX_MESSAGE_BYTES, lock};
 
 /// Sending is how the system finds out that a client's machine has gone without a word.
 const TICK: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(100);
 
-/// POST takes `ExecuteQueryParams`. The first line of the answer is the job's id.
-pub(crate) const JOBS: &str = "/jobs";
-
-/// GET succeeds while the job has a client. POST adds lines of reports, and DELETE takes them all out.
-pub(crate) fn path_for(job: &str) -> String {
-    format!("{JOBS}/{job}")
-}
-
-/// GET gives the job's [`Audit`].
-pub(crate) fn audit_path_for(job: &str) -> String {
-    format!("{JOBS}/{job}/audit")
-}
+pub(crate) type Scheduler = SchedulerServer<LogicalPlanNode, PhysicalPlanNode>;
 
 struct Desk {
     scheduler: Scheduler,

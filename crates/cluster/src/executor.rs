@@ -12,12 +12,13 @@ use ballista_executor::health::ExecutorHealth;
 use ballista_executor::metrics::ExecutorMetricCollectionPolicy;
 use ballista_executor::terminate::sig_term;
 use datafusion::prelude::SessionConfig;
-use tfarrow_sql::{ErrorKind, distributed};
+use tfarrow_sql::{Error, ErrorKind};
 use tokio::signal;
 
 use crate::codec::codec;
 use crate::connection::{Address, Connection, FIRST_ANSWER};
-use crate::scheduler::{SILENCE, listen, session, stopped};
+use crate::process::{listen, runtime, session, stopped};
+use crate::protocol::SILENCE;
 use crate::stage::Engine;
 use crate::{MAX_MESSAGE_BYTES, Result, for_ballista, journal};
 
@@ -42,17 +43,6 @@ pub struct ExecutorOptions {
     pub work_dir: Option<PathBuf>,
 }
 
-/// Its threads have the stack of a main thread, which decoding a deep plan needs.
-pub(crate) fn runtime() -> io::Result<tokio::runtime::Runtime> {
-    // Even on one core, a thread must be free to answer pings while another plans a large job.
-    let threads = std::thread::available_parallelism()?.get().max(4);
-    tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(threads)
-        .thread_stack_size(8 << 20)
-        .enable_all()
-        .build()
-}
-
 /// As it is written before a port.
 fn host_of(ip: IpAddr) -> String {
     if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() }
@@ -64,11 +54,7 @@ pub fn serve_executor(options: ExecutorOptions) -> Result<()> {
     let ExecutorOptions { scheduler, address, advertise, threads, memory_limit, work_dir } = options;
     let (scheduler, ip, port) = (Address::parse(&scheduler)?, address.ip(), address.port());
     let next_port = port.checked_add(1).filter(|_| port > 0).ok_or_else(|| {
-        distributed::error(
-            ErrorKind::Usage,
-            format!("an executor cannot have port {port}"),
-            "it takes the next too",
-        )
+        Error::usage(format!("an executor cannot have port {port}")).with_hint("it takes the next too")
     })?;
     // Ballista would take a port that is in use for a reason to stop, and not for an error.
     [port, next_port].into_iter().try_for_each(|port| listen((ip, port).into()).map(drop))?;
@@ -145,7 +131,9 @@ async fn await_scheduler(scheduler: &Address) -> Result<Connection> {
     let start = Instant::now();
     loop {
         match scheduler.connect().await {
-            Err(_) if start.elapsed() < FIRST_ANSWER => tokio::time::sleep(RETRY).await,
+            Err(error) if error.kind() != ErrorKind::Usage && start.elapsed() < FIRST_ANSWER => {
+                tokio::time::sleep(RETRY).await
+            }
             outcome => return outcome,
         }
     }

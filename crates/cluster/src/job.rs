@@ -24,13 +24,13 @@ use datafusion_proto::physical_plan::AsExecutionPlan;
 use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use prost::Message;
-use tfarrow_sql::distributed::{self, Receipts};
+use tfarrow_dataset::tasks::{self, Receipts};
 use tfarrow_sql::{Error, ErrorKind, Monitor};
 
 use crate::codec::codec;
 use crate::connection::{Address, Claim, Connection};
 use crate::portable::{refusal, with_whole_files};
-use crate::{MAX_MESSAGE_BYTES, Result, pool};
+use crate::{MAX_MESSAGE_BYTES, Result, pool, wording};
 
 const POLL: Duration = Duration::from_millis(25);
 /// How often a running job is audited, and the scheduler asked for its executors.
@@ -65,12 +65,12 @@ pub(crate) async fn run(
 ) -> Result<(Receipts, Finished)> {
     let connection = address.connect().await?;
     let finished = attempt(&connection, &plan, config, monitor).await?;
-    if let Some(receipts) = distributed::settle(finished.reports.lines(), monitor)? {
+    if let Some(receipts) = tasks::settle(finished.reports.lines(), monitor)? {
         return Ok((receipts, finished));
     }
     drop(finished);
     let finished = attempt(&connection, &with_whole_files(plan)?, config, monitor).await?;
-    let receipts = distributed::settle(finished.reports.lines(), monitor)?;
+    let receipts = tasks::settle(finished.reports.lines(), monitor)?;
     Ok((receipts.ok_or_else(|| failure("a file was cut although it was to be read whole"))?, finished))
 }
 
@@ -84,9 +84,8 @@ async fn attempt(
         let job = submit(connection, Arc::clone(plan), config).await?;
         let Some(mut results) = await_end(connection, &job).await? else { continue };
         if start > 0 {
-            distributed::note(
-                monitor,
-                "an executor was lost with rows that the job needed, so the job started again",
+            monitor.note(
+                "an executor was lost with rows that the job needed, so the job started again".to_owned(),
             );
         }
         results.retain(|result| result.partition_stats.as_ref().is_none_or(|stats| stats.num_rows != 0));
@@ -104,7 +103,7 @@ async fn submit(
     config: &SessionConfig,
 ) -> Result<Submitted> {
     let plan = PhysicalPlanNode::try_from_physical_plan(plan, &*codec()).map_err(|error| {
-        refusal(&format!("a part of this query ({})", distributed::plain(&error.strip_backtrace())))
+        refusal(&format!("a part of this query ({})", wording::plain(&error.strip_backtrace())))
     })?;
     let plan = plan.encode_to_vec();
     let plan_bytes = plan.len();
@@ -141,7 +140,7 @@ async fn await_end(connection: &Connection, job: &Submitted) -> Result<Option<Ve
             }
             Some(Status::Failed(_)) if connection.audit(&job.id).await?.is_spoilt => return Ok(None),
             Some(Status::Failed(job)) => {
-                return Err(distributed::find_error(&job.error).unwrap_or_else(|| failure(&job.error)));
+                return Err(tasks::find_error(&job.error).unwrap_or_else(|| failure(&job.error)));
             }
             Some(_) => polls_unknown = 0,
             None => polls_unknown += 1,
@@ -161,18 +160,14 @@ async fn await_end(connection: &Connection, job: &Submitted) -> Result<Option<Ve
                 format!("the scheduler at {address} has no executors"),
                 format!("`tfarrow executor --scheduler {address}` starts one"),
             );
-            return Err(distributed::error(ErrorKind::Io(io::ErrorKind::NotConnected), message, &hint));
+            return Err(Error::new(ErrorKind::Io(io::ErrorKind::NotConnected), message).with_hint(hint));
         }
     }
 }
 
 fn failure(cause: &str) -> Error {
-    let message = format!("the job has failed on the cluster: {}", distributed::plain(cause));
-    distributed::error(
-        ErrorKind::Query,
-        message,
-        "the scheduler and the executors tell more on their standard error",
-    )
+    let message = format!("the job has failed on the cluster: {}", wording::plain(cause));
+    Error::query(message).with_hint("the scheduler and the executors tell more on their standard error")
 }
 
 fn fault(connection: &Connection, status: &tonic::Status) -> Error {
@@ -211,14 +206,18 @@ async fn fetch(
     let (host, port) = (executor.host, executor.port as u16);
     let place = format!("{host}:{port}");
     let lost = move |cause: &dyn std::fmt::Display| {
-        DataFusionError::from(distributed::error(
-            ErrorKind::Io(io::ErrorKind::NotConnected),
-            format!(
-                "cannot fetch the result from the executor at {place}: {}",
-                distributed::cause_in(&cause.to_string())
+        DataFusionError::from(
+            Error::new(
+                ErrorKind::Io(io::ErrorKind::NotConnected),
+                format!(
+                    "cannot fetch the result from the executor at {place}: {}",
+                    wording::cause_in(&cause.to_string())
+                ),
+            )
+            .with_hint(
+                "the client has to reach every executor; if that one has stopped, run the query again",
             ),
-            "the client has to reach every executor; if that one has stopped, run the query again",
-        ))
+        )
     };
     let config =
         GrpcClientConfig { max_message_size: MAX_MESSAGE_BYTES as usize, ..GrpcClientConfig::default() };

@@ -3,7 +3,9 @@
 use std::io::{self, Write};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
-use tfarrow_sql::distributed;
+use tfarrow_dataset::tasks;
+
+use crate::wording;
 
 struct Journal;
 
@@ -21,9 +23,9 @@ impl Log for Journal {
     fn log(&self, entry: &Record<'_>) {
         if self.enabled(entry.metadata()) {
             let text = entry.args().to_string();
-            let text = match distributed::find_error(&text) {
+            let text = match tasks::find_error(&text) {
                 Some(error) => format!("a task has failed: {error}"),
-                None => distributed::plain(&text),
+                None => wording::plain(&text),
             };
             let label = if entry.level() <= Level::Warn { "warning" } else { "note" };
             // Errors quote names from the data, which must not reach a terminal as control codes.

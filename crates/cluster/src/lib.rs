@@ -18,24 +18,29 @@ mod codec;
 mod connection;
 mod desk;
 mod executor;
+mod filters;
 mod job;
 mod journal;
 mod planner;
 mod pool;
 mod portable;
+mod process;
+mod protocol;
 mod scheduler;
 mod slots;
 mod source;
 mod stage;
 mod stop;
+mod wording;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use ballista_core::config::{
     BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE, BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK,
 };
 use ballista_core::extension::SessionConfigExt;
 use datafusion::prelude::SessionConfig;
+use tfarrow_dataset::internal::lock;
 use tfarrow_sql::{Error, SessionOptions};
 
 #[doc(hidden)]
@@ -58,11 +63,6 @@ pub fn connect(address: &str, options: &mut SessionOptions) -> Result<()> {
     connection::wait_for(address.connect())??;
     options.cluster = Some(Arc::new(planner::Ballista(address)));
     Ok(())
-}
-
-/// Each update of ours is a single step, so a panic elsewhere leaves the data usable.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn for_ballista(config: SessionConfig) -> SessionConfig {

@@ -10,30 +10,32 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::error::DataFusionError;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 use datafusion_datasource::sink::DataSinkExec;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
-use tfarrow_sql::Monitor;
-use tfarrow_sql::distributed::{Cluster, Receipts, Work};
+use tfarrow_dataset::internal::Request;
+use tfarrow_dataset::tasks::{self, Done, Work};
+use tfarrow_dataset::{Monitor, Table};
+use tfarrow_sql::distributed::Cluster;
 
 use crate::analysis::analysis;
 use crate::connection::Address;
 use crate::portable::{check_windows, make_portable};
 use crate::source::{self, TaskSource};
-use crate::{Result, for_ballista, job};
+use crate::{Result, filters, for_ballista, job};
 
-/// Of a join or an aggregation, unless the user sets `datafusion.execution.target_partitions`.
+/// How many partitions a join or an aggregation has, unless the user sets `datafusion.execution.target_partitions`.
 const PARTITIONS: usize = 16;
 
 #[derive(Debug)]
 pub(crate) struct Ballista(pub(crate) Address);
 
-#[async_trait]
 impl Cluster for Ballista {
     fn adapt(&self, state: SessionState, monitor: &Monitor) -> SessionState {
         let config = for_ballista(state.config().clone().with_target_partitions(PARTITIONS));
@@ -49,17 +51,24 @@ impl Cluster for Ballista {
 
     fn scan(
         &self,
-        work: Work,
-        columns: Option<&Vec<usize>>,
-        limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(source::scan(work, columns.cloned(), limit)?)
+        table: &Arc<Table>,
+        request: Request,
+        filters: &[Expr],
+        state: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
+        let (columns, limit) = (request.columns.clone(), request.limit.map(|rows| rows as usize));
+        source::scan(tasks::scan(table, request, filters::to_send(filters, state))?, Some(columns), limit)
     }
+}
 
-    async fn run(&self, work: Work, monitor: &Monitor) -> Result<(Receipts, SendableRecordBatchStream)> {
-        let (plan, config) = (source::scan(work, None, None)?, for_ballista(SessionConfig::new()));
-        let (receipts, finished) = job::run(&self.0, Arc::clone(&plan), &config, monitor).await?;
-        Ok((receipts, Box::pin(RecordBatchStreamAdapter::new(plan.schema(), finished.rows()))))
+impl tasks::Cluster for Ballista {
+    fn run(&self, work: Work, monitor: &Monitor) -> BoxFuture<'static, Result<Done>> {
+        let (address, monitor) = (self.0.clone(), monitor.clone());
+        Box::pin(async move {
+            let (plan, config) = (source::scan(work, None, None)?, for_ballista(SessionConfig::new()));
+            let (receipts, finished) = job::run(&address, plan, &config, &monitor).await?;
+            Ok(Done { receipts, rows: finished.rows().err_into().boxed() })
+        })
     }
 }
 

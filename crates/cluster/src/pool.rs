@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 
 use crate::connection::watchful;
 use crate::lock;
-use crate::scheduler::SILENCE;
+use crate::protocol::SILENCE;
 
 type Idle = HashMap<(String, u16), Vec<BallistaClient>>;
 

@@ -19,22 +19,18 @@ use datafusion_datasource::file_scan_config::FileScanConfigBuilder;
 use datafusion_datasource::memory::MemorySourceConfig;
 use datafusion_datasource::source::DataSourceExec;
 use futures::TryStreamExt;
-use tfarrow_sql::{Error, ErrorKind, distributed};
+use tfarrow_sql::Error;
 
 use crate::Result;
 use crate::source::TaskSource;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// Of a table that only the client has. A task of a join may get all of it.
+/// The most that is sent of a table that only the client has. A task of a join may get all of it.
 const MAX_SENT_BYTES: usize = 256 << 20;
 
 pub(crate) fn refusal(what: &str) -> Error {
-    distributed::error(
-        ErrorKind::Query,
-        format!("{what} cannot run on a cluster"),
-        "run it without `--cluster`",
-    )
+    Error::query(format!("{what} cannot run on a cluster")).with_hint("run it without `--cluster`")
 }
 
 /// Refuses what a serialized plan would leave out.
@@ -121,7 +117,7 @@ async fn read_here(leaf: &Plan, context: &Arc<TaskContext>) -> Result<Plan> {
                 let message =
                     "a table that only this process can read is larger than 256 MiB, which is the limit";
                 let hint = "save it as Parquet where the executors can read it";
-                return Err(distributed::error(ErrorKind::Query, message.to_owned(), hint));
+                return Err(Error::query(message).with_hint(hint));
             }
             kept.push(batch);
         }

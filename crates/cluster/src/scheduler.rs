@@ -1,63 +1,29 @@
 //! Ballista's scheduler, with our codec and functions.
 
-use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
 use axum::routing::get;
 use axum::serve::ListenerExt;
-use ballista_core::error::BallistaError;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
-use ballista_core::utils::default_session_builder;
 use ballista_scheduler::cluster::{BallistaCluster, JobState};
 use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::create_scheduler;
-use ballista_scheduler::scheduler_server::SchedulerServer;
-use datafusion::execution::SessionState;
 use datafusion::prelude::SessionConfig;
-use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
-use tfarrow_sql::{Error, ErrorKind, distributed};
+use tfarrow_dataset::tasks::WIRE_FORMAT;
 use tonic::service::Routes;
 
 use crate::codec::codec;
+use crate::desk::{self, Scheduler};
+use crate::process::{listen, runtime, session, stopped};
+use crate::protocol::{IDLE, READINESS, READY, SILENCE};
 use crate::slots::RecountedSlots;
-use crate::{MAX_MESSAGE_BYTES, Result, desk, for_ballista, journal};
+use crate::{MAX_MESSAGE_BYTES, Result, for_ballista, journal};
 
-pub(crate) type Scheduler = SchedulerServer<LogicalPlanNode, PhysicalPlanNode>;
-
-/// A process that has been silent for this long is taken for dead. An executor's tasks then go to others.
-pub(crate) const SILENCE: Duration = Duration::from_secs(15);
 /// A result is removed when its client leaves. This is for a client that never does.
 const RESULTS_LAST: Duration = Duration::from_hours(24);
-
-/// A path, and its answers with executors and without.
-pub(crate) const READINESS: &str = "/tfarrow";
-pub(crate) const READY: &str = "ready";
-pub(crate) const IDLE: &str = "no executors";
-
-/// A session that knows every function that a plan can have.
-pub(crate) fn session(config: SessionConfig) -> datafusion::common::Result<SessionState> {
-    let mut state = default_session_builder(config)?;
-    distributed::register_functions(&mut state)?;
-    Ok(state)
-}
-
-pub(crate) fn listen(address: SocketAddr) -> Result<TcpListener> {
-    TcpListener::bind(address).map_err(|error| {
-        let message = format!("cannot listen on {address}: {error}");
-        distributed::error(
-            ErrorKind::Io(error.kind()),
-            message,
-            "`--port` and `--bind` choose another address",
-        )
-    })
-}
-
-pub(crate) fn stopped(error: BallistaError) -> Error {
-    io::Error::other(distributed::plain(&error.to_string())).into()
-}
 
 /// Runs a scheduler until the process ends.
 pub fn serve_scheduler(address: SocketAddr) -> Result<()> {
@@ -77,7 +43,7 @@ pub fn serve_scheduler(address: SocketAddr) -> Result<()> {
         ..SchedulerConfig::default()
     };
     listener.set_nonblocking(true)?;
-    crate::executor::runtime()?.block_on(async {
+    runtime()?.block_on(async {
         let cluster = BallistaCluster::new_from_config(&config).await.map_err(stopped)?;
         let slots = Arc::new(RecountedSlots::new(cluster.cluster_state()));
         let cluster = BallistaCluster::new(slots, cluster.job_state());
@@ -96,6 +62,9 @@ fn routes(scheduler: Scheduler, ended_jobs: Arc<dyn JobState>) -> Router {
         .max_encoding_message_size(MAX_MESSAGE_BYTES as usize)
         .max_decoding_message_size(MAX_MESSAGE_BYTES as usize);
     let desk = desk::routes(scheduler.clone(), ended_jobs);
-    let readiness = move || std::future::ready(if scheduler.is_ready() { READY } else { IDLE });
+    let readiness = move || {
+        let state = if scheduler.is_ready() { READY } else { IDLE };
+        std::future::ready(format!("{state}\n{WIRE_FORMAT}"))
+    };
     Routes::new(calls).into_axum_router().route(READINESS, get(readiness)).merge(desk)
 }

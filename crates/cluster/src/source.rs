@@ -22,12 +22,13 @@ use datafusion_datasource::projection::{ProjectionOpener, SplitProjection};
 use datafusion_datasource::source::DataSourceExec;
 use datafusion_datasource::{PartitionedFile, TableSchema};
 use futures::{FutureExt, StreamExt, stream};
+use tfarrow_dataset::tasks::{self, Call, Product, Work};
 use tfarrow_sql::Monitor;
-use tfarrow_sql::distributed::{self, Call, Product, Work};
 
+use crate::filters::Filters;
 use crate::lock;
 
-/// That of a main thread, which planning a deep filter needs.
+/// A task's stack is as large as a main thread's, which planning a deep filter needs.
 const STACK_BYTES: usize = 8 << 20;
 
 /// Only an executor looks inside these.
@@ -167,9 +168,11 @@ impl FileOpener for Opener {
         let ((sender, receiver), leash) = (tokio::sync::mpsc::channel(2), Leash(monitor.clone()));
         thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
             let outcome =
-                distributed::perform((&tasks.job, &task), &call, &monitor, &mut |product| match product {
-                    Product::Rows(rows) => _ = sender.blocking_send(Ok(Some(rows))),
-                    Product::Report(text) => lock(&reports).extend([&text, "\n"]),
+                tasks::perform(&tasks.job, &task, &call, &Filters::default(), &monitor, &mut |product| {
+                    match product {
+                        Product::Rows(rows) => _ = sender.blocking_send(Ok(Some(rows))),
+                        Product::Report(text) => lock(&reports).extend([&text, "\n"]),
+                    }
                 });
             sender.blocking_send(outcome.map(|()| None)).ok();
         })?;

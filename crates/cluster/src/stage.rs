@@ -20,7 +20,8 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::prelude::SessionConfig;
-use tfarrow_sql::distributed;
+use tfarrow_dataset::tasks;
+use tfarrow_sql::{Error, ErrorKind};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
@@ -141,10 +142,12 @@ impl QueryStageExecutor for Stage {
 }
 
 fn for_client(error: DataFusionError) -> DataFusionError {
-    match our_concern(&error) {
-        Some(cause) => distributed::pack_error(cause),
-        None => error,
-    }
+    let Some(cause) = our_concern(&error) else { return error };
+    let error = cause.downcast_ref().map_or_else(|| Error::query(cause.to_string()), Error::of_engine);
+    // Ballista tries a task again after an I/O error, and such a fault may pass.
+    let may_pass = matches!(error.kind(), ErrorKind::Io(std::io::ErrorKind::Other) | ErrorKind::Cancelled);
+    let text = tasks::pack_error(error);
+    if may_pass { std::io::Error::other(text).into() } else { DataFusionError::Execution(text) }
 }
 
 /// `None` for a fault of the cluster's own, such as the loss of another executor's rows.

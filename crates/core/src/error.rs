@@ -83,6 +83,7 @@ pub enum Error {
         /// Where the record starts.
         position: Position,
         /// What the type's decoder reported.
+        #[source]
         cause: Box<dyn std::error::Error + Send + Sync>,
     },
     /// The bytes could not be fetched.
@@ -91,6 +92,7 @@ pub enum Error {
         /// The record that was being read.
         position: Position,
         /// What the source reported.
+        #[source]
         error: io::Error,
     },
 }

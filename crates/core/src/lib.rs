@@ -41,6 +41,9 @@ mod writer;
 
 /// Shared with the other tfarrow crates; not a stable interface.
 #[doc(hidden)]
+pub mod container;
+/// Shared with the other tfarrow crates; not a stable interface.
+#[doc(hidden)]
 pub mod wire;
 
 #[cfg(feature = "async")]

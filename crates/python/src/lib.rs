@@ -6,6 +6,7 @@
 mod arguments;
 mod messages;
 mod provider;
+mod recipe;
 mod source;
 mod stream;
 mod work;

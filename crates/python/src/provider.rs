@@ -1,4 +1,4 @@
-//! A source as a table, for our own queries and for those of the `datafusion` package.
+//! A recipe as a table, for our own queries and for those of the `datafusion` package.
 //!
 //! Its scan runs on threads of its own, so it needs nothing from the session that reads it: no
 //! runtime, and no object store.
@@ -20,20 +20,20 @@ use futures::stream;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::source::{Part, Source};
+use crate::recipe::{Part, Recipe};
 use crate::stream::Run;
 
 #[derive(Debug)]
 pub(crate) struct Provider {
-    source: Source,
+    recipe: Recipe,
     /// All columns for a table, and the wanted ones for a scan of it.
     schema: SchemaRef,
     part: Part,
 }
 
 impl Provider {
-    pub(crate) fn new(py: Python<'_>, source: &Source) -> PyResult<Self> {
-        Ok(Self { source: source.clone(), schema: source.stream_schema(py)?, part: Part::default() })
+    pub(crate) fn new(py: Python<'_>, recipe: &Recipe) -> PyResult<Self> {
+        Ok(Self { recipe: recipe.clone(), schema: recipe.stream_schema(py)?, part: Part::default() })
     }
 
     /// `codec` is that of the session which will read the table.
@@ -67,7 +67,7 @@ impl TableProvider for Provider {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let schema = datafusion::common::project_schema(&self.schema, projection)?;
         let part = Part { columns: projection.cloned(), limit };
-        let scan = Arc::new(Self { source: self.source.clone(), schema: Arc::clone(&schema), part });
+        let scan = Arc::new(Self { recipe: self.recipe.clone(), schema: Arc::clone(&schema), part });
         Ok(Arc::new(StreamingTableExec::try_new(schema, vec![scan], None, [], false, None)?))
     }
 }
@@ -78,7 +78,7 @@ impl PartitionStream for Provider {
     }
 
     fn execute(&self, _context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let batches = stream::try_unfold(Run::start(&self.source, self.part.clone()), |run| async move {
+        let batches = stream::try_unfold(Run::start(&self.recipe, self.part.clone()), |run| async move {
             let run = run?;
             let item = run.settle(run.items.recv_async().await.ok());
             let batch = item.map_err(|warning| DataFusionError::External(warning.into()))??;

@@ -12,17 +12,25 @@ use datafusion::logical_expr::planner::{
 };
 use datafusion::logical_expr::{CreateExternalTable, LogicalPlanBuilder};
 use datafusion::prelude::SessionContext;
-use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, Ident, TableFactor, Value};
+use datafusion::sql::sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, TableFactor};
+use tfarrow_dataset::Table;
+use tfarrow_dataset::internal::{Opener, View, lock, redact};
 
-use crate::files::redact;
+use crate::hparams::HParamsTable;
 use crate::mend::{self, Reach};
-use crate::open::Opener;
-use crate::query::check_table;
-use crate::table::Table;
-use crate::{Error, Monitor, ReadOptions, RecordKind, Result, TfRecordTable, events, functions, lock};
+use crate::syntax::{check_table, is_path, literal_text};
+use crate::{Error, Monitor, ReadOptions, Result, TfRecordTable, functions};
 
 const READ: &str = "read_tfrecord";
 const HPARAMS: &str = "tb_hparams";
+const LOG_FUNCTIONS: [(&str, View); 6] = [
+    ("tb_scalars", View::Scalars),
+    ("tb_histograms", View::Histograms),
+    ("tb_images", View::Images),
+    ("tb_audio", View::Audio),
+    ("tb_text", View::Text),
+    ("tb_tensors", View::Tensors),
+];
 
 /// Lets SQL in `context` read TFRecord files, as `FROM 'path'`, `read_tfrecord('path', lists => true)`
 /// and `CREATE EXTERNAL TABLE ... STORED AS TFRECORD`. `options` are the defaults for all three.
@@ -32,12 +40,16 @@ const HPARAMS: &str = "tb_hparams";
 /// Queries that read such a table also get the rules by which a [`Session`](crate::Session) mends
 /// DataFusion's answers: for NaN, float32, integer overflow and subqueries. Other queries stay as they are.
 ///
+/// A URL is read through the object store that `context` has for it, if there is one. None is added to `context`.
+///
 /// Planning such a query blocks while the schema is inferred. Features keep their case, so turn
 /// `datafusion.sql_parser.enable_ident_normalization` off, or quote their names. The returned
 /// monitor collects the warnings, such as what was skipped.
 pub fn register(context: &SessionContext, options: &ReadOptions) -> Result<Monitor> {
     let opener = Arc::new(Opener::new(context.copied_config().target_partitions(), false));
-    Catalog::install(context, &opener, options, None)?;
+    let (mut options, stores) = (options.clone(), Arc::clone(&context.runtime_env().object_store_registry));
+    options.use_stores(move |url| stores.get_store(url).ok());
+    Catalog::install(context, &opener, &options, None)?;
     let mended = mend::install(context.state(), Reach::ThoseWithOurTables)?;
     *context.state_ref().write() = mended;
     Ok(opener.monitor.clone())
@@ -74,7 +86,7 @@ impl Catalog {
         let Some(opened) = &self.opened else { return self.opener.open(&inputs, options) };
         let mut opened = lock(opened);
         if let Some((_, table)) =
-            opened.iter().find(|(known, table)| *known == inputs && table.options == *options)
+            opened.iter().find(|(known, table)| *known == inputs && table.options() == options)
         {
             return Ok(Arc::clone(table));
         }
@@ -98,19 +110,17 @@ impl Catalog {
         function: &str,
         arguments: &[FunctionArg],
     ) -> Result<Option<(String, Arc<dyn TableProvider>)>> {
-        let view = events::FUNCTIONS.iter().find(|(name, _)| *name == function).map(|(_, view)| *view);
+        let view = LOG_FUNCTIONS.iter().find(|(name, _)| *name == function).map(|(_, view)| *view);
         if view.is_none() && ![READ, HPARAMS].contains(&function) {
             return Ok(None);
         }
         let (inputs, mut options) = self.read_arguments(function, arguments)?;
         if function != READ {
-            (options.record, options.events) = (RecordKind::Event, view);
+            options.read_logs(view);
         }
         if function == HPARAMS {
-            return Ok(Some((
-                HPARAMS.to_owned(),
-                Arc::new(events::hparams(&self.opener, &inputs, &options)?),
-            )));
+            let table = HParamsTable::read(&inputs, &options, &self.opener)?;
+            return Ok(Some((HPARAMS.to_owned(), Arc::new(table))));
         }
         let (name, table) = self.provider(inputs, &options)?;
         // Tables of the same logs can then be joined with no aliases.
@@ -168,19 +178,6 @@ fn literal(expression: &Expr) -> Option<String> {
         Expr::Value(value) => literal_text(&value.value),
         _ => None,
     }
-}
-
-pub(crate) fn literal_text(value: &Value) -> Option<String> {
-    match value {
-        Value::Boolean(_) | Value::Number(..) => Some(value.to_string()),
-        other => other.clone().into_string(),
-    }
-}
-
-/// Whether the name was written as a path. One in double quotes could also be a table's.
-pub(crate) fn is_path(name: &Ident) -> bool {
-    name.quote_style == Some('\'')
-        || (name.quote_style.is_some() && name.value.contains(['/', '\\', '*', '.', '@']))
 }
 
 impl RelationPlanner for Catalog {

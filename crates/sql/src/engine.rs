@@ -1,11 +1,12 @@
 //! DataFusion as a session sets it up, and the threads that it works on.
 
-use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Arc, OnceLock};
+use std::thread;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::Session as EngineSession;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
@@ -19,18 +20,17 @@ use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::StreamExt;
+use tfarrow_dataset::internal::{CANCEL_POLL, ENGINE_FAILED, FilterLanguage, Opener, RowFilter};
 use tokio::runtime::Runtime;
 
-use crate::catalog::Catalog;
-use crate::error::ENGINE_FAILED;
+use crate::catalog::{Catalog, Opened};
+use crate::condition::Condition;
 use crate::memory::SpillPool;
 use crate::mend::{self, Reach};
-use crate::monitor::CANCEL_POLL;
-use crate::{Error, Monitor, Result, Session, distributed};
+use crate::scan::OnCluster;
+use crate::syntax::STACK_BYTES;
+use crate::{Error, Monitor, Result, SessionOptions};
 
-/// DataFusion recurses into expressions and plans. This is enough for the deepest that a statement may
-/// have, and takes memory only as far as it is used.
-const STACK_BYTES: usize = 256 << 20;
 /// How long cancelled work gets to tidy up, such as to stop its job on a cluster.
 const TIDYING: Duration = Duration::from_secs(2);
 
@@ -41,20 +41,40 @@ pub(crate) struct Engine {
     monitor: Monitor,
 }
 
-/// Runs `work` on this thread, with a stack that does not depend on the caller's.
-pub(crate) fn with_deep_stack<T>(work: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, work)
+/// An engine that is set up when it is first needed. That takes milliseconds, and most conversions need none.
+pub(crate) struct LazyEngine {
+    pub(crate) options: SessionOptions,
+    pub(crate) opened: Arc<Opened>,
+    opener: Arc<Opener>,
+    engine: OnceLock<Result<Engine>>,
+}
+
+impl LazyEngine {
+    pub(crate) fn new(options: SessionOptions, opener: Arc<Opener>) -> Self {
+        Self { options, opened: Arc::default(), opener, engine: OnceLock::new() }
+    }
+
+    pub(crate) fn get(&self) -> Result<&Engine> {
+        let engine = self.engine.get_or_init(|| Engine::new(&self.options, &self.opener, &self.opened));
+        engine.as_ref().map_err(Clone::clone)
+    }
+}
+
+impl FilterLanguage for LazyEngine {
+    fn compile(&self, text: &str, schema: &SchemaRef) -> Result<Arc<dyn RowFilter>> {
+        Ok(Arc::new(Condition::parse(&self.get()?.context.state(), text, schema)?))
+    }
 }
 
 impl Engine {
-    pub(crate) fn new(session: &Session) -> Result<Self> {
-        let (threads, monitor) = (session.opener.threads, session.monitor());
+    fn new(options: &SessionOptions, opener: &Arc<Opener>, opened: &Arc<Opened>) -> Result<Self> {
+        let (threads, monitor) = (opener.threads, &opener.monitor);
         let mut config = SessionConfig::new().with_target_partitions(threads).with_information_schema(true);
         config.options_mut().sql_parser.enable_ident_normalization = false;
         // An ORDER BY in a subquery or a view is not to be dropped unread.
         config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
         let mut environment = RuntimeEnvBuilder::new();
-        if let Some(limit) = session.options.memory_limit {
+        if let Some(limit) = options.memory_limit {
             let limit = usize::try_from(limit).unwrap_or(usize::MAX);
             environment = environment.with_memory_pool(Arc::new(SpillPool::new(limit, threads)));
             // A hash join cannot spill, and a sort-merge join can.
@@ -69,16 +89,12 @@ impl Engine {
             .with_default_features()
             .with_query_planner(Arc::new(Interruptible(monitor.clone())))
             .build();
-        if let Some(cluster) = &session.opener.cluster {
-            state = distributed::adapt(cluster, state, monitor);
+        if let Some(cluster) = &options.cluster {
+            state = cluster.adapt(state, monitor);
+            state.config_mut().set_extension(Arc::new(OnCluster(Arc::clone(cluster))));
         }
         let context = SessionContext::new_with_state(mend::install(state, Reach::All)?);
-        Catalog::install(
-            &context,
-            &session.opener,
-            &session.options.read,
-            Some(Arc::clone(&session.opened)),
-        )?;
+        Catalog::install(&context, opener, &options.read, Some(Arc::clone(opened)))?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(threads)
             .thread_stack_size(STACK_BYTES / 4)
@@ -91,9 +107,18 @@ impl Engine {
         self.runtime.as_ref().expect("the runtime lasts as long as the engine")
     }
 
-    /// Awaits `work` on this thread, unless the session is cancelled first. For planning.
-    pub(crate) fn run<T, E: Into<Error>>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
-        self.runtime().block_on(self.monitor.cancellable(work))?.map_err(Into::into)
+    /// Awaits `work`, unless the session is cancelled first. For planning.
+    ///
+    /// It gets a thread of its own, because Tokio refuses to block the caller's if that belongs to a runtime.
+    pub(crate) fn run<T: Send, E: Into<Error>>(
+        &self,
+        work: impl Future<Output = Result<T, E>> + Send,
+    ) -> Result<T> {
+        let wait = || self.runtime().block_on(self.monitor.cancellable(work))?.map_err(Into::into);
+        thread::scope(|scope| {
+            let waiter = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, wait)?;
+            waiter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     }
 
     /// Has a worker do `work`, so that this thread sees a cancellation however long that computes.

@@ -8,8 +8,7 @@ use datafusion::common::Result;
 use datafusion::execution::memory_pool::{
     FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
-
-use crate::lock;
+use tfarrow_dataset::internal::lock;
 
 /// DataFusion's fair pool, with a small amount that every operator can count on.
 ///

@@ -1,20 +1,18 @@
-//! A blocking session, and its rule for starting again when a sample was wrong.
+//! A data set session with an engine for SQL beside it.
 
-use std::cell::Cell;
 use std::fmt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 
+use arrow::array::RecordBatchReader;
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
+use tfarrow_dataset::internal::{Opener, available_threads, lock};
 
-use crate::catalog::Opened;
-use crate::engine::Engine;
-use crate::error::Cure;
-use crate::open::Opener;
-use crate::table::{Table, to_paths};
+use crate::engine::LazyEngine;
 use crate::{
-    Error, Inputs, Monitor, ReadOptions, Result, SessionOptions, TfRecordTable, lock, parallel, suggest,
+    Batches, CheckReport, Description, Inputs, Inspection, Monitor, Output, Result, Selection,
+    SessionOptions, TfRecordTable,
 };
 
 /// Runs the operations of the `tfarrow` command, one at a time. Every method blocks.
@@ -30,15 +28,10 @@ use crate::{
 /// # Ok::<(), tfarrow_sql::Error>(())
 /// ```
 pub struct Session {
-    pub(crate) options: SessionOptions,
-    pub(crate) opener: Arc<Opener>,
-    pub(crate) opened: Arc<Opened>,
+    pub(crate) data: tfarrow_dataset::Session,
+    pub(crate) engine: Arc<LazyEngine>,
     /// Files that no output of this session may replace.
     pub(crate) protected: Mutex<Inputs>,
-    /// The files that its latest operation reads.
-    pub(crate) latest_inputs: Mutex<Inputs>,
-    /// Most conversions need none, and setting one up takes milliseconds.
-    engine: OnceLock<Result<Engine>>,
 }
 
 impl Session {
@@ -54,33 +47,16 @@ impl Session {
     }
 
     fn with_restarts(options: SessionOptions, can_restart: bool) -> Self {
-        let threads = options.threads.map_or_else(parallel::available_threads, usize::from);
-        let mut opener = Opener::new(threads, can_restart);
-        opener.cluster = options.cluster.clone();
-        Self::with_opener(options, opener)
-    }
-
-    /// For one task of a cluster's job, which has one core.
-    pub(crate) fn for_task(read: ReadOptions, monitor: &Monitor) -> Self {
-        let mut opener = Opener::new(1, false);
-        opener.monitor = monitor.clone();
-        Self::with_opener(SessionOptions { read, ..SessionOptions::default() }, opener)
-    }
-
-    fn with_opener(options: SessionOptions, opener: Opener) -> Self {
-        Self {
-            options,
-            opener: Arc::new(opener),
-            opened: Arc::default(),
-            protected: Mutex::default(),
-            latest_inputs: Mutex::default(),
-            engine: OnceLock::new(),
-        }
+        let opener = Opener::new(options.threads.map_or_else(available_threads, usize::from), can_restart);
+        let cluster = options.cluster.clone().map(|cluster| cluster as _);
+        let data = tfarrow_dataset::Session::with_opener(options.read.clone(), opener, cluster);
+        let engine = Arc::new(LazyEngine::new(options, Arc::clone(data.opener())));
+        Self { data: data.with_language(Arc::clone(&engine) as _), engine, protected: Mutex::default() }
     }
 
     /// The progress and notices of this session's work, and the way to cancel it.
     pub fn monitor(&self) -> &Monitor {
-        &self.opener.monitor
+        self.data.monitor()
     }
 
     /// Makes `inputs` a table that SQL can use under `name`.
@@ -90,17 +66,17 @@ impl Session {
 
     /// Lets SQL use `table` under `name`.
     pub fn register_table(&self, name: &str, mut table: Arc<dyn TableProvider>) -> Result<()> {
-        if let Some(ours) = table.downcast_ref() {
-            table = Arc::new(TfRecordTable(self.adopt(ours)));
+        if let Some(TfRecordTable(ours)) = table.downcast_ref() {
+            table = Arc::new(TfRecordTable(self.data.opener().adopt(ours)));
         }
-        self.engine()?.context.register_table(TableReference::bare(name), table)?;
+        self.engine.get()?.context.register_table(TableReference::bare(name), table)?;
         Ok(())
     }
 
     /// The files that the latest query or read uses. Shared with the Python package; not a stable interface.
     #[doc(hidden)]
     pub fn latest_inputs(&self) -> Inputs {
-        lock(&self.latest_inputs).clone()
+        lock(self.data.latest_inputs()).clone()
     }
 
     /// Keeps the output of queries from `inputs`, which a table reads through a session of its own.
@@ -112,91 +88,90 @@ impl Session {
 
     /// Finds the files of `inputs` and infers their schema once, for use in any number of sessions.
     pub fn table(&self, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<TfRecordTable> {
-        self.open(&to_paths(inputs)).map(TfRecordTable)
+        self.data.table(inputs).map(TfRecordTable)
     }
 
-    /// `table`, reporting to this session's monitor.
-    pub(crate) fn adopt(&self, table: &TfRecordTable) -> Arc<Table> {
-        let mut table = Table::clone(&table.0);
-        table.monitor = self.monitor().clone();
-        self.opener.note_types(&table);
-        Arc::new(table)
-    }
-
-    pub(crate) fn open(&self, inputs: &[PathBuf]) -> Result<Arc<Table>> {
-        self.opener.open(inputs, &self.options.read)
-    }
-
-    pub(crate) fn engine(&self) -> Result<&Engine> {
-        self.engine.get_or_init(|| Engine::new(self)).as_ref().map_err(Clone::clone)
-    }
-
-    /// Runs `attempt` until it succeeds, or fails in a way that a wider schema cannot cure.
-    ///
-    /// `widen` gives each of the operation's tables that its argument picks a schema from all
-    /// records, and says whether there was one. `sql` is for hints.
-    pub(crate) fn with_fresh_starts<T>(
+    /// Hands the selected rows of `inputs` to `consume`. See [`tfarrow_dataset::Session::read`].
+    pub fn read<T>(
         &self,
-        sql: &str,
-        mut attempt: impl FnMut(&Cell<bool>) -> Result<T>,
-        mut widen: impl FnMut(&dyn Fn(&Table) -> bool) -> Result<bool>,
+        inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+        selection: &Selection,
+        consume: impl FnMut(Batches<'_>) -> Result<T>,
     ) -> Result<T> {
-        let outcome = loop {
-            let can_restart = Cell::new(true);
-            self.monitor().start_step(0);
-            let error = match attempt(&can_restart) {
-                Err(error) if can_restart.get() => error,
-                outcome => break outcome,
-            };
-            let saw_sample = Cell::new(false);
-            let widened = widen(&|table| match error.cure() {
-                Some(Cure::Table(id)) => table.id == *id && table.can_widen(),
-                Some(Cure::Column { .. }) => {
-                    saw_sample.set(saw_sample.get() || table.is_sampled());
-                    table.is_cheap_to_widen()
-                }
-                None => false,
-            });
-            match widened {
-                Ok(true) => self
-                    .monitor()
-                    .note(format!("inferred the schema from all records, and started again: {error}")),
-                Ok(false) => break Err(hint_at_column(error, sql, saw_sample.get())),
-                Err(error) => break Err(error),
-            }
-        };
-        // An error about the data says more than the warning about it would.
-        outcome.inspect_err(|error| {
-            if error.position().is_some() {
-                self.monitor().suspect(None);
-            }
-        })
+        self.data.read(inputs, selection, consume)
     }
 
-    /// Replaces `table` with its wider self if `pick` says so.
-    pub(crate) fn widen_if(&self, table: &mut Arc<Table>, pick: &dyn Fn(&Table) -> bool) -> Result<bool> {
-        let is_picked = pick(table);
-        if is_picked {
-            *table = self.opener.widen(table)?;
-        }
-        Ok(is_picked)
+    /// Like [`read`](Self::read), for a table that is open already. It keeps its own reading options.
+    pub fn read_table<T>(
+        &self,
+        table: &TfRecordTable,
+        selection: &Selection,
+        consume: impl FnMut(Batches<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.data.read_table(&table.0, selection, consume)
     }
 
-    /// Forgets the tables that the last statement named by path, since their files may change.
-    pub(crate) fn forget_paths(&self) {
-        lock(&self.opened).clear();
+    /// Writes the selected rows of `inputs` to `output`. See [`tfarrow_dataset::Session::convert`].
+    pub fn convert(
+        &self,
+        inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+        selection: &Selection,
+        output: &Output,
+    ) -> Result<u64> {
+        self.data.convert(inputs, selection, output)
     }
-}
 
-fn hint_at_column(error: Error, sql: &str, saw_sample: bool) -> Error {
-    let Some(Cure::Column { missing, known }) = error.cure() else { return error };
-    let hint = suggest::column(missing, known, sql);
-    let sample = "\nthe schema came from a sample; `--infer all` looks for the column in every record";
-    error.with_hint(if saw_sample { hint + sample } else { hint })
+    /// Like [`convert`](Self::convert), for a table that is open already.
+    pub fn convert_table(
+        &self,
+        table: &TfRecordTable,
+        selection: &Selection,
+        output: &Output,
+    ) -> Result<u64> {
+        self.data.convert_table(&table.0, selection, output)
+    }
+
+    /// Writes the rows of `reader` to `output`, in order, and returns their number.
+    pub fn write(&self, reader: impl RecordBatchReader, output: &Output) -> Result<u64> {
+        self.data.write(reader, output)
+    }
+
+    /// Infers the schema of `inputs`. See [`tfarrow_dataset::Session::describe`].
+    pub fn describe(&self, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Description> {
+        self.data.describe(inputs)
+    }
+
+    /// Reports all the damage in `inputs`. See [`tfarrow_dataset::Session::check`].
+    pub fn check(
+        &self,
+        inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+        salvage: Option<&Path>,
+    ) -> Result<CheckReport> {
+        self.data.check(inputs, salvage)
+    }
+
+    /// Reports on the files of `inputs` and on each feature. See [`tfarrow_dataset::Session::inspect`].
+    pub fn inspect(
+        &self,
+        inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+        html: Option<(&Path, bool)>,
+    ) -> Result<Inspection> {
+        self.data.inspect(inputs, html)
+    }
+
+    /// Writes `NAME.idx` for each file of `inputs`. See [`tfarrow_dataset::Session::index`].
+    pub fn index(
+        &self,
+        inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+        folder: Option<&Path>,
+        overwrite: bool,
+    ) -> Result<u64> {
+        self.data.index(inputs, folder, overwrite)
+    }
 }
 
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Session").field("options", &self.options).finish_non_exhaustive()
+        f.debug_struct("Session").field("options", &self.engine.options).finish_non_exhaustive()
     }
 }

@@ -5,6 +5,7 @@ mod damage;
 mod events;
 mod example;
 mod framing;
+mod released;
 mod typed;
 
 use std::io::{self, Read};

@@ -4,6 +4,7 @@ mod client;
 mod malformed;
 mod properties;
 mod recorded;
+mod released;
 mod support;
 mod tls;
 mod urls;

@@ -4,6 +4,7 @@
 
 mod arithmetic;
 mod comparisons;
+mod finite;
 mod literals;
 mod new_features;
 mod orders;
@@ -24,6 +25,7 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
 
+pub(crate) use finite::only_finite;
 pub(crate) use literals::round_to_their_columns;
 pub(crate) use new_features::{could_capture_a_name, table_of};
 
@@ -61,7 +63,7 @@ pub(crate) fn install(state: SessionState, reach: Reach) -> Result<SessionState>
 
 /// The functions that the rules put in a plan, for whoever has to decode one.
 pub(crate) fn register_functions(registry: &mut dyn FunctionRegistry) -> Result<()> {
-    for function in arithmetic::functions().chain([comparisons::function()]) {
+    for function in arithmetic::functions().chain([comparisons::function(), finite::function()]) {
         registry.register_udf(function)?;
     }
     for function in recoded::functions().chain(sliding::functions()) {

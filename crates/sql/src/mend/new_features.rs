@@ -16,11 +16,11 @@ use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use tfarrow_dataset::Table;
 
 use super::has_node;
 use crate::TfRecordTable;
-use crate::source::WantsNewFeatures;
-use crate::table::Table;
+use crate::scan::WantsNewFeatures;
 
 /// The ids of tables.
 type Tables = HashSet<u64>;
@@ -41,7 +41,7 @@ pub(super) fn mark_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
     let in_result = open_ended(&plan, &mut watched)?;
     watched.extend(in_result);
     let mark = |mut node: LogicalPlan| match (table_of(&node), &mut node) {
-        (Some(table), LogicalPlan::TableScan(scan)) if watched.contains(&table.id) => {
+        (Some(table), LogicalPlan::TableScan(scan)) if watched.contains(&table.id()) => {
             scan.source = provider_as_source(Arc::new(Watchful(TfRecordTable(table))));
             Ok(Transformed::yes(node))
         }
@@ -54,7 +54,7 @@ pub(super) fn mark_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
 /// features would change its rows.
 fn open_ended(node: &LogicalPlan, watched: &mut Tables) -> Result<Tables> {
     let mut tables: Tables =
-        table_of(node).filter(|table| table.is_sampled()).map(|table| table.id).into_iter().collect();
+        table_of(node).filter(|table| table.is_sampled()).map(|table| table.id()).into_iter().collect();
     for input in node.inputs() {
         tables.extend(open_ended(input, watched)?);
     }
@@ -105,11 +105,11 @@ pub(crate) fn could_capture_a_name(plan: &LogicalPlan) -> Result<Tables> {
         if let LogicalPlan::Subquery(subquery) = node {
             let outer = subquery.subquery.all_out_ref_exprs();
             let lacks = |table: &Table, outer: &Expr| {
-                matches!(outer, Expr::OuterReferenceColumn(_, column) if table.schema.index_of(&column.name).is_err())
+                matches!(outer, Expr::OuterReferenceColumn(_, column) if table.schema().index_of(&column.name).is_err())
             };
             node.apply_with_subqueries(|inner| {
                 let table = table_of(inner).filter(|table| outer.iter().any(|outer| lacks(table, outer)));
-                tables.extend(table.filter(|table| table.is_sampled()).map(|table| table.id));
+                tables.extend(table.filter(|table| table.is_sampled()).map(|table| table.id()));
                 Ok(TreeNodeRecursion::Continue)
             })?;
         }

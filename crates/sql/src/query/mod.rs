@@ -1,14 +1,8 @@
 //! Runs SQL statements in a [`Session`].
 
-mod clauses;
 mod copy;
-mod filter;
 mod planning;
-mod shared_columns;
 mod sinks;
-mod size;
-mod statement;
-mod wildcard;
 
 use std::cell::Cell;
 use std::collections::{BTreeSet, HashSet};
@@ -18,18 +12,19 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::TableReference;
 use datafusion::sql::parser::Statement as Parsed;
+use tfarrow_dataset::Table;
+use tfarrow_dataset::internal::{Opener, available_threads, counted, lock, redact};
 
-pub(crate) use clauses::check_table;
-pub(crate) use filter::Filter;
-use planning::Started;
-pub use statement::Statement;
-use statement::parse_one;
-
-use crate::engine::with_deep_stack;
-use crate::table::Table;
-use crate::{Batches, Output, Result, Session, TfRecordTable, counted, lock};
+use self::planning::Started;
+use crate::syntax::{parse_statements, with_deep_stack};
+use crate::{Batches, Infer, Output, Result, Session, Statement, TfRecordTable};
 
 impl Session {
+    /// Splits `sql` into its statements.
+    pub fn parse(&self, sql: &str) -> Result<Vec<Statement>> {
+        parse_statements(sql)
+    }
+
     /// Runs `statement`, and hands its result to `consume`. See [`Batches`] for when that happens twice.
     pub fn execute<T>(
         &self,
@@ -41,23 +36,18 @@ impl Session {
         };
         let (query, output) = with_deep_stack(|| copy::read_copy(copy))?;
         let rows = self.export(&Statement(Arc::new(query)), &output)?;
-        self.monitor().note(format!(
-            "wrote {} to {}",
-            counted(rows, "row"),
-            crate::files::redact(&copy.target)
-        ));
-        let batches = Box::new(std::iter::empty());
-        consume(Batches { schema: Arc::new(Schema::empty()), batches, can_restart: &Cell::new(false) })
+        self.monitor().note(format!("wrote {} to {}", counted(rows, "row"), redact(&copy.target)));
+        consume(Batches::new(Arc::new(Schema::empty()), std::iter::empty(), &Cell::new(false)))
     }
 
     /// Runs `statement`, writes its result to `output`, and returns the number of rows.
     pub fn export(&self, statement: &Statement, output: &Output) -> Result<u64> {
-        let target = output.resolve(&self.options.read)?;
+        let target = output.resolve(&self.engine.options.read)?;
         self.run_statement(&statement.0, !target.encodes_records(), |batches| {
             let tables = self.tables_of(&statement.0)?;
             let target =
                 target.for_rows(batches.schema(), tables.iter().map(|(_, table)| table), self.monitor());
-            target.write_all(batches, None, &self.latest_inputs(), &self.opener)
+            target.write_all(batches, &self.latest_inputs(), self.data.opener())
         })
     }
 
@@ -65,10 +55,11 @@ impl Session {
     /// last statement read. For completion.
     pub fn known_names(&self) -> Vec<String> {
         let mut schemas: Vec<_> =
-            lock(&self.opened).iter().map(|(_, table)| Arc::clone(&table.schema)).collect();
+            lock(&self.engine.opened).iter().map(|(_, table)| Arc::clone(table.schema())).collect();
         let mut names = BTreeSet::new();
         let defaults = self
-            .engine()
+            .engine
+            .get()
             .ok()
             .and_then(|engine| Some((engine, engine.context.catalog("datafusion")?.schema("public")?)));
         if let Some((engine, tables)) = defaults {
@@ -83,8 +74,13 @@ impl Session {
 
     /// The columns of the table that `FROM 'path'` would read, for completion. Gives no notices.
     pub fn column_names(&self, path: &str) -> Vec<String> {
-        let table = (path != "-").then(|| TfRecordTable::sample(path, &self.options.read)).flatten();
-        table.iter().flat_map(|table| table.0.schema.fields()).map(|field| field.name().clone()).collect()
+        if path == "-" {
+            return Vec::new();
+        }
+        let mut options = self.engine.options.read.clone();
+        options.infer = Infer::Sample;
+        let table = Opener::new(available_threads(), true).open(&[path.into()], &options);
+        table.iter().flat_map(|table| table.schema().fields()).map(|field| field.name().clone()).collect()
     }
 
     /// Without `checks_types`, a type that no table has a use for is left for `consume` to check.
@@ -94,17 +90,18 @@ impl Session {
         checks_types: bool,
         mut consume: impl FnMut(Batches<'_>) -> Result<T>,
     ) -> Result<T> {
-        let (engine, sql) = (self.engine()?, with_deep_stack(|| statement.to_string()));
-        self.forget_paths();
+        let (engine, sql) = (self.engine.get()?, with_deep_stack(|| statement.to_string()));
+        // The files that the last statement named by path may have changed since.
+        lock(&self.engine.opened).clear();
         let attempt = |can_restart: &Cell<bool>| {
-            *lock(&self.latest_inputs) = lock(&self.protected).clone();
+            *lock(self.data.latest_inputs()) = lock(&self.protected).clone();
             let Started { rows: stream, has_taken_effect } =
                 with_deep_stack(|| self.start(engine, statement))?;
             can_restart.set(!has_taken_effect);
             if checks_types {
                 self.tables_of(statement)?
                     .iter()
-                    .try_for_each(|(_, table)| self.opener.check_types(table))?;
+                    .try_for_each(|(_, table)| self.data.opener().check_types(table))?;
             }
             let schema = self.with_distinct_names(&stream.schema());
             let renamed = (schema != stream.schema()).then(|| Arc::clone(&schema));
@@ -112,16 +109,16 @@ impl Session {
                 Some(schema) => Ok(RecordBatch::try_new(Arc::clone(schema), batch?.columns().to_vec())?),
                 None => batch,
             });
-            consume(Batches { schema, batches: Box::new(batches), can_restart })
+            consume(Batches::new(schema, batches, can_restart))
         };
-        self.with_fresh_starts(&sql, attempt, |pick| self.widen_tables(statement, pick))
+        self.data.with_fresh_starts(&sql, attempt, |pick| self.widen_tables(statement, pick))
     }
 
     /// Our tables that `statement` reads, each with its name if it has one.
     fn tables_of(&self, statement: &Parsed) -> Result<Vec<(Option<TableReference>, Arc<Table>)>> {
-        let engine = self.engine()?;
+        let engine = self.engine.get()?;
         let mut tables: Vec<_> =
-            lock(&self.opened).iter().map(|(_, table)| (None, Arc::clone(table))).collect();
+            lock(&self.engine.opened).iter().map(|(_, table)| (None, Arc::clone(table))).collect();
         let names = engine.context.state_ref().read().resolve_table_references(statement)?;
         for name in names {
             let provider = engine.run(engine.context.table_provider(name.clone())).ok();
@@ -133,14 +130,14 @@ impl Session {
 
     fn widen_tables(&self, statement: &Parsed, pick: &dyn Fn(&Table) -> bool) -> Result<bool> {
         let mut widened = false;
-        for (_, table) in lock(&self.opened).iter_mut() {
-            widened |= self.widen_if(table, pick)?;
+        for (_, table) in lock(&self.engine.opened).iter_mut() {
+            widened |= self.data.widen_if(table, pick)?;
         }
         for (name, mut table) in self.tables_of(statement)? {
             if let Some(name) = name
-                && self.widen_if(&mut table, pick)?
+                && self.data.widen_if(&mut table, pick)?
             {
-                let context = &self.engine()?.context;
+                let context = &self.engine.get()?.context;
                 context.deregister_table(name.clone())?;
                 context.register_table(name, Arc::new(TfRecordTable(table)))?;
                 widened = true;

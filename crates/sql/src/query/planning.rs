@@ -13,17 +13,16 @@ use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::sql::parser::Statement as Parsed;
 use futures::{TryStreamExt, stream};
+use tfarrow_dataset::Table;
+use tfarrow_dataset::internal::lock;
 
-use super::shared_columns::SharedColumns;
-use super::statement::visit;
-use super::{sinks, wildcard};
+use super::sinks;
 use crate::engine::Engine;
-use crate::events::HParamsTable;
-use crate::files::Place;
+use crate::hparams::HParamsTable;
 use crate::memory::SpillPool;
 use crate::mend::{could_capture_a_name, round_to_their_columns, table_of};
-use crate::table::Table;
-use crate::{Inputs, Result, Session, lock};
+use crate::syntax::{SharedColumns, visit, wildcard};
+use crate::{Inputs, Result, Session};
 
 /// Operators regroup rows into batches of the session's size, whatever a row weighs. This caps the weight.
 const BATCH_BYTES: u64 = 8 << 20;
@@ -52,7 +51,7 @@ impl Session {
             plan = run_command(engine, plan)?;
             self.note_inputs(&plan)?;
         }
-        let staging = sinks::stage_insert(&mut plan, self.monitor())?;
+        let draft = sinks::stage_insert(&mut plan, self.monitor())?;
         let changes_a_table = matches!(plan, LogicalPlan::Dml(_));
         let rows = self.stream(engine, &plan)?;
         if !changes_a_table {
@@ -60,9 +59,8 @@ impl Session {
         }
         // A change happens once and whole, whatever the caller does with the count that it gives.
         let (schema, counts) = (rows.schema(), engine.compute(rows.try_collect::<Vec<_>>())?);
-        if let Some(staging) = staging {
-            staging.adopt_draft()?;
-            staging.commit()?;
+        if let Some(draft) = draft {
+            draft.commit()?;
             engine.context.runtime_env().cache_manager.get_list_files_cache().inspect(|cache| cache.clear());
         }
         let rows = Box::pin(RecordBatchStreamAdapter::new(schema, stream::iter(counts.into_iter().map(Ok))));
@@ -79,7 +77,7 @@ impl Session {
         );
         // A new feature would change what the query means, also in a record that it never comes to read.
         let capturing = could_capture_a_name(&plan)?;
-        let is_unsettled = |table: &Table| is_kept || has_natural_join || capturing.contains(&table.id);
+        let is_unsettled = |table: &Table| is_kept || has_natural_join || capturing.contains(&table.id());
         match self.widen_tables(statement, &|table| is_unsettled(table) && table.is_cheap_to_widen())? {
             true => self::plan(engine, statement).map(|planned| planned.plan),
             false => Ok(plan),
@@ -87,19 +85,17 @@ impl Session {
     }
 
     fn note_inputs(&self, plan: &LogicalPlan) -> Result<()> {
-        let mut inputs = lock(&self.latest_inputs);
+        let mut inputs = lock(self.data.latest_inputs());
         plan.apply_with_subqueries(|node| {
             let LogicalPlan::TableScan(scan) = node else { return Ok(TreeNodeRecursion::Continue) };
             let provider = source_as_provider(&scan.source)?;
             if let Some(table) = table_of(node) {
-                inputs.add(&Inputs::of(&table.files, &table.options));
+                inputs.add(&Inputs::of_table(&table));
             } else if let Some(table) = provider.downcast_ref::<HParamsTable>() {
                 inputs.add(&table.inputs);
             } else if let Some(table) = provider.downcast_ref::<ListingTable>() {
                 for path in sinks::local_paths(table) {
-                    let place = Place { store: None, path };
-                    let files = place.files_below(&|_| true, self.monitor())?;
-                    inputs.add(&files.iter().map(|file| file.place()).chain([place]).collect());
+                    inputs.add(&Inputs::below(path, self.monitor())?);
                 }
             }
             Ok(TreeNodeRecursion::Continue)
@@ -112,9 +108,10 @@ impl Session {
         let plan =
             if sinks::changes_rows(plan) { simplified(&state, plan)? } else { state.optimize(plan)? };
         let memory = self
+            .engine
             .options
             .memory_limit
-            .map_or(u64::MAX, |limit| SpillPool::batch_bytes(limit, self.opener.threads));
+            .map_or(u64::MAX, |limit| SpillPool::batch_bytes(limit, self.data.opener().threads));
         let rows = (BATCH_BYTES.min(memory) / widest_row(&plan)?.max(1)).max(1) as usize;
         let config = state.config().clone();
         *state.config_mut() = config.with_batch_size(state.config().batch_size().min(rows));
@@ -171,7 +168,7 @@ fn widest_row(plan: &LogicalPlan) -> Result<u64> {
     plan.apply_with_subqueries(|node| {
         if let (LogicalPlan::TableScan(scan), Some(table)) = (node, table_of(node)) {
             let columns =
-                scan.projection.clone().unwrap_or_else(|| (0..table.schema.fields().len()).collect());
+                scan.projection.clone().unwrap_or_else(|| (0..table.schema().fields().len()).collect());
             // The slots of a wide table are cheap, and tiny batches of it are not.
             let slots = (8 * columns.len() as u64).saturating_sub(2048);
             widest = widest.max(table.bytes_per_row(&columns) - slots * 3 / 4);

@@ -4,15 +4,13 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::catalog::stream::StreamTable;
-use datafusion::common::Constraints;
 use datafusion::datasource::listing::{ListingTable, ListingTableConfig, ListingTableUrl};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{DdlStatement, DmlStatement, LogicalPlan, WriteOp};
+use tfarrow_dataset::internal::Draft;
 use url::Url;
 
-use crate::files::Place;
-use crate::mend::has_node;
-use crate::output::{Permission, Staging, Supersedes};
+use crate::mend::{has_node, only_finite};
 use crate::{Error, Monitor, Result};
 
 fn target_of(change: &DmlStatement) -> Option<Arc<dyn TableProvider>> {
@@ -24,7 +22,7 @@ pub(super) fn changes_rows(node: &LogicalPlan) -> bool {
     matches!(node, LogicalPlan::Dml(change) if !matches!(change.op, WriteOp::Insert(_)))
 }
 
-/// Refuses what would write anywhere but through a [`Staging`], or change a table under `EXPLAIN`.
+/// Refuses what would write anywhere but through a [`Draft`], or change a table under `EXPLAIN`.
 pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
     let writes_files = |node: &LogicalPlan| match node {
         LogicalPlan::Dml(change) => target_of(change).is_some_and(|table| table.is::<ListingTable>()),
@@ -54,27 +52,28 @@ pub(super) fn local_paths(table: &ListingTable) -> impl Iterator<Item = std::pat
     table.table_paths().iter().filter_map(local)
 }
 
-/// If `plan` inserts into a table of files, has it write them to the draft of a staging instead.
-pub(super) fn stage_insert(plan: &mut LogicalPlan, monitor: &Monitor) -> Result<Option<Staging>> {
+/// If `plan` inserts into a table of files, has it write them to a draft instead.
+pub(super) fn stage_insert(plan: &mut LogicalPlan, monitor: &Monitor) -> Result<Option<Draft>> {
     let LogicalPlan::Dml(change) = plan else { return Ok(None) };
     let Some(target) = target_of(change) else { return Ok(None) };
     let Some(table) = target.downcast_ref::<ListingTable>() else { return Ok(None) };
     let folder = local_paths(table).next().filter(|_| table.table_paths()[0].is_collection());
     let path =
         folder.ok_or_else(|| Error::query("INSERT adds a file to a folder, and this table is not one"))?;
-    let staging =
-        Staging::new(&Place { store: None, path }, &[], Supersedes::Nothing, Permission::default(), monitor)?;
-    let draft =
-        staging.draft().and_then(|draft| Url::from_directory_path(std::path::absolute(draft).ok()?).ok());
-    let draft = draft.ok_or_else(|| Error::query("INSERT cannot write to this folder"))?;
+    if table.options().format.get_ext() == "json" {
+        change.input = Arc::new(only_finite(LogicalPlan::clone(&change.input))?);
+    }
+    let draft = Draft::new(path, monitor)?;
+    let url = std::path::absolute(draft.path()).ok().and_then(|path| Url::from_directory_path(path).ok());
+    let url = url.ok_or_else(|| Error::query("INSERT cannot write to this folder"))?;
 
     let (schema, keys) = (table.schema(), table.options().table_partition_cols.len());
     let in_files: Vec<_> = (0..schema.fields().len() - keys).collect();
-    let config = ListingTableConfig::new(ListingTableUrl::try_new(draft, None)?)
+    let config = ListingTableConfig::new(ListingTableUrl::try_new(url, None)?)
         .with_listing_options(table.options().clone())
         .with_schema(Arc::new(schema.project(&in_files)?));
     change.target = provider_as_source(Arc::new(ListingTable::try_new(config)?));
-    Ok(Some(staging))
+    Ok(Some(draft))
 }
 
 /// DataFusion does not check a key, but its optimizer relies on one.
@@ -84,7 +83,7 @@ pub(super) fn drop_keys(plan: &mut LogicalPlan, monitor: &Monitor) {
         LogicalPlan::Ddl(DdlStatement::CreateExternalTable(table)) => &mut table.constraints,
         _ => return,
     };
-    if !std::mem::replace(keys, Constraints::default()).is_empty() {
+    if !std::mem::take(keys).is_empty() {
         monitor.warn("PRIMARY KEY and UNIQUE have no effect: rows are not checked against them".to_owned());
     }
 }

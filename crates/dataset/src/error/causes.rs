@@ -1,0 +1,143 @@
+//! Other libraries' errors as ours, with the hint that fits each.
+
+use std::{fmt, io};
+
+use arrow::error::ArrowError;
+use tfarrow_core::{Damage, Position};
+
+use super::{Error, ErrorKind, plain_words, redact};
+
+const SKIP_OR_CHECK: &str =
+    "`--on-corrupt skip` reads the intact records; `tfarrow check` lists all the damage";
+
+impl From<tfarrow_core::Error> for Error {
+    fn from(error: tfarrow_core::Error) -> Self {
+        let position = error.position();
+        let error = match error {
+            tfarrow_core::Error::Io { error, .. } => Self::from(error),
+            tfarrow_core::Error::Damaged { damage, .. } => {
+                let hint = match damage {
+                    Damage::TooLarge { .. } => {
+                        "`--max-record-size` raises the limit; `--on-corrupt skip` goes on"
+                    }
+                    Damage::NotTfRecord(Some(_)) => "replace or remove the file, or leave it out with a glob",
+                    _ => SKIP_OR_CHECK,
+                };
+                Self::new(ErrorKind::Data, damage.to_string()).with_hint(hint).caused_by(damage)
+            }
+            other => Self::new(ErrorKind::Data, other.to_string()).caused_by(other),
+        };
+        if error.kind() == ErrorKind::Cancelled { error } else { error.at(position) }
+    }
+}
+
+impl From<tfarrow_bridge::Error> for Error {
+    fn from(error: tfarrow_bridge::Error) -> Self {
+        use tfarrow_bridge::Error as Bridge;
+        let ours = match error {
+            Bridge::Read(error) => return error.into(),
+            Bridge::Io(error) => return error.into(),
+            Bridge::Malformed { position, ref expected, ref cause, .. } => {
+                Self::malformed(position, expected, cause)
+            }
+            Bridge::Contradiction { position, ref feature, ref problem, .. } => {
+                let hint = "the schema came from a sample of the records; `--infer all` takes it from all";
+                Self::new(ErrorKind::Contradiction, format!("feature {feature:?} {problem}"))
+                    .at(position)
+                    .with_hint(hint)
+            }
+            Bridge::Misfit { position, ref feature, ref problem, .. } => {
+                let hint =
+                    "declare another type, or leave the column out; `tfarrow inspect` shows what is stored";
+                Self::new(ErrorKind::Misfit, format!("feature {feature:?} {problem}"))
+                    .at(position)
+                    .with_hint(hint)
+            }
+            Bridge::Unwritable { .. } => Self::new(ErrorKind::Misfit, error.to_string()),
+            Bridge::TooManyFeatures => Self::new(ErrorKind::Data, error.to_string())
+                .with_hint("`--record raw` gives the records as they are"),
+            _ => Self::query(error.to_string()),
+        };
+        ours.caused_by(error)
+    }
+}
+
+impl From<tfarrow_ignite::Error> for Error {
+    fn from(error: tfarrow_ignite::Error) -> Self {
+        use tfarrow_ignite::ErrorKind as Ignite;
+        let kind = match error.kind() {
+            Ignite::Cancelled => return Self::cancelled(),
+            Ignite::Usage => ErrorKind::Usage,
+            Ignite::Io(kind) => ErrorKind::Io(kind),
+            Ignite::Contradiction => ErrorKind::Contradiction,
+            _ => ErrorKind::Data,
+        };
+        let ours = error.hint().into_iter().fold(Self::new(kind, error.to_string()), Self::with_hint);
+        ours.caused_by(error)
+    }
+}
+
+impl Error {
+    pub(crate) fn malformed(position: Position, expected: &str, cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Data, format!("the record is not a valid {expected}: {cause}"))
+            .at(position)
+            .with_hint(SKIP_OR_CHECK)
+    }
+
+    /// For a file that has no records to skip.
+    pub(crate) fn damaged(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Data, format!("the file is damaged: {cause}"))
+            .with_hint("replace or remove the file, or leave it out with a glob")
+    }
+
+    /// Callers print an error's sources, so one that quotes a secret is not kept.
+    pub(super) fn caused_unless_secret(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        let text = format!("{source} {source:?}");
+        if redact(&text) == text { self.caused_by(source) } else { self }
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(|error| Self::io(error.kind(), error.to_string()).caused_by(error))
+    }
+}
+
+/// Lets an error pass through a `Read` or a `Write` unchanged.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}
+
+impl From<object_store::Error> for Error {
+    fn from(error: object_store::Error) -> Self {
+        let message = redact(&error.to_string());
+        let ours = match error {
+            object_store::Error::NotFound { .. } => Self::io(io::ErrorKind::NotFound, message),
+            object_store::Error::Precondition { .. } => {
+                Self::io(io::ErrorKind::Other, "the object was replaced while it was being read")
+            }
+            _ => Self::io(io::ErrorKind::Other, message).with_hint(
+                "credentials and endpoints come from the environment; `--anonymous` reads public buckets",
+            ),
+        };
+        ours.caused_unless_secret(error)
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        match Self::within(&error) {
+            Some(ours) => ours.clone(),
+            None => Self::query(redact(&plain_words::of(error.to_string()))).caused_unless_secret(error),
+        }
+    }
+}
+
+/// Lets an error pass through a `RecordBatchReader` unchanged.
+impl From<Error> for ArrowError {
+    fn from(error: Error) -> Self {
+        Self::ExternalError(Box::new(error))
+    }
+}

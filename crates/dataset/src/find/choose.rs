@@ -1,0 +1,293 @@
+//! Tells the data files of a folder, or among a glob's matches, from what lies beside them.
+
+use std::collections::HashMap;
+use std::io;
+
+use tfarrow_bridge::{Format, Inference, Likeness};
+use tfarrow_core::{DEFAULT_MAX_RECORD_SIZE, Damage, TEXT_FILE, container};
+
+use crate::store::names::{Name, ShardNames, is_dotted, is_hidden, is_named_like_log, starts_with};
+use crate::store::{InputFile, Pass, REQUESTS};
+use crate::{Error, Monitor, Result, counted, parallel};
+
+/// How many hidden files, or files beside event logs, are opened to see whether they hold records.
+/// A `.git` folder can be huge.
+const OPENED_ON_SUSPICION: usize = 256;
+/// In a bucket, how many files are opened of each extension that stands for something other than records.
+const REQUESTS_PER_EXTENSION: usize = 16;
+
+/// What a file starts with.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Start {
+    Record,
+    /// No bytes, or none once it is decompressed.
+    Nothing,
+    Text,
+    /// An error page, a damaged record, or anything else.
+    Unknown,
+    /// The file cannot be opened, or its compression is broken.
+    Unreadable,
+}
+
+impl InputFile {
+    fn start(&self, monitor: &Monitor) -> Start {
+        if self.size == 0 && !self.is_pipe() {
+            return Start::Nothing;
+        }
+        let Ok(bytes) = self.decompress(Pass::Preview, monitor) else { return Start::Unreadable };
+        // With a limit of nothing, a sound header is refused before any payload is fetched.
+        match container::open(bytes, 0, 0).next_record() {
+            Ok(Some(_)) => Start::Record,
+            Ok(None) => Start::Nothing,
+            Err(tfarrow_core::Error::Damaged { damage, .. }) => match damage {
+                Damage::TooLarge { .. } => Start::Record,
+                Damage::NotTfRecord(Some(TEXT_FILE)) => Start::Text,
+                Damage::Truncated { .. } if self.is_short_text(monitor) => Start::Text,
+                Damage::Compression(_) => Start::Unreadable,
+                _ => Start::Unknown,
+            },
+            Err(_) => Start::Unreadable,
+        }
+    }
+
+    /// For a file that is shorter than a record's header, of which the reader says only that it is cut.
+    fn is_short_text(&self, monitor: &Monitor) -> bool {
+        let text =
+            self.decompress(Pass::Preview, monitor).ok().and_then(|bytes| io::read_to_string(bytes).ok());
+        text.is_some_and(|text| !text.contains(|c: char| c.is_control() && !c.is_whitespace()))
+    }
+
+    /// Whether the file starts with a record's header. One that cannot be read does not.
+    pub(super) fn holds_records(&self, monitor: &Monitor) -> bool {
+        self.start(monitor) == Start::Record
+    }
+
+    /// Whether its first record has features, as the statistics and specs that are stored as records do not.
+    fn holds_examples(&self, monitor: &Monitor) -> bool {
+        let Ok(bytes) = self.decompress(Pass::Preview, monitor) else { return false };
+        let mut records = container::open(bytes, 0, DEFAULT_MAX_RECORD_SIZE);
+        let Ok(Some(first)) = records.next_record() else { return false };
+        matches!(Inference::default().observe(first.payload), Likeness::Like | Likeness::Ranking)
+    }
+
+    /// The format of a file that the user has named. `None` for TFRecord.
+    pub(super) fn format(&self, monitor: &Monitor) -> Option<Format> {
+        Name::of(&self.path).table_format().filter(|_| !self.is_pipe() && !self.holds_records(monitor))
+    }
+
+    /// What has been made from a log, such as its index, has the log's name too.
+    pub(super) fn is_log(&self, monitor: &Monitor) -> bool {
+        is_named_like_log(&self.path)
+            && (!Name::of(&self.path).has_other_extension() || self.holds_records(monitor))
+    }
+}
+
+/// The files that are read.
+#[derive(Default)]
+pub(super) struct Chosen {
+    pub(super) files: Vec<InputFile>,
+    /// `None` for TFRecord.
+    pub(super) format: Option<Format>,
+    pub(super) names: ShardNames,
+    pub(super) are_logs: bool,
+    /// The files that hold no data, for a note.
+    pub(super) passed_over: Vec<InputFile>,
+}
+
+/// What the user has asked for.
+#[derive(Clone, Copy)]
+pub(super) struct Wish {
+    pub(super) is_glob: bool,
+    pub(super) wants_logs: bool,
+}
+
+pub(super) fn choose(files: Vec<InputFile>, wish: Wish, monitor: &Monitor) -> Result<Chosen> {
+    // A run whose folder starts with `_` is a run, as in TensorBoard.
+    let is_log = |file: &InputFile| !is_dotted(&file.relative) && file.is_log(monitor);
+    let (logs, others): (Vec<_>, Vec<_>) = files.into_iter().partition(is_log);
+    let (mut hidden, mut others): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|file| is_hidden(&file.relative));
+    let takes_logs = match logs.is_empty() {
+        true => wish.wants_logs && !wish.is_glob,
+        false => wish.wants_logs || !has_shards(&others, monitor)?,
+    };
+    if takes_logs {
+        return Ok(Chosen { files: logs, are_logs: true, ..Chosen::default() });
+    }
+    if let Some(first) = logs.first() {
+        let count = counted(logs.len() as u64, "event file");
+        monitor.note(format!("passed over {count}, such as {}; `--record event` reads those", first.name()));
+    }
+    // `_temporary*/*` means what it says.
+    if wish.is_glob && others.is_empty() {
+        std::mem::swap(&mut hidden, &mut others);
+    }
+    mention_hidden_records(&hidden, monitor)?;
+    choose_data(others, wish, monitor)
+}
+
+/// Whether there are TFRecord files among these. Beside logs there are usually only checkpoints and the like.
+fn has_shards(files: &[InputFile], monitor: &Monitor) -> Result<bool> {
+    let is_candidate = |file: &&InputFile| {
+        let name = Name::of(&file.path);
+        !name.is_sidecar() && name.extension() != "profile-empty"
+    };
+    let candidates: Vec<_> = files.iter().filter(is_candidate).collect();
+    let spread = candidates.iter().step_by(candidates.len().div_ceil(OPENED_ON_SUSPICION).max(1));
+    let by_extension = candidates.iter().find(|file| Name::of(&file.path).has_record_extension());
+    let opened: Vec<_> = spread.chain(by_extension).collect();
+    Ok(parallel::map(&opened, REQUESTS, |file| Ok(file.holds_records(monitor)))?.contains(&true))
+}
+
+fn mention_hidden_records(hidden: &[InputFile], monitor: &Monitor) -> Result<()> {
+    let suspects = hidden.iter().filter(|file| Name::of(&file.path).extension() != "crc");
+    let suspects: Vec<_> = suspects.filter(|file| file.size > 0).take(OPENED_ON_SUSPICION).collect();
+    let holding =
+        parallel::map(&suspects, REQUESTS, |file| Ok(file.holds_records(monitor).then_some(*file)))?;
+    holding.into_iter().flatten().for_each(|file| mention_records(file, monitor));
+    Ok(())
+}
+
+fn mention_records(file: &InputFile, monitor: &Monitor) {
+    monitor
+        .note(format!("{} holds records, but is passed over for its name; name it to read it", file.name()));
+}
+
+/// A file that may hold data.
+struct Candidate {
+    file: InputFile,
+    name: Name,
+    /// `None` for a file that has not been opened.
+    start: Option<Start>,
+}
+
+impl Candidate {
+    /// Whether it is a shard of records, whatever it holds and whatever lies beside it.
+    fn is_declared_shard(&self) -> bool {
+        self.name.has_record_extension()
+            || (self.file.listing.is_some() && self.name.table_format().is_none())
+    }
+
+    /// Spark and others mark their own files with `_`.
+    fn is_bookkeeping(&self) -> bool {
+        starts_with(&self.file.path, b'_')
+    }
+
+    /// Whether it may be a shard that is damaged at its very start, though its name does not settle that.
+    fn may_be_damaged_shard(&self, names: &ShardNames) -> bool {
+        let is_like_the_shards =
+            self.name.is_bare_shard() || (names.has_plain_names && self.name.extension().is_empty());
+        !self.is_bookkeeping()
+            && match self.start {
+                Some(Start::Unreadable) => !self.name.has_other_extension(),
+                Some(Start::Unknown) => is_like_the_shards,
+                Some(Start::Nothing) => self.name.is_bare_shard(),
+                _ => false,
+            }
+    }
+}
+
+fn choose_data(files: Vec<InputFile>, wish: Wish, monitor: &Monitor) -> Result<Chosen> {
+    let candidate = |file: InputFile| Candidate { name: Name::of(&file.path), file, start: None };
+    let mut candidates: Vec<_> = files.into_iter().map(candidate).collect();
+    let mut names = find_shard_names(&mut candidates, monitor)?;
+    let format = if names.is_empty() { table_format(&candidates)? } else { None };
+    if format.is_some() {
+        // `_MANIFEST.json` describes the files beside it, where `_c.jsonl` is one of them.
+        let is_manifest = |table: &Candidate| table.is_bookkeeping() && table.name.extension() == "json";
+        let (manifests, others): (Vec<_>, Vec<_>) = candidates.into_iter().partition(is_manifest);
+        others
+            .iter()
+            .filter(|table| table.name.table_format() == format)
+            .for_each(|table| names.add(&table.name));
+        let is_taken = |table: &Candidate| names.has(&table.name);
+        let (files, mut passed_over) = split(others, is_taken);
+        passed_over.extend(manifests.into_iter().map(|manifest| manifest.file));
+        return Ok(Chosen { files, format, names, are_logs: false, passed_over });
+    }
+
+    // With no record anywhere, reading the likeliest files gives an error that says what they are instead.
+    let is_likely = |candidate: &Candidate| !candidate.name.is_sidecar() && !candidate.is_bookkeeping();
+    let takes_all = wish.is_glob && !candidates.iter().any(is_likely);
+    let is_taken = |candidate: &Candidate| match names.is_empty() {
+        true => takes_all || is_likely(candidate) || candidate.start == Some(Start::Record),
+        false => names.has(&candidate.name) || candidate.may_be_damaged_shard(&names),
+    };
+    let is_description =
+        |candidate: &Candidate| candidate.start == Some(Start::Record) && !is_taken(candidate);
+    let (descriptions, candidates): (Vec<_>, Vec<_>) = candidates.into_iter().partition(is_description);
+    descriptions.iter().for_each(|description| mention_records(&description.file, monitor));
+    let (files, passed_over) = split(candidates, is_taken);
+    Ok(Chosen { files, format: None, names, are_logs: false, passed_over })
+}
+
+/// The files that are taken, and the others.
+fn split(
+    candidates: Vec<Candidate>,
+    is_taken: impl Fn(&Candidate) -> bool,
+) -> (Vec<InputFile>, Vec<InputFile>) {
+    let (taken, others): (Vec<_>, Vec<_>) = candidates.into_iter().partition(is_taken);
+    let files = |candidates: Vec<Candidate>| candidates.into_iter().map(|candidate| candidate.file).collect();
+    (files(taken), files(others))
+}
+
+/// The names of the files that hold records. A file that is named like one of those is read whatever
+/// it holds, so it is not opened here: a series of any length costs one look.
+fn find_shard_names(candidates: &mut [Candidate], monitor: &Monitor) -> Result<ShardNames> {
+    let mut names = ShardNames::default();
+    candidates.iter().filter(|shard| shard.is_declared_shard()).for_each(|shard| names.add(&shard.name));
+    let mut requests = HashMap::<String, usize>::new();
+    let mut waiting = candidates.iter_mut();
+    for round in 0.. {
+        let is_worth_a_look = |candidate: &&mut Candidate| {
+            let Candidate { file, name, .. } = candidate;
+            if names.has(name) {
+                return false;
+            }
+            let spent = requests.entry(name.extension().to_owned()).or_default();
+            *spent += usize::from(!file.is_local() && name.has_other_extension());
+            *spent <= REQUESTS_PER_EXTENSION
+        };
+        let opened: Vec<_> =
+            waiting.by_ref().filter(is_worth_a_look).take(REQUESTS << round.min(6)).collect();
+        if opened.is_empty() {
+            break;
+        }
+        let threads = if opened.iter().all(|candidate| candidate.file.is_local()) { 1 } else { REQUESTS };
+        let starts = parallel::map(&opened, threads, |candidate| Ok(candidate.file.start(monitor)))?;
+        monitor.check_cancelled()?;
+        for (candidate, start) in opened.into_iter().zip(starts) {
+            candidate.start = Some(start);
+            if start == Start::Record
+                && (!candidate.name.is_sidecar() || candidate.file.holds_examples(monitor))
+            {
+                names.add(&candidate.name);
+            }
+        }
+    }
+    Ok(names)
+}
+
+/// The one format of the tables among `candidates`, if there are any.
+fn table_format(candidates: &[Candidate]) -> Result<Option<Format>> {
+    // CSV and JSON are sidecars where there is Parquet or Arrow, and `_` files where there are others.
+    let rank = |table: &&Candidate| (table.name.is_sidecar(), table.is_bookkeeping());
+    let is_table = |table: &&Candidate| {
+        table.name.table_format().is_some() && !(table.is_bookkeeping() && table.name.extension() == "json")
+    };
+    let mut tables = candidates.iter().filter(is_table);
+    let Some(first) = tables.clone().min_by_key(rank) else { return Ok(None) };
+    // What stands in the place of shards is an error, and no reason to read the notes beside them instead.
+    let is_failed_shard = |other: &Candidate| !other.is_bookkeeping() && other.name.is_numbered();
+    if first.name.is_sidecar() && candidates.iter().any(is_failed_shard) {
+        return Ok(None);
+    }
+    let format = first.name.table_format();
+    match tables.find(|table| rank(table) == rank(&first) && table.name.table_format() != format) {
+        None => Ok(format),
+        Some(other) => {
+            let message = format!("{} and {} are in different formats", first.file.name(), other.file.name());
+            Err(Error::query(message).with_hint("pick one format with a glob"))
+        }
+    }
+}

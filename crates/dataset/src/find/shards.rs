@@ -1,0 +1,111 @@
+//! Shard names: `train-00003-of-00064`, and `train@64` for all of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// A larger count is a typing mistake or a date, not a series.
+const MAX_SHARDS: u64 = 1_000_000;
+
+/// A series of shard names.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct ShardSpec {
+    /// Up to the shard's number.
+    prefix: String,
+    width: usize,
+    /// From `-of-` on.
+    suffix: String,
+    pub(crate) count: u64,
+}
+
+fn split_digits(text: &str) -> (&str, &str) {
+    text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()))
+}
+
+fn parse_count(digits: &str) -> Option<u64> {
+    digits.parse().ok().filter(|count| (1..=MAX_SHARDS).contains(count))
+}
+
+impl ShardSpec {
+    /// Reads a file name of the form `name@N` or `name@N.ext`.
+    pub(crate) fn parse(path: &Path) -> Option<Self> {
+        let (name, rest) = path.file_name()?.to_str()?.rsplit_once('@')?;
+        let (digits, extension) = split_digits(rest);
+        let count = parse_count(digits).filter(|_| extension.is_empty() || extension.starts_with('.'))?;
+        Some(Self {
+            prefix: format!("{name}-"),
+            width: 5,
+            suffix: format!("-of-{count:05}{extension}"),
+            count,
+        })
+    }
+
+    /// The series that a file name belongs to, and its number in it.
+    fn of_shard(path: &Path) -> Option<(Self, u64)> {
+        let name = path.file_name()?.to_str()?;
+        let (before, suffix) = name.split_at(name.rfind("-of-")?);
+        let (prefix, number) = before.split_at(before.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        let (count, _) = split_digits(&suffix["-of-".len()..]);
+        let width = if number.len() == count.len() { count.len() } else { 0 };
+        let series =
+            Self { prefix: prefix.to_owned(), width, suffix: suffix.to_owned(), count: parse_count(count)? };
+        Some((series, number.parse().ok()?))
+    }
+
+    pub(crate) fn is_shard(path: &Path) -> bool {
+        Self::of_shard(path).is_some()
+    }
+
+    /// Turns `name.ext@N` into `name@N.ext`.
+    pub(crate) fn with_extension_last(mut self, extension: &str) -> Self {
+        if let Some(name) = self.prefix.strip_suffix(&format!(".{extension}-")) {
+            (self.prefix, self.suffix) = (format!("{name}-"), format!("{}.{extension}", self.suffix));
+        }
+        self
+    }
+
+    pub(crate) fn name(&self, number: u64) -> String {
+        format!("{}{number:0width$}{}", self.prefix, self.suffix, width = self.width)
+    }
+}
+
+/// What the names of one series have in common, whatever its number of shards.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Series {
+    /// `train-00003-of-00064.gz`.
+    Counted { prefix: String, extension: String },
+    /// `part-00003.csv`, or Hadoop's `part-r-00003.csv`.
+    Parts { prefix: &'static str, rest: String },
+}
+
+impl Series {
+    pub(crate) fn of(name: &Path) -> Option<Self> {
+        if let Some((ShardSpec { prefix, suffix, .. }, _)) = ShardSpec::of_shard(name) {
+            let (_, extension) = split_digits(&suffix["-of-".len()..]);
+            return Some(Self::Counted { prefix, extension: extension.to_owned() });
+        }
+        ["part-", "part-r-", "part-m-"].into_iter().find_map(|prefix| {
+            let (number, rest) = split_digits(name.to_str()?.strip_prefix(prefix)?);
+            (!number.is_empty()).then(|| Self::Parts { prefix, rest: rest.to_owned() })
+        })
+    }
+}
+
+/// The names that are missing from the series among `files`, a list for each series.
+pub(super) fn gaps<'a>(files: impl Iterator<Item = &'a Path>) -> Vec<Vec<PathBuf>> {
+    // Shards of one series may differ in their compression, and so in what follows the count.
+    let mut series = BTreeMap::<_, (ShardSpec, BTreeSet<u64>)>::new();
+    for path in files {
+        if let Some((spec, number)) = ShardSpec::of_shard(path) {
+            let key = (path.parent().unwrap_or(Path::new("")), spec.prefix.clone(), spec.count);
+            series.entry(key).or_insert((spec, BTreeSet::new())).1.insert(number);
+        }
+    }
+    let missing = series.into_iter().map(|((folder, ..), (spec, present))| {
+        let first = u64::from(present.contains(&spec.count) && !present.contains(&0));
+        let absent = (first..first + spec.count).filter(|number| !present.contains(number));
+        absent.map(|number| folder.join(spec.name(number))).collect()
+    });
+    missing.collect()
+}

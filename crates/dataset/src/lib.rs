@@ -1,0 +1,103 @@
+//! Data sets of TFRecord files as Arrow batches, and back, with no query engine.
+//!
+//! A [`Session`] finds the files that paths, globs and URLs name, infers their schema, and reads them on all cores:
+//!
+//! ```
+//! use tfarrow_dataset::{Output, ReadOptions, Selection, Session};
+//! # use tfarrow_core::proto::{Example, Feature};
+//! # let folder = tempfile::tempdir()?;
+//! # std::env::set_current_dir(folder.path())?;
+//! # for shard in 0..2 {
+//! #     let mut writer = tfarrow_core::RecordWriter::new(std::fs::File::create(format!("train-{shard}"))?);
+//! #     writer.write_record(&Example::from_iter([("label", Feature::int64s([shard]))]))?;
+//! # }
+//!
+//! let (session, all) = (Session::new(ReadOptions::default()), Selection::default());
+//! let batches = session.read(["train-*"], &all, |batches| batches.collect::<Result<Vec<_>, _>>())?;
+//! assert_eq!(batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 2);
+//!
+//! let rows = session.convert(["train-*"], &all, &Output::new("train.parquet"))?;
+//! for notice in session.monitor().take_notices() {
+//!     eprintln!("{notice}");
+//! }
+//! # assert_eq!(rows, 2);
+//! # let back = session.read(["train.parquet"], &all, |batches| batches.collect::<Result<Vec<_>, _>>())?;
+//! # assert_eq!(back, [arrow::compute::concat_batches(batches[0].schema_ref(), &batches)?]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! It also [checks](Session::check), [inspects](Session::inspect) and [indexes](Session::index) them.
+//! `tfarrow-sql` adds queries, and the filter of a [`Selection`].
+
+mod error;
+mod filter;
+mod find;
+mod notice;
+mod ops;
+mod options;
+mod parallel;
+mod portable;
+mod records;
+mod scan;
+mod session;
+mod shard;
+mod sink;
+mod source;
+mod store;
+mod suggest;
+mod table;
+
+/// Shared with `tfarrow-cluster`; not a stable interface.
+#[doc(hidden)]
+pub mod tasks;
+
+/// What a query engine builds on. Shared with the other tfarrow crates; not a stable interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::error::{ENGINE_FAILED, redact};
+    pub use crate::filter::{Bounds, FilterLanguage, Hints, RowFilter};
+    pub use crate::notice::CANCEL_POLL;
+    pub use crate::ops::hparams;
+    pub use crate::options::ReadOption;
+    pub use crate::parallel::{available_threads, thread_share};
+    pub use crate::scan::{Request, SMALL_LIMIT, Scan};
+    pub use crate::session::to_paths;
+    pub use crate::shard::Share;
+    #[cfg(feature = "faults")]
+    pub use crate::sink::faults::STEPS_LEFT;
+    pub use crate::sink::{Draft, Inputs, Target};
+    pub use crate::source::BatchIter;
+    pub use crate::store::MARKER;
+    pub use crate::suggest::quote_name;
+    pub use crate::table::Opener;
+    pub use tfarrow_bridge::events::View;
+
+    /// A lock whose data stays usable after a panic elsewhere: each update of ours is a single step.
+    pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+        mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    /// "1 file", "2 files".
+    pub fn counted(count: u64, noun: &str) -> String {
+        let plural = if noun.ends_with("ch") { "es" } else { "s" };
+        format!("{count} {noun}{}", if count == 1 { "" } else { plural })
+    }
+}
+
+pub use arrow;
+pub use error::{Error, ErrorKind};
+pub use notice::{Monitor, Notice};
+pub use ops::{CheckReport, Description, Finding, Inspection};
+pub use options::{Infer, OnCorrupt, ReadOptions, parse_size};
+pub use scan::{Batches, Selection};
+pub use session::Session;
+pub use shard::Shard;
+pub use sink::Output;
+pub use table::Table;
+pub use tfarrow_bridge::{
+    Codec, ColumnInfo, FeatureProfile, FieldProfile, Format, Profile, RecordKind, WriteOptions,
+};
+
+use internal::{counted, lock};
+
+type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,285 @@
+//! Reads files into batches, in order, on as many threads as it is given.
+//!
+//! A large plain file is cut into byte ranges. The reader of a range has to guess where its first
+//! record starts, and a valid checksum is no proof: a bytes feature can hold a TFRecord file. So
+//! no row of a range is delivered until the range before it has ended at that very byte. After a
+//! wrong guess, only that range is read again.
+
+mod batches;
+mod rows;
+mod selection;
+mod stitch;
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use tfarrow_bridge::events::Excerpt;
+use tfarrow_core::Compression;
+
+pub use batches::Batches;
+pub use selection::Selection;
+pub(crate) use selection::{ByDefault, Plan};
+
+use self::rows::RowMaker;
+use self::stitch::Stitcher;
+use crate::Result;
+use crate::filter::{Hints, RowFilter};
+use crate::parallel::{self, Ahead, Ordered};
+use crate::records::Extent;
+use crate::shard::Share;
+use crate::source::{BatchIter, Decoded, Part, Reader, Step, Steps, Wanted};
+use crate::store::Pass;
+use crate::table::{Origin, Table};
+
+const BATCH_ROWS: usize = 8192;
+/// About the size of a decoded batch.
+const BATCH_BYTES: u64 = 2 << 20;
+/// A wide table's batches are larger, and so is what its ranges decode to.
+const RANGE_DECODED_BYTES_PER_COLUMN: u64 = 24 << 10;
+/// A range has at least this many records, unless they would take half of `WAITING_BYTES`.
+const LEAST_RANGE_RECORDS: u64 = 32;
+const RANGE_BYTES: Range<u64> = 256 << 10..32 << 20;
+/// A smaller file is not worth opening several times.
+const LEAST_CUT_BYTES: u64 = 4 << 20;
+/// About how much decoded data a piece may hold while it waits for its turn.
+const WAITING_BYTES: u64 = 24 << 20;
+
+/// Up to this many rows are read on one thread: work done ahead would likely be wasted.
+pub const SMALL_LIMIT: u64 = 1 << 16;
+
+/// What a consumer wants of a table.
+#[derive(Debug, Clone, Default)]
+pub struct Request {
+    /// Distinct positions in the table's schema.
+    pub columns: Vec<usize>,
+    /// Whether the bytes of the records are wanted, in place of any columns.
+    pub payloads: bool,
+    /// Whether a feature that inference missed would have been wanted too.
+    pub wants_new_features: bool,
+    /// The condition that rows must meet.
+    pub filter: Option<Arc<dyn RowFilter>>,
+    /// Conditions that the consumer applies itself, or that are part of the filter.
+    pub hints: Hints,
+    /// For a shard: the files of which only some records are wanted.
+    pub shares: Option<HashMap<usize, Share>>,
+    /// The most rows, for all files together. No record is read past them.
+    pub limit: Option<u64>,
+    /// The most rows in a batch.
+    pub batch_size: Option<usize>,
+}
+
+/// A request, made ready to run on any of the table's files.
+#[derive(Debug)]
+pub struct Scan {
+    table: Arc<Table>,
+    request: Request,
+    reader: Box<dyn Reader>,
+    rows: RowMaker,
+    /// What is left of the limit.
+    rows_left: AtomicU64,
+    bytes_read: Arc<AtomicU64>,
+    range_bytes: u64,
+    buffered_batches: usize,
+}
+
+/// The records of a file that start in some of its bytes.
+#[derive(Debug, Clone)]
+struct Piece {
+    file: usize,
+    extent: Extent,
+}
+
+impl Scan {
+    /// Reads nothing yet.
+    pub fn new(table: &Arc<Table>, request: Request) -> Result<Arc<Self>> {
+        let (rows, bytes_read) = (RowMaker::new(table, &request)?, Arc::default());
+        let batch_size = request.batch_size.unwrap_or(BATCH_ROWS);
+        let reader = Arc::clone(&table.source).reader(Wanted {
+            files: Arc::clone(&table.files),
+            options: table.options.clone(),
+            monitor: table.monitor.metered(&bytes_read),
+            columns: rows
+                .read
+                .iter()
+                .copied()
+                .filter(|&column| table.origin(column) == Origin::Source)
+                .collect(),
+            payloads: request.payloads,
+            positions: rows
+                .read
+                .iter()
+                .any(|&column| matches!(table.origin(column), Origin::Record | Origin::Offset)),
+            new_features: request.wants_new_features,
+            batch_size,
+            hints: request
+                .hints
+                .iter()
+                .filter(|hint| table.source.takes_hint(hint.columns()))
+                .cloned()
+                .collect(),
+        })?;
+        let record_size = table.source.record_size().unwrap_or(0);
+        let row_bytes =
+            table.bytes_per_row(&rows.read).max(1) + if request.payloads { record_size } else { 0 };
+        let range_bytes = range_rows(row_bytes, rows.read.len()).saturating_mul(record_size);
+        let batch_rows = (batch_size as u64).min((BATCH_BYTES / row_bytes).max(1));
+        Ok(Arc::new(Self {
+            table: Arc::clone(table),
+            reader,
+            rows_left: request.limit.unwrap_or(u64::MAX).into(),
+            bytes_read,
+            range_bytes: range_bytes.clamp(RANGE_BYTES.start, RANGE_BYTES.end),
+            buffered_batches: match rows.read.len() {
+                // A wide table's batches are much larger, so that each column's share is worth its upkeep.
+                256.. => 3,
+                _ => (WAITING_BYTES / row_bytes / batch_rows).clamp(4, 256) as usize,
+            },
+            rows,
+            request,
+        }))
+    }
+
+    /// Whether reading `file` is computing, and not waiting.
+    pub fn is_local(&self, file: usize) -> bool {
+        self.table.files[file].is_local()
+    }
+
+    /// How many stored bytes have been read since the last call.
+    pub fn take_bytes_read(&self) -> u64 {
+        self.bytes_read.swap(0, Relaxed)
+    }
+
+    /// The batches of `files`, in order. No work is done until the first is asked for.
+    pub fn batches(self: &Arc<Self>, files: Vec<usize>, threads: usize) -> BatchIter {
+        let scan = Arc::clone(self);
+        Box::new(std::iter::once_with(move || scan.start(&files, threads)).flatten())
+    }
+
+    pub(crate) fn schema(&self) -> &SchemaRef {
+        &self.rows.schema
+    }
+
+    /// Whether the limit has been reached.
+    pub(crate) fn is_done(&self) -> bool {
+        self.rows_left.load(Relaxed) == 0
+    }
+
+    /// Whether other processes can each read a byte range of its files. None knows the numbers of its records.
+    pub(crate) fn may_be_cut(&self) -> bool {
+        let has_numbers = self.rows.read.iter().any(|&column| self.table.origin(column) == Origin::Record);
+        self.request.limit.is_none() && !has_numbers
+    }
+
+    /// The records that start in `range`, from a guess at the first. The caller has to confirm that.
+    pub(crate) fn range(&self, file: usize, range: Range<u64>) -> impl Iterator<Item = Result<Step>> {
+        let (name, monitor) = (self.table.files[file].name().to_string(), &self.table.monitor);
+        let mut start = 0;
+        self.read(Piece { file, extent: Extent { range, ..Extent::WHOLE_FILE } }, 1).map(move |step| {
+            let mut step = step?;
+            match &mut step {
+                Step::Start(offset) => start = *offset,
+                Step::Rows(decoded) => {
+                    monitor.foreign_records(|found| {
+                        decoded.foreign.iter().for_each(|&place| found.add(&name, place, start))
+                    });
+                    decoded.rows = self.deliver(decoded, file, None)?;
+                }
+                Step::End(end) => monitor.foreign_records(|found| found.add_stretch(&name, start, *end)),
+            }
+            Ok(step)
+        })
+    }
+
+    /// How many more rows have to be read, if that is known.
+    fn rows_to_read(&self) -> Option<u64> {
+        (self.request.limit.is_some() && self.request.filter.is_none()).then(|| self.rows_left.load(Relaxed))
+    }
+
+    fn share_of(&self, file: usize) -> Option<&Share> {
+        self.request.shares.as_ref()?.get(&file)
+    }
+
+    fn start(self: Arc<Self>, files: &[usize], threads: usize) -> Stitcher {
+        let threads = if self.rows_to_read().is_some_and(|rows| rows <= SMALL_LIMIT) { 1 } else { threads };
+        let counts: Vec<_> = files.iter().map(|&file| (file, self.piece_count(file, threads))).collect();
+        let (count, size) = (counts.iter().map(|(_, count)| count).sum::<u64>(), self.range_bytes);
+        // The readers of later files soon wait for their turn, and leave their cores to one that inflates.
+        let reads_ahead = threads > 1;
+        // Pieces are made as they are needed: a terabyte can have millions.
+        let pieces = counts.into_iter().flat_map(move |(file, count)| {
+            (0..count).map(move |nth| {
+                let range = nth * size..if nth + 1 == count { u64::MAX } else { (nth + 1) * size };
+                Piece { file, extent: Extent { range, known_start: None, reads_ahead } }
+            })
+        });
+        let (scan, threads_each) = (Arc::clone(&self), (threads as u64 / count.max(1)).max(1) as usize);
+        let read = move |piece: Piece| scan.read(piece, threads_each);
+        let readers: Box<dyn Iterator<Item = Steps> + Send> = if threads == 1 || count <= 1 {
+            Box::new(pieces.clone().map(read))
+        } else if self.table.source.has_files() {
+            let ahead =
+                Ahead { threads: count.min(threads as u64) as usize, buffered: self.buffered_batches };
+            let readers = Ordered::new(pieces.clone(), ahead, &self.table.monitor, read);
+            Box::new(readers.map(|steps| Box::new(steps) as Steps))
+        } else {
+            // The rows have no order, so the first piece gives those of all.
+            let all = parallel::interleave(pieces.clone().collect(), &self.table.monitor, read);
+            Box::new([Box::new(all) as Steps].into_iter())
+        };
+        Stitcher::new(self, Box::new(pieces.zip(readers)))
+    }
+
+    fn piece_count(&self, file: usize, threads: usize) -> u64 {
+        let size = self.table.files[file].size;
+        // A range does not know the numbers of its records, which a share goes by.
+        let may_split = threads > 1 && size >= LEAST_CUT_BYTES && self.share_of(file).is_none();
+        let count = size / self.range_bytes;
+        if may_split && count > 1 && has_ranges(&self.table, file) { count } else { 1 }
+    }
+
+    fn read(&self, Piece { file, extent }: Piece, threads: usize) -> Steps {
+        let part =
+            Part { file, extent, share: self.share_of(file).cloned(), limit: self.rows_to_read(), threads };
+        let (steps, table) = (self.reader.read(part), Arc::clone(&self.table));
+        let steps = steps.unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
+        Box::new(steps.map(move |step| step.map_err(|error| table.blame_sample(error))))
+    }
+
+    /// The wanted columns of those rows that pass the filter and the limit.
+    fn deliver(&self, decoded: &Decoded, file: usize, excerpt: Option<&mut Excerpt>) -> Result<RecordBatch> {
+        let mut rows = self.rows.candidates(decoded, &self.table, file)?;
+        let passing = rows.passing() as u64;
+        let left = self.rows_left.fetch_update(Relaxed, Relaxed, |left| Some(left.saturating_sub(passing)));
+        if let Some(left) = left.ok().filter(|left| *left < passing) {
+            rows.keep_first(left as usize);
+        }
+        self.rows.select(rows, excerpt)
+    }
+}
+
+/// A range makes about one batch, so that those which wait for their turn stay in the processor's cache.
+/// Large records make more, because the one that crosses into a range is read twice.
+fn range_rows(row_bytes: u64, columns: usize) -> u64 {
+    let one_batch = BATCH_BYTES.max(RANGE_DECODED_BYTES_PER_COLUMN * columns as u64) / row_bytes;
+    one_batch.max((WAITING_BYTES / 2 / row_bytes).clamp(1, LEAST_RANGE_RECORDS))
+}
+
+/// Whether the byte ranges of a file can go to different processes. None of those could check its length.
+pub(crate) fn can_be_cut(table: &Table, file: usize) -> bool {
+    table.files[file].listed_records().is_none() && has_ranges(table, file)
+}
+
+/// Whether a file can be read in byte ranges.
+fn has_ranges(Table { files, source, options, monitor, .. }: &Table, file: usize) -> bool {
+    let is_plain = || {
+        let bytes = files[file].decompress(Pass::Preview, monitor);
+        bytes.is_ok_and(|bytes| bytes.compression() == Compression::None)
+    };
+    // The search after damage depends on what came before it, so a range cannot do it alone.
+    let needs_start = source.record_size().is_none() || options.skips_damage();
+    files[file].is_local() && !options.no_split && !needs_start && is_plain()
+}

@@ -1,0 +1,160 @@
+//! Where results go. Output appears whole or not at all, and replaces nothing unasked.
+
+mod claim;
+mod commit;
+mod delegate;
+mod draft;
+mod extract;
+#[cfg(feature = "faults")]
+pub(crate) mod faults;
+pub(crate) mod index;
+mod inputs;
+mod names;
+mod rule;
+mod scratch;
+mod staging;
+mod target;
+
+use std::path::{Path, PathBuf};
+
+use tfarrow_bridge::{Codec, Format, RecordKind, WriteOptions};
+
+pub(crate) use commit::commit;
+pub(crate) use delegate::{Delegation, Filled, Slot};
+pub use draft::Draft;
+pub use inputs::Inputs;
+pub(crate) use names::check_distinct;
+pub(crate) use rule::{Permission, Supersedes};
+pub(crate) use staging::Staging;
+pub use target::Target;
+pub(crate) use target::{Encoding, Shape, sum_up};
+
+use crate::find::ShardSpec;
+use crate::options::{parse_flag, parse_record_kind, split_type};
+use crate::store::Place;
+use crate::{Error, ReadOptions, Result};
+
+/// A place and a format to write to.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Output {
+    /// A file, a `folder/` with a file for each input file, `name@N` for N shards, or `-` for
+    /// standard output. All but the last may be in a bucket.
+    pub path: PathBuf,
+    /// By default the format follows the extension, and is Parquet for a folder.
+    pub format: Option<Format>,
+    /// Replaces files of the names that are written, and removes the other shards of their series.
+    pub overwrite: bool,
+    /// Compression and the like. For TFRecord, the session's types and kind of record apply too.
+    pub options: WriteOptions,
+    /// For uncompressed TFRecord: also writes `NAME.idx` for each file.
+    pub index: bool,
+    /// For TFRecord: also writes the schema that reads the records back as the types they came from.
+    pub write_schema: Option<PathBuf>,
+    /// In place of a table, writes each value of this column as a file in the folder `path`.
+    pub extract: Option<String>,
+}
+
+impl Output {
+    /// Output to `path`, with the defaults.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        let (path, options) = (path.into(), WriteOptions::default());
+        Self {
+            path,
+            format: None,
+            overwrite: false,
+            options,
+            index: false,
+            write_schema: None,
+            extract: None,
+        }
+    }
+
+    /// Sets an option of SQL's `COPY`. Shared with `tfarrow-sql`; not a stable interface.
+    #[doc(hidden)]
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        match name.strip_prefix("format.").unwrap_or(name) {
+            "compression" => self.options.compression = Some(value.parse()?),
+            "overwrite" => self.overwrite = parse_flag(name, value)?,
+            "verbatim_csv" => self.options.verbatim_csv = parse_flag(name, value)?,
+            "index" => self.index = parse_flag(name, value)?,
+            "write_schema" => self.write_schema = Some(value.into()),
+            "feature_lists" => {
+                self.options.feature_lists.extend(value.split(',').map(|name| name.trim().to_owned()))
+            }
+            "record" => self.options.record = parse_record_kind(name, value)?,
+            "type" => {
+                let types = value.split_terminator(';').map(|declared| split_type(declared.trim()));
+                self.options.types = types.collect::<Result<_>>()?;
+            }
+            _ => {
+                return Err(Error::query(format!("COPY has no option {name:?}")).with_hint(
+                    "its options are compression, overwrite, verbatim_csv, record, type, feature_lists, write_schema and index",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses parts that do not fit together. Shared with `tfarrow-sql`; not a stable interface.
+    #[doc(hidden)]
+    pub fn resolve(&self, read: &ReadOptions) -> Result<Target> {
+        let place = Place::parse(&self.path, read)?;
+        let local = place.store.is_none().then(|| place.path.metadata().ok()).flatten();
+        let shape = match (local, ShardSpec::parse(&place.path)) {
+            _ if self.path == Path::new("-") => Shape::Stdout,
+            _ if self.path.to_string_lossy().ends_with(std::path::is_separator) => Shape::Folder,
+            (Some(found), _) if found.is_dir() => Shape::Folder,
+            (Some(found), _) if !found.is_file() => Shape::Special,
+            (_, Some(series)) => Shape::Shards(series),
+            _ => Shape::File,
+        };
+        let (named_format, named_codec) = names::format_of(&place.path);
+        let format = match (&shape, self.format) {
+            (Shape::Stdout | Shape::Special, Some(Format::Arrow)) => Some(Format::ArrowStream),
+            (_, Some(format)) => Some(format),
+            (Shape::Folder, None) => Some(Format::Parquet),
+            _ if self.extract.is_some() => {
+                return Err(Error::usage("values are extracted to a folder; end it in /"));
+            }
+            (_, None) => named_format,
+        };
+        let format = format.ok_or_else(|| {
+            place.fault(Error::usage("the name does not say which format to write")).with_hint(
+                "end it in .parquet, .arrow, .csv, .jsonl or .tfrecord, or in / for a folder, or give `--format`",
+            )
+        })?;
+        let mut options = self.options.clone();
+        let shares_record_option = options.record == RecordKind::Auto && read.record != RecordKind::Auto;
+        if format == Format::TfRecord {
+            options.compression =
+                options.compression.or(named_codec.filter(|_| !matches!(shape, Shape::Folder)));
+            options.types = read.types.clone().into_iter().chain(options.types).collect();
+            options.record = if shares_record_option { read.record } else { options.record };
+        }
+        options.check(format).map_err(|error| Error::usage(error.to_string()))?;
+        self.check(format, &shape, options.compression)?;
+        let schema = self.write_schema.as_ref().map(|path| Place::parse(path, read)).transpose()?;
+        let (overwrite, index, extract) = (self.overwrite, self.index, self.extract.clone());
+        Ok(Target { shape, place, format, overwrite, options, index, schema, extract, shares_record_option })
+    }
+
+    fn check(&self, format: Format, shape: &Shape, codec: Option<Codec>) -> Result<()> {
+        let WriteOptions { types, feature_lists, record, .. } = &self.options;
+        let is_for_records = self.index
+            || self.write_schema.is_some()
+            || !(types.is_empty() && feature_lists.is_empty())
+            || *record != RecordKind::Auto;
+        Err(Error::usage(if is_for_records && format != Format::TfRecord {
+            "an index, a written schema, feature lists, stored types and a kind of record are for TFRecord output"
+        } else if self.index && codec.is_some_and(|codec| codec != Codec::None) {
+            "no reader can seek in a compressed file, so it has no index"
+        } else if self.index && matches!(shape, Shape::Stdout | Shape::Special) {
+            "an index goes beside a file, and this output is not one"
+        } else if self.extract.is_some() && (self.format.is_some() || codec.is_some()) {
+            "extracted values are written as they are, with no format or compression"
+        } else {
+            return Ok(());
+        }))
+    }
+}

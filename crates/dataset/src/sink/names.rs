@@ -1,0 +1,74 @@
+//! What the names of files say about them.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tfarrow_bridge::{Codec, Format};
+
+use super::index;
+use crate::find::ShardSpec;
+use crate::store::InputFile;
+use crate::store::names::{COMPRESSION_EXTENSIONS, extension, without_compression};
+use crate::{Error, Result};
+
+/// The format and the compression that a name asks for. A `@N` in it is passed over.
+pub(super) fn format_of(path: &Path) -> (Option<Format>, Option<Codec>) {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let mut extensions =
+        name.split('.').skip(1).map(|part| part.split('@').next().unwrap_or_default()).collect::<Vec<_>>();
+    let codec = match extensions.pop_if(|last| COMPRESSION_EXTENSIONS.contains(last)) {
+        None => None,
+        Some("gz" | "gzip") => Some(Codec::Gzip),
+        Some("z" | "zz" | "zlib" | "deflate") => Some(Codec::Zlib),
+        Some(_) => return (None, None),
+    };
+    let format = match extensions.last() {
+        Some(extension) => Format::from_extension(extension),
+        // A bare `train@64` is TensorFlow's own way to write it.
+        None => ShardSpec::parse(path).map(|_| Format::TfRecord),
+    };
+    (format.filter(|format| codec.is_none() || *format == Format::TfRecord), codec)
+}
+
+/// Whether the name is that of a TFRecord file or a shard, or of the index of one.
+pub(super) fn is_for_records(path: &Path) -> bool {
+    let path = without_compression(&if extension(path) == index::EXTENSION {
+        path.with_extension("")
+    } else {
+        path.into()
+    });
+    let is_bare_shard =
+        path.to_string_lossy().ends_with(|c: char| c.is_ascii_digit()) && ShardSpec::is_shard(&path);
+    is_bare_shard || Format::from_extension(&extension(&path)) == Some(Format::TfRecord)
+}
+
+/// The name of the output for the input `source`.
+pub(super) fn for_input(source: &Path, format: Format, codec: Option<Codec>) -> PathBuf {
+    let mut name = without_compression(source);
+    // `x.tfrecord-00000-of-00004` keeps its numbers.
+    if Format::from_extension(&extension(&name)).is_some() && !extension(&name).contains('-')
+        || extension(&name) == "tsv"
+    {
+        name.set_extension("");
+    }
+    if format != Format::TfRecord || !is_for_records(&name) {
+        name.add_extension(format.extension());
+    }
+    match (format, codec) {
+        (Format::TfRecord, Some(Codec::Gzip)) => name.with_added_extension("gz"),
+        (Format::TfRecord, Some(Codec::Zlib)) => name.with_added_extension("zz"),
+        _ => name,
+    }
+}
+
+/// Refuses two sources whose outputs would have one name.
+pub(crate) fn check_distinct(names: &[PathBuf], sources: &[&InputFile]) -> Result<()> {
+    let mut seen = HashSet::new();
+    let Some(second) = names.iter().position(|name| !seen.insert(name)) else { return Ok(()) };
+    let first = names.iter().position(|name| *name == names[second]).unwrap_or(second);
+    let (a, b, name) = (sources[first].name(), sources[second].name(), names[second].display());
+    let error =
+        Error::io(io::ErrorKind::AlreadyExists, format!("{a} and {b} would both be written as {name}"));
+    Err(error.with_hint("give the folder that holds both as the input, or handle them one at a time"))
+}

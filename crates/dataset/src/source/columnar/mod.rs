@@ -1,0 +1,157 @@
+//! Parquet and Arrow inputs, whose files are joined by their columns' names.
+//!
+//! DataFusion's readers match Arrow files by position, drop Parquet's field metadata, and believe the
+//! lengths in a damaged file.
+
+mod by_name;
+mod ipc;
+mod parquet;
+mod statistics;
+mod thrift;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
+use serde::{Deserialize, Serialize};
+use tfarrow_bridge::Format;
+
+use super::untrusted::{contain, guarded};
+use super::{Part, Reader, Recipe, Source, Steps, Wanted};
+use crate::filter::Hints;
+use crate::store::{InputFile, REQUESTS};
+use crate::{Error, Monitor, Result, parallel, portable};
+
+/// A guess at the size of a binary or nested value, which no header tells.
+const LARGE_VALUE: u64 = 16 << 10;
+/// About the size of a decoded batch of Parquet.
+const BATCH_BYTES: u64 = 8 << 20;
+/// A longer batch of an Arrow file is cut, so that the columns which are added to it stay small.
+const MOST_ROWS: usize = 1 << 16;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct ColumnarFiles {
+    #[serde(with = "portable::schema")]
+    schema: SchemaRef,
+    format: Format,
+}
+
+#[derive(Debug)]
+struct ColumnarReader {
+    format: Format,
+    /// The wanted columns, as the table has them.
+    columns: SchemaRef,
+    batch_rows: usize,
+    wanted: Wanted,
+}
+
+/// What is wanted of one file.
+struct Reading {
+    file: Arc<InputFile>,
+    columns: SchemaRef,
+    hints: Hints,
+    batch_rows: usize,
+    threads: usize,
+    monitor: Monitor,
+}
+
+impl Reading {
+    /// The positions of the wanted columns among a file's `own`.
+    fn positions(&self, own: &Fields) -> Vec<usize> {
+        let names: HashSet<_> = self.columns.fields().iter().map(|field| field.name()).collect();
+        (0..own.len()).filter(|&position| names.contains(own[position].name())).collect()
+    }
+}
+
+impl ColumnarFiles {
+    pub(super) fn open(format: Format, files: &[Arc<InputFile>], monitor: &Monitor) -> Result<Self> {
+        let schema_of = |file: &Arc<InputFile>| {
+            let schema = contain(|| match format {
+                _ if file.size == 0 => Err(Error::damaged("it is empty")),
+                Format::Parquet => parquet::schema(file, monitor),
+                _ => ipc::schema(file, monitor),
+            });
+            schema.map_err(|error| error.in_file(file.name()))
+        };
+        let mut columns = by_name::Columns::default();
+        // The schemas of many wide files would fill the memory.
+        for files in files.chunks(16 * REQUESTS) {
+            for (file, schema) in files.iter().zip(parallel::map(files, REQUESTS, schema_of)?) {
+                columns.add(schema.fields()).map_err(|error| error.in_file(file.name()))?;
+            }
+        }
+        monitor.start_step(0);
+        Ok(Self { schema: Arc::new(Schema::new(columns.into_fields())), format })
+    }
+}
+
+impl Source for ColumnarFiles {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn format(&self) -> &'static str {
+        self.format.extension()
+    }
+
+    fn reader(self: Arc<Self>, wanted: Wanted) -> Result<Box<dyn Reader>> {
+        let row_bytes: u64 = wanted.columns.iter().map(|&column| self.bytes_per_row(column)).sum();
+        let batch_rows = (BATCH_BYTES / row_bytes.max(1)).clamp(64, 8192) as usize;
+        let columns = Arc::new(self.schema.project(&wanted.columns)?);
+        Ok(Box::new(ColumnarReader { format: self.format, columns, batch_rows, wanted }))
+    }
+
+    fn recipe(&self) -> Option<Recipe> {
+        Some(Recipe::Columnar(self.clone()))
+    }
+
+    fn bytes_per_row(&self, column: usize) -> u64 {
+        match self.schema.field(column).data_type() {
+            DataType::Binary | DataType::LargeBinary | DataType::BinaryView => LARGE_VALUE,
+            nested if nested.is_nested() => LARGE_VALUE / 16,
+            _ => 16,
+        }
+    }
+
+    fn why_no_types(&self) -> Option<&'static str> {
+        Some("a Parquet or Arrow file has its types; SQL can cast them")
+    }
+
+    /// The statistics of floats leave NaN out, so they are not used.
+    fn takes_hint(&self, columns: &[String]) -> bool {
+        let has_bounds = |name: &String| {
+            let data_type = self.schema.field_with_name(name).map(|field| field.data_type());
+            data_type.is_ok_and(|data_type| !data_type.is_nested() && !data_type.is_floating())
+        };
+        self.format == Format::Parquet && columns.iter().all(has_bounds)
+    }
+}
+
+impl Reader for ColumnarReader {
+    fn read(&self, part: Part) -> Result<Steps> {
+        let (file, columns) = (Arc::clone(&self.wanted.files[part.file]), Arc::clone(&self.columns));
+        let reading = Reading {
+            file: Arc::clone(&file),
+            columns: Arc::clone(&columns),
+            // A share goes by the numbers of the rows, which have to be counted.
+            hints: if part.share.is_none() { self.wanted.hints.clone() } else { Hints::new() },
+            batch_rows: self.batch_rows,
+            threads: part.threads,
+            monitor: self.wanted.monitor.clone(),
+        };
+        let read = if self.format == Format::Parquet { parquet::read } else { ipc::read };
+        let stored = contain(|| read(reading)).map_err(|error| error.in_file(file.name()))?;
+        let batches = stored.flat_map(slices).map(move |batch| by_name::arrange(&batch?, &columns));
+        Ok(part
+            .of_batches(guarded(batches).map(move |batch| batch.map_err(|error| error.in_file(file.name())))))
+    }
+}
+
+fn slices(batch: Result<RecordBatch>) -> impl Iterator<Item = Result<RecordBatch>> {
+    let rows = batch.as_ref().map_or(1, RecordBatch::num_rows);
+    (0..rows).step_by(MOST_ROWS).map(move |start| match &batch {
+        Ok(batch) => Ok(batch.slice(start, MOST_ROWS.min(rows - start))),
+        Err(error) => Err(error.clone()),
+    })
+}

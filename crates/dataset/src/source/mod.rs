@@ -1,0 +1,211 @@
+//! What a table's rows come from. Each kind of input is one module behind the trait [`Source`].
+
+mod columnar;
+mod ignite;
+mod logs;
+mod reader;
+mod record_files;
+mod text;
+mod untrusted;
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use serde::{Deserialize, Serialize};
+use tfarrow_bridge::events::View;
+use tfarrow_bridge::{ColumnInfo, Format, RecordKind};
+
+pub(crate) use logs::hparams;
+pub use reader::BatchIter;
+pub(crate) use reader::{Decoded, Part, Reader, Step, Steps, Wanted};
+pub(crate) use record_files::{Observed, Observer, RecordFiles, Sampler, load_declarations, tfds};
+
+use crate::find::{Finder, Found, is_cache, partition_columns};
+use crate::store::InputFile;
+use crate::{Monitor, ReadOptions, Result};
+
+/// A schema, and the rows of some files. A source that has no files has parts that stand where they would.
+/// Files are named by their positions in the table's list.
+pub(crate) trait Source: Any + Debug + Send + Sync {
+    fn schema(&self) -> &SchemaRef;
+
+    /// A word for what the files are, as plans show it.
+    fn format(&self) -> &'static str;
+
+    /// What reads `wanted` from any of the files.
+    fn reader(self: Arc<Self>, wanted: Wanted) -> Result<Box<dyn Reader>>;
+
+    /// What another process makes this source from. `None` if only this one can read it.
+    fn recipe(&self) -> Option<Recipe>;
+
+    /// What a process that reads `file` needs besides the recipe.
+    fn recipe_of_file(&self, _file: usize) -> Option<FileRecipe> {
+        None
+    }
+
+    /// How many rows the schema is from.
+    fn sampled(&self) -> Sampled {
+        Sampled { rows: 0, is_complete: true, can_change: false }
+    }
+
+    /// The same rows, with a schema from all of them. `None` if that cannot differ.
+    fn widen(&self, _files: &[Arc<InputFile>], _opening: &Opening<'_>) -> Result<Option<Opened>> {
+        Ok(None)
+    }
+
+    /// About how much memory one value of a column takes.
+    fn bytes_per_row(&self, _column: usize) -> u64 {
+        16
+    }
+
+    /// The mean size of a stored record, if a file can be read in byte ranges.
+    fn record_size(&self) -> Option<u64> {
+        None
+    }
+
+    /// `None` if the rows are not records.
+    fn record_kind(&self) -> Option<RecordKind> {
+        None
+    }
+
+    fn describe(&self, column: usize) -> ColumnInfo {
+        ColumnInfo::new(self.schema().field(column), "column")
+    }
+
+    /// Whether a type that was declared for `name` has found that feature or column.
+    fn has_typed(&self, _name: &str) -> bool {
+        false
+    }
+
+    /// If no type can be declared for this source, what to tell a user who has tried.
+    fn why_no_types(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Columns that are added to the source's own, each with a value for each file.
+    fn partitions(&self, files: &[Arc<InputFile>], root: &Path) -> Vec<(String, ArrayRef)> {
+        folder_keys(files, root)
+    }
+
+    /// Those of its own columns that have one value for each file, with a row for each file.
+    fn per_file(&self) -> Option<&RecordBatch> {
+        None
+    }
+
+    /// Whether its reader has a use for a [hint](crate::filter::Hints) about these columns.
+    fn takes_hint(&self, _columns: &[String]) -> bool {
+        false
+    }
+
+    /// The files whose content the rows of `file` depend on, itself too, in the order in which they are read.
+    fn run_of(&self, _file: usize) -> Option<&[usize]> {
+        None
+    }
+
+    /// Whether two reads give the rows in the same order. Only a source of files promises that.
+    fn has_files(&self) -> bool {
+        true
+    }
+}
+
+/// What a schema was inferred from.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Sampled {
+    pub(crate) rows: u64,
+    /// Whether those are all the rows.
+    pub(crate) is_complete: bool,
+    /// Whether more rows could change the schema.
+    pub(crate) can_change: bool,
+}
+
+/// What opening a source can draw on.
+pub(crate) struct Opening<'a> {
+    pub(crate) options: &'a ReadOptions,
+    pub(crate) monitor: &'a Monitor,
+    pub(crate) threads: usize,
+    /// Whether whoever runs the scans starts again when a sample was wrong.
+    pub(crate) can_restart: bool,
+    pub(crate) observer: Option<&'a dyn Observer>,
+}
+
+/// A source and its files.
+pub(crate) struct Opened {
+    pub(crate) source: Arc<dyn Source>,
+    pub(crate) files: Vec<Arc<InputFile>>,
+}
+
+/// The source that `inputs` name, and the folder that they are all in.
+pub(crate) fn open(inputs: &[PathBuf], finder: &Finder, opening: &Opening<'_>) -> Result<(Opened, PathBuf)> {
+    if inputs.iter().any(|input| is_cache(input)) {
+        return Ok((ignite::open(inputs, opening)?, PathBuf::new()));
+    }
+    let Opening { options, monitor, .. } = *opening;
+    let declared = load_declarations(options, monitor)?;
+    let found = finder.find(inputs, options, monitor)?;
+    found.report_missing(monitor)?;
+    if options.record == RecordKind::Event {
+        found.refuse_other_format()?;
+    }
+    if let Some(format) = found.format.filter(|_| options.schema.is_some() || options.message.is_some()) {
+        monitor.note(format!("a schema or a message does not apply to {} files", format.extension()));
+    }
+    let source: Arc<dyn Source> = match (found.format, options.events) {
+        (Some(format @ (Format::Csv | Format::JsonLines)), _) => {
+            Arc::new(text::TextFiles::open(format, &found.files, options, monitor)?)
+        }
+        (Some(format), _) => Arc::new(columnar::ColumnarFiles::open(format, &found.files, monitor)?),
+        (None, Some(view)) => Arc::new(logs::Logs::new(view, &found.files, &found.root)?),
+        (None, None) => record_files::open(&found, declared, opening)?,
+    };
+    if options.record == RecordKind::Auto && source.record_kind() != Some(RecordKind::Tfds) {
+        tfds::mention_mixed_splits(&found.files, monitor);
+    }
+    let Found { files, root, .. } = found;
+    Ok((Opened { source, files }, root))
+}
+
+/// A source on its way to another process.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Recipe {
+    Records(Box<record_files::Recipe>),
+    Logs(View),
+    Text(text::Inferred),
+    Columnar(columnar::ColumnarFiles),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum FileRecipe {
+    Csv(text::Dialect),
+}
+
+impl Recipe {
+    /// The source, as if `files` were all that it has. No record is read.
+    pub(crate) fn make(
+        self,
+        files: &[Arc<InputFile>],
+        of_files: Vec<FileRecipe>,
+        root: &Path,
+        options: &ReadOptions,
+    ) -> Result<Arc<dyn Source>> {
+        Ok(match self {
+            Self::Records(recipe) => Arc::new(RecordFiles::from_recipe(*recipe, options)?),
+            Self::Logs(view) => Arc::new(logs::Logs::new(view, files, root)?),
+            Self::Text(inferred) => {
+                let dialects = of_files.into_iter().map(|FileRecipe::Csv(dialect)| dialect).collect();
+                Arc::new(text::TextFiles::new(inferred, dialects, &options.types)?)
+            }
+            Self::Columnar(source) => Arc::new(source),
+        })
+    }
+}
+
+/// The `key=value` folders below `root`.
+fn folder_keys(files: &[Arc<InputFile>], root: &Path) -> Vec<(String, ArrayRef)> {
+    let below_root: Vec<_> =
+        files.iter().map(|file| file.path.strip_prefix(root).unwrap_or(&file.path)).collect();
+    partition_columns(&below_root)
+}

@@ -1,0 +1,91 @@
+//! What a scan asks of a source, and what it gets.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::compute::filter_record_batch;
+use tfarrow_core::Position;
+
+use crate::filter::Hints;
+use crate::records::Extent;
+use crate::shard::Share;
+use crate::store::InputFile;
+use crate::{Monitor, ReadOptions, Result};
+
+/// Batches in order, up to the first error.
+pub type BatchIter = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+pub(crate) type Steps = Box<dyn Iterator<Item = Result<Step>> + Send>;
+
+/// Gives the rows of any part of a source, to any number of threads.
+pub(crate) trait Reader: Debug + Send + Sync {
+    fn read(&self, part: Part) -> Result<Steps>;
+}
+
+/// What holds for all the parts that one scan reads.
+#[derive(Debug)]
+pub(crate) struct Wanted {
+    pub(crate) files: Arc<[Arc<InputFile>]>,
+    pub(crate) options: ReadOptions,
+    pub(crate) monitor: Monitor,
+    /// Distinct positions in the source's schema.
+    pub(crate) columns: Vec<usize>,
+    /// Whether the bytes of each record come before the columns. For events, what an `Excerpt` takes.
+    pub(crate) payloads: bool,
+    /// Whether each row's position is wanted.
+    pub(crate) positions: bool,
+    /// Whether a feature that inference missed would have been wanted too.
+    pub(crate) new_features: bool,
+    pub(crate) batch_size: usize,
+    pub(crate) hints: Hints,
+}
+
+/// Some rows of one file.
+pub(crate) struct Part {
+    pub(crate) file: usize,
+    /// The whole file, unless the source has a [record size](super::Source::record_size).
+    pub(crate) extent: Extent,
+    /// If not all of its records are wanted.
+    pub(crate) share: Option<Share>,
+    /// No more rows are needed. More may be given.
+    pub(crate) limit: Option<u64>,
+    /// How many threads its reader may use.
+    pub(crate) threads: usize,
+}
+
+/// What the reader of a part gives. One that reads only whole files gives only rows.
+pub(crate) enum Step {
+    /// The offset at which the part's first record was found. Nothing counts until that is confirmed.
+    Start(u64),
+    Rows(Decoded),
+    /// Where the record after the part's last starts.
+    End(Position),
+}
+
+/// A batch, and where it is from. Record numbers count from the start of the part.
+pub(crate) struct Decoded {
+    pub(crate) rows: RecordBatch,
+    /// One for each row, if they are wanted.
+    pub(crate) positions: Vec<Position>,
+    /// The records among the rows that are of another message.
+    pub(crate) foreign: Vec<Position>,
+}
+
+impl Part {
+    /// The steps for `batches`, which are all the rows of a file that has no records.
+    pub(super) fn of_batches(
+        self,
+        batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
+    ) -> Steps {
+        let mut numbers = 0..;
+        Box::new(batches.map(move |batch| {
+            let mut rows = batch?;
+            if let Some(share) = &self.share {
+                let own: Vec<_> = numbers.by_ref().take(rows.num_rows()).map(|row| share.has(row)).collect();
+                rows = filter_record_batch(&rows, &own.into())?;
+            }
+            Ok(Step::Rows(Decoded { rows, positions: Vec::new(), foreign: Vec::new() }))
+        }))
+    }
+}

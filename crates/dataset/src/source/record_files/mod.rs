@@ -1,0 +1,188 @@
+//! Files of records, one row for each.
+
+mod declare;
+mod reader;
+mod sample;
+pub(crate) mod tfds;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::SchemaRef;
+use serde::{Deserialize, Serialize};
+use tfarrow_bridge::events::View;
+use tfarrow_bridge::{ColumnInfo, Declarations, Layout, Observations, RecordKind};
+
+pub(crate) use declare::load as load_declarations;
+pub(crate) use sample::{Observed, Observer, Sampler};
+
+use self::sample::{Sample, new_inference};
+use super::logs::Logs;
+use super::{Opened, Opening, Reader, Sampled, Source, Wanted, folder_keys};
+use crate::find::Found;
+use crate::store::{InputFile, is_small};
+use crate::{Error, Infer, ReadOptions, Result};
+
+#[derive(Debug)]
+pub(crate) struct RecordFiles {
+    pub(crate) layout: Layout,
+    /// The first damage that inference met.
+    pub(crate) damage: Option<Error>,
+    pub(crate) tfds: Option<tfds::Folder>,
+    declared: Declarations,
+    sampled: u64,
+    basis: Basis,
+}
+
+/// What inference has found.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Basis {
+    observations: Observations,
+    is_complete: bool,
+    mean_size: u64,
+}
+
+/// From this, another process arrives at the same layout.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    declared: Vec<tfarrow_bridge::Step>,
+    basis: Basis,
+}
+
+/// Infers the schema of `found`, which may turn out to be event logs.
+pub(super) fn open(
+    found: &Found,
+    mut declared: Declarations,
+    opening: &Opening<'_>,
+) -> Result<Arc<dyn Source>> {
+    let Opening { options, monitor, .. } = *opening;
+    let tfds = match options.record == RecordKind::Auto && declared.leaves_room_for_tfds() {
+        true => tfds::recognise(&found.files, &found.root, &mut declared, monitor)?,
+        false => None,
+    };
+    let sampler = Sampler { files: &found.files, declared: &declared, opening };
+    let mut sample = sampler.some()?;
+    if sample.kind(found, options, monitor) == RecordKind::Event {
+        if options.schema.is_some() {
+            monitor.note("a schema does not apply to event files".to_owned());
+        }
+        let mut logs = Logs::new(View::All, &found.files, &found.root)?;
+        (logs.sampled.rows, logs.sampled.is_complete) = (sample.inference.records(), sample.is_complete());
+        return Ok(Arc::new(logs));
+    }
+    let mut layout = sample.inference.finish()?;
+    let lacks_typed_feature = options.types.keys().any(|feature| !layout.has_typed(feature));
+    let wants_all = match options.infer {
+        Infer::Auto => (!opening.can_restart || lacks_typed_feature) && is_small(&found.files),
+        infer => infer == Infer::All,
+    };
+    if wants_all && !sample.is_complete() && layout.depends_on_sample() {
+        sample = sampler.all()?;
+        layout = sample.inference.finish()?;
+    }
+    Ok(Arc::new(RecordFiles { tfds, ..RecordFiles::settle(&sample, layout, &sampler)? }))
+}
+
+impl RecordFiles {
+    /// Tells the user what the sample has shown.
+    fn settle(sample: &Sample, layout: Layout, sampler: &Sampler<'_>) -> Result<Self> {
+        let Opening { options, monitor, .. } = *sampler.opening;
+        let (sampled, damage) = (sample.inference.records(), sample.damage());
+        match &damage {
+            Some(_) if options.skips_damage() => {}
+            Some(damage) if sampled == 0 => return Err(damage.clone()),
+            Some(_) => monitor.suspect(damage.clone()),
+            None => {}
+        }
+        layout.warnings().iter().for_each(|text| monitor.warn(text.clone()));
+        sample.report_foreign(monitor);
+        layout.notes().iter().for_each(|text| monitor.note(text.clone()));
+        monitor.leave_out(layout.left_out().to_vec());
+        let basis = Basis {
+            observations: sample.inference.observations(),
+            is_complete: sample.is_complete(),
+            mean_size: sample.bytes() / sampled.max(1),
+        };
+        Ok(Self { layout, damage, tfds: None, declared: sampler.declared.clone(), sampled, basis })
+    }
+
+    pub(super) fn from_recipe(Recipe { declared, basis }: Recipe, options: &ReadOptions) -> Result<Self> {
+        let declared = Declarations::from_steps(&declared)?;
+        let mut inference = new_inference(options, &declared);
+        inference.add(&basis.observations);
+        let (layout, sampled) = (inference.finish()?, inference.records());
+        Ok(Self { layout, damage: None, tfds: None, declared, sampled, basis })
+    }
+}
+
+impl Source for RecordFiles {
+    fn schema(&self) -> &SchemaRef {
+        self.layout.schema()
+    }
+
+    fn format(&self) -> &'static str {
+        "tfrecord"
+    }
+
+    fn reader(self: Arc<Self>, wanted: Wanted) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(reader::RecordsReader::new(&self.layout, wanted)?))
+    }
+
+    fn recipe(&self) -> Option<super::Recipe> {
+        Some(super::Recipe::Records(Box::new(Recipe {
+            declared: self.declared.steps(),
+            basis: self.basis.clone(),
+        })))
+    }
+
+    fn sampled(&self) -> Sampled {
+        let is_complete = self.basis.is_complete;
+        Sampled {
+            rows: self.sampled,
+            is_complete,
+            can_change: !is_complete && self.layout.depends_on_sample(),
+        }
+    }
+
+    fn widen(&self, files: &[Arc<InputFile>], opening: &Opening<'_>) -> Result<Option<Opened>> {
+        let sampler = Sampler { files, declared: &self.declared, opening };
+        let sample = sampler.all()?;
+        if let Some(damage) = sample.damage().filter(|_| !opening.options.skips_damage()) {
+            return Err(damage);
+        }
+        let wider =
+            Self { tfds: self.tfds.clone(), ..Self::settle(&sample, sample.inference.finish()?, &sampler)? };
+        Ok(Some(Opened { source: Arc::new(wider), files: files.to_vec() }))
+    }
+
+    fn bytes_per_row(&self, column: usize) -> u64 {
+        self.layout.bytes_per_row(column)
+    }
+
+    fn record_size(&self) -> Option<u64> {
+        Some(self.basis.mean_size)
+    }
+
+    fn record_kind(&self) -> Option<RecordKind> {
+        Some(self.layout.record_kind())
+    }
+
+    fn describe(&self, column: usize) -> ColumnInfo {
+        self.layout.describe(column)
+    }
+
+    fn has_typed(&self, name: &str) -> bool {
+        self.layout.has_typed(name)
+    }
+
+    fn why_no_types(&self) -> Option<&'static str> {
+        matches!(self.layout.record_kind(), RecordKind::Raw | RecordKind::Message)
+            .then_some("a type is for a feature of an Example; in SQL, `decode_raw` takes any bytes")
+    }
+
+    fn partitions(&self, files: &[Arc<InputFile>], root: &Path) -> Vec<(String, ArrayRef)> {
+        let splits = self.tfds.iter().map(|folder| ("split".to_owned(), Arc::clone(&folder.splits)));
+        splits.chain(folder_keys(files, root)).collect()
+    }
+}

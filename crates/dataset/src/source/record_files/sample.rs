@@ -1,0 +1,238 @@
+//! Reads records, some or all, for schema inference.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tfarrow_bridge::{Declarations, Inference, Likeness, Observations, RecordKind};
+use tfarrow_core::{Damage, Position};
+
+use crate::find::Found;
+use crate::notice::ForeignRecords;
+use crate::records::{Records, is_damage};
+use crate::source::Opening;
+use crate::store::{InputFile, Pass, total_size};
+use crate::{Error, Monitor, ReadOptions, Result, parallel};
+
+const SAMPLE_BYTES: u64 = 16 << 20;
+const SAMPLE_FILES: usize = 32;
+/// Even a file that is small beside the others gets this much of a look.
+const LEAST_PER_FILE: u64 = 64 << 10;
+
+/// What reading for inference has found.
+pub(crate) struct Sample {
+    pub(crate) inference: Inference,
+    findings: Findings,
+}
+
+/// What a sample shows besides the features.
+#[derive(Default, Serialize, Deserialize)]
+struct Findings {
+    /// Whether some record was not read.
+    is_partial: bool,
+    /// The uncompressed bytes that were read.
+    bytes: u64,
+    /// The first damage. It is an error only for work that reaches it.
+    damage: Option<Error>,
+    /// The first record that does not parse, which is damage unless no record need parse.
+    malformed: Option<(Place, String)>,
+    /// The records that parse but have no real feature.
+    unlike: ForeignRecords,
+    rankings: ForeignRecords,
+}
+
+/// What one thread or process adds to a [`Sample`].
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Observed {
+    observations: Observations,
+    findings: Findings,
+}
+
+/// Has other processes read all records for inference.
+pub(crate) trait Observer: Debug + Send + Sync {
+    fn observe_all(&self, sampler: &Sampler<'_>) -> Result<Box<dyn Iterator<Item = Result<Observed>>>>;
+}
+
+/// A record.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Place {
+    file: String,
+    record: u64,
+    offset: u64,
+}
+
+impl Place {
+    fn position(&self) -> Position {
+        Position { record: self.record, offset: self.offset }
+    }
+}
+
+pub(crate) struct Sampler<'a> {
+    pub(crate) files: &'a [Arc<InputFile>],
+    pub(crate) declared: &'a Declarations,
+    pub(crate) opening: &'a Opening<'a>,
+}
+
+/// An inference that has observed nothing yet.
+pub(crate) fn new_inference(options: &ReadOptions, declared: &Declarations) -> Inference {
+    Inference::default()
+        .with_kind(options.record)
+        .with_lists(options.lists)
+        .with_declarations(declared.clone())
+}
+
+fn may_have_records(file: &InputFile) -> bool {
+    file.size > 0 || file.is_pipe() || file.listed_records().is_some_and(|records| records > 0)
+}
+
+impl Sampler<'_> {
+    /// Reads the start of some files, spread over all of them.
+    pub(crate) fn some(&self) -> Result<Sample> {
+        let filled: Vec<_> = self.files.iter().filter(|file| may_have_records(file)).collect();
+        let is_small = total_size(self.files) <= SAMPLE_BYTES && filled.iter().all(|file| file.is_local());
+        let count = if is_small { filled.len() } else { filled.len().min(SAMPLE_FILES) };
+        let chosen: Vec<_> =
+            (0..count).map(|nth| filled[nth * (filled.len() - 1) / (count - 1).max(1)]).collect();
+        let chosen_size = total_size(chosen.iter().copied()).max(1) as f64;
+        let share = |file: &InputFile| match file.is_pipe() {
+            true => SAMPLE_BYTES,
+            false => ((SAMPLE_BYTES as f64 * file.size as f64 / chosen_size) as u64).max(LEAST_PER_FILE),
+        };
+        let mut sample = self.read(&chosen.iter().map(|&file| (&**file, share(file))).collect::<Vec<_>>())?;
+        sample.findings.is_partial |= count < filled.len();
+        // The chosen files may all have been compressed nothing.
+        if sample.inference.records() == 0 && count < filled.len() { self.all() } else { Ok(sample) }
+    }
+
+    pub(crate) fn all(&self) -> Result<Sample> {
+        if let Some(observer) =
+            self.opening.observer.filter(|_| self.files.iter().all(|file| file.can_travel()))
+        {
+            return observer.observe_all(self)?.try_fold(self.start(), |all, part| Ok(all.add(part?)));
+        }
+        self.opening.monitor.start_step(total_size(self.files));
+        self.read(&self.files.iter().map(|file| (&**file, u64::MAX)).collect::<Vec<_>>())
+    }
+
+    fn start(&self) -> Sample {
+        Sample {
+            inference: new_inference(self.opening.options, self.declared),
+            findings: Findings::default(),
+        }
+    }
+
+    /// Each file comes with how many of its bytes are read.
+    fn read(&self, shares: &[(&InputFile, u64)]) -> Result<Sample> {
+        let observe =
+            |sample: &mut Sample, &(file, share): &(&InputFile, u64)| self.observe(sample, file, share);
+        let parts = parallel::fold(shares, self.opening.threads, || self.start(), observe)?;
+        self.opening.monitor.start_step(0);
+        Ok(parts.into_iter().reduce(|all, part| all.add(part.into())).unwrap_or_else(|| self.start()))
+    }
+
+    fn observe(
+        &self,
+        Sample { inference, findings }: &mut Sample,
+        file: &InputFile,
+        share: u64,
+    ) -> Result<()> {
+        let (Opening { options, monitor, .. }, name) = (self.opening, file.name().to_string());
+        // One byte past its share, so that a file which just fits is seen to end.
+        let mut records =
+            Records::open(file, Pass::Preview, options, monitor)?.until(share.saturating_add(1));
+        if options.skips_damage() {
+            records = records.collecting_damage(1);
+        }
+        // A thread reads its files in order, so it has its first foreign record long before it has too many.
+        let add = |found: &mut ForeignRecords, position| {
+            if !found.is_full() {
+                found.add(&name, position, 0);
+            }
+        };
+        let outcome = records.for_each(|record| {
+            match inference.observe(record.payload) {
+                Likeness::Like => {}
+                Likeness::Malformed(cause) => {
+                    let Position { record, offset } = record.position;
+                    let first = || (Place { file: name.clone(), record, offset }, cause.to_string());
+                    findings.malformed.get_or_insert_with(first);
+                }
+                Likeness::Ranking => add(&mut findings.rankings, record.position),
+                _ => add(&mut findings.unlike, record.position),
+            }
+            Ok(())
+        });
+        findings.bytes += records.position().offset;
+        findings.is_partial |= outcome.is_ok() && !records.has_ended();
+        let damage = match outcome {
+            Ok(_) => records.into_skipped().pop().map(|skipped| skipped.error),
+            Err(error) if is_damage(&error) && !matches!(error.damage(), Some(Damage::NotTfRecord(_))) => {
+                Some(error)
+            }
+            Err(error) => return Err(error),
+        };
+        findings.damage = findings.damage.take().or(damage);
+        Ok(())
+    }
+}
+
+impl From<Sample> for Observed {
+    fn from(Sample { inference, findings }: Sample) -> Self {
+        Self { observations: inference.observations(), findings }
+    }
+}
+
+impl Sample {
+    fn add(mut self, Observed { observations, findings: other }: Observed) -> Self {
+        self.inference.add(&observations);
+        let own = &mut self.findings;
+        own.is_partial |= other.is_partial;
+        own.bytes += other.bytes;
+        own.damage = own.damage.take().into_iter().chain(other.damage).min_by(|a, b| a.file().cmp(&b.file()));
+        own.malformed = own.malformed.take().into_iter().chain(other.malformed).min_by(|a, b| a.0.cmp(&b.0));
+        own.unlike.merge(other.unlike);
+        own.rankings.merge(other.rankings);
+        self
+    }
+
+    /// Whether every record was read.
+    pub(super) fn is_complete(&self) -> bool {
+        !self.findings.is_partial
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.findings.bytes
+    }
+
+    /// A log that has only just been started is known by its name.
+    pub(crate) fn kind(&self, found: &Found, options: &ReadOptions, monitor: &Monitor) -> RecordKind {
+        let is_open = options.record == RecordKind::Auto && self.inference.records() == 0;
+        if is_open && found.are_logs(monitor) { RecordKind::Event } else { self.inference.kind() }
+    }
+
+    fn must_parse(&self) -> bool {
+        self.inference.kind() != RecordKind::Raw
+    }
+
+    pub(crate) fn damage(&self) -> Option<Error> {
+        let malformed =
+            self.findings.malformed.as_ref().filter(|_| self.must_parse()).map(|(place, cause)| {
+                Error::malformed(place.position(), self.inference.record_name(), cause).in_file(&place.file)
+            });
+        self.findings.damage.clone().or(malformed)
+    }
+
+    /// Protobuf lets a foreign message pass as an Example. It should not pass unmentioned.
+    pub(crate) fn report_foreign(&self, monitor: &Monitor) {
+        let kind = self.inference.kind();
+        if matches!(kind, RecordKind::Event | RecordKind::Raw) {
+            return;
+        }
+        monitor.foreign_records(|found| {
+            found.merge(self.findings.unlike.clone());
+            if kind != RecordKind::Ranking {
+                found.merge(self.findings.rankings.clone());
+            }
+        });
+    }
+}

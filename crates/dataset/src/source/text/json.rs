@@ -1,0 +1,191 @@
+//! JSON Lines.
+//!
+//! Arrow's own inference keeps the last of two equal keys, rounds long integers, and does not say on which
+//! line it has failed.
+
+use std::fmt;
+use std::io::{BufReader, Read};
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use arrow::error::ArrowError;
+use arrow::json::ReaderBuilder;
+use indexmap::IndexMap;
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use tfarrow_bridge::MAX_FEATURES;
+
+use super::words::{Purpose, Words};
+use super::{BATCH_ROWS, open};
+use crate::source::BatchIter;
+use crate::source::untrusted::{guarded, of_arrow};
+use crate::store::InputFile;
+use crate::{Error, ErrorKind, Monitor, Result};
+
+/// Every row is seen, because Arrow's reader drops a key that the schema does not have.
+pub(super) fn infer(files: &[Arc<InputFile>], monitor: &Monitor) -> Result<Vec<Field>> {
+    let mut rows = Seen::default();
+    for file in files {
+        observe(open(file, monitor)?, &mut rows).map_err(|error| error.in_file(file.name()))?;
+    }
+    Ok(rows.fields())
+}
+
+fn observe(text: impl Read, rows: &mut Seen) -> Result<()> {
+    let refuse = |error: serde_json::Error| match error.classify() {
+        serde_json::error::Category::Io => std::io::Error::from(error).into(),
+        serde_json::error::Category::Data => Error::new(ErrorKind::Data, error.to_string()),
+        _ => Error::new(ErrorKind::Data, format!("this is not JSON in UTF-8: {error}")),
+    };
+    let mut parser =
+        serde_json::Deserializer::from_reader(BufReader::new(Words::new(text, Purpose::Inference)));
+    loop {
+        let objects = rows.objects;
+        match parser.end() {
+            Ok(()) => return Ok(()),
+            Err(error) if error.is_io() => return Err(refuse(error)),
+            Err(_) => rows.deserialize(&mut parser).map_err(refuse)?,
+        }
+        if rows.objects == objects {
+            let message = "JSON Lines has an object on each line, and this has another value";
+            return Err(Error::new(ErrorKind::Data, message)
+                .with_hint("for one array of objects, `jq -c '.[]'` writes those lines"));
+        }
+    }
+}
+
+/// The kinds of value that there have been in one place of the rows.
+#[derive(Default)]
+struct Seen {
+    booleans: bool,
+    integers: bool,
+    /// Integers that a float would round.
+    long_integers: bool,
+    floats: bool,
+    strings: bool,
+    items: Option<Box<Seen>>,
+    members: Option<IndexMap<String, Member>>,
+    /// Numbers the objects, to notice a key that comes twice in one.
+    objects: u64,
+}
+
+#[derive(Default)]
+struct Member {
+    seen: Seen,
+    last_object: u64,
+}
+
+impl Seen {
+    fn fields(&self) -> Vec<Field> {
+        let members = self.members.iter().flatten();
+        members.map(|(key, member)| Field::new(key, member.seen.data_type(), true)).collect()
+    }
+
+    /// Where objects, lists and scalars meet, the others are errors for whoever reads that column.
+    fn data_type(&self) -> DataType {
+        let has_numbers = self.integers || self.floats;
+        match self {
+            Self { members: Some(_), .. } => DataType::Struct(self.fields().into()),
+            Self { items: Some(items), .. } => DataType::new_list(items.data_type(), true),
+            Self { strings: true, .. } | Self { floats: true, long_integers: true, .. } => DataType::Utf8,
+            Self { booleans: true, .. } if has_numbers => DataType::Utf8,
+            Self { booleans: true, .. } => DataType::Boolean,
+            Self { floats: true, .. } => DataType::Float64,
+            Self { integers: true, .. } => DataType::Int64,
+            _ => DataType::Null,
+        }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Seen {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
+        parser.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Seen {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<(), E> {
+        self.booleans = true;
+        Ok(())
+    }
+
+    fn visit_i64<E: de::Error>(self, integer: i64) -> Result<(), E> {
+        self.visit_u64(integer.unsigned_abs())
+    }
+
+    fn visit_u64<E>(self, integer: u64) -> Result<(), E> {
+        self.integers = true;
+        self.long_integers |= integer > 1 << f64::MANTISSA_DIGITS;
+        Ok(())
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<(), E> {
+        self.floats = true;
+        Ok(())
+    }
+
+    fn visit_str<E>(self, _: &str) -> Result<(), E> {
+        self.strings = true;
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        let items = self.items.get_or_insert_default();
+        while list.next_element_seed(&mut **items)?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
+        self.objects += 1;
+        let members = self.members.get_or_insert_default();
+        let known = members.len();
+        while let Some(key) = object.next_key::<String>()? {
+            if members.len() >= MAX_FEATURES && !members.contains_key(&key) {
+                return Err(de::Error::custom(format_args!(
+                    "there are more than {MAX_FEATURES} different keys"
+                )));
+            }
+            let entry = members.entry(key);
+            let position = entry.index();
+            if std::mem::replace(&mut entry.or_default().last_object, self.objects) == self.objects {
+                let key = &members.keys()[position];
+                return Err(de::Error::custom(format_args!("an object has the key {key:?} twice")));
+            }
+            object.next_value_seed(&mut members[position].seen)?;
+        }
+        // The order of keys means nothing, so those that one object brings are sorted.
+        if members.len() > known + 1 {
+            let mut new = members.split_off(known);
+            new.sort_keys();
+            members.extend(new);
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn read(text: impl Read + Send + 'static, fields: Vec<Field>) -> Result<BatchIter> {
+    let reader = ReaderBuilder::new(Arc::new(Schema::new(fields)))
+        .with_batch_size(BATCH_ROWS)
+        .with_coerce_primitive(true);
+    let batches = reader.build(Words::new(text, Purpose::Values))?;
+    Ok(Box::new(guarded(batches.map(|batch| batch.map_err(explain)))))
+}
+
+fn explain(error: ArrowError) -> Error {
+    let ArrowError::JsonError(problem) = error else { return of_arrow(error) };
+    let problem: String = problem.replace("whilst decoding field", "key").chars().take(200).collect();
+    Error::new(ErrorKind::Data, problem).with_hint(
+        "a key has to hold only objects, only lists or only plain values; the other columns can still be read",
+    )
+}

@@ -1,0 +1,90 @@
+//! Turns what other libraries make of a damaged file, their panics too, into errors of ours.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use arrow::error::ArrowError;
+use parquet::errors::ParquetError;
+
+use crate::{Error, ErrorKind, Result};
+
+const INCONSISTENT: &str = "its parts do not fit together";
+
+thread_local! {
+    /// Whether a panic on this thread will become an error.
+    static IS_CONTAINED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A reader's complaint about a file.
+pub(crate) fn of_arrow(error: ArrowError) -> Error {
+    match error {
+        ArrowError::IoError(_, error) if error.raw_os_error().is_some() => error.into(),
+        // What is neither the system's nor ours is a codec's.
+        ArrowError::IoError(_, error) => {
+            error.downcast().unwrap_or_else(|_| Error::damaged("it cannot be decompressed"))
+        }
+        ArrowError::ParquetError(cause)
+        | ArrowError::IpcError(cause)
+        | ArrowError::ParseError(cause)
+        | ArrowError::InvalidArgumentError(cause) => quoting(&cause),
+        ArrowError::NotYetImplemented(what) => unsupported(&what),
+        _ => Error::damaged(INCONSISTENT),
+    }
+}
+
+pub(crate) fn of_parquet(error: ParquetError) -> Error {
+    match error {
+        ParquetError::General(cause) | ParquetError::EOF(cause) | ParquetError::ArrowError(cause) => {
+            quoting(&cause)
+        }
+        ParquetError::NYI(what) => unsupported(&what),
+        _ => Error::damaged(INCONSISTENT),
+    }
+}
+
+fn unsupported(what: &str) -> Error {
+    Error::new(
+        ErrorKind::Data,
+        format!("the file is damaged, or has what cannot be read yet: {}", plain(what)),
+    )
+}
+
+fn quoting(cause: &str) -> Error {
+    Error::damaged(plain(cause))
+}
+
+/// The readers' messages often go on with a dump of their own structures, which helps no user.
+fn plain(message: &str) -> &str {
+    let message = message.rsplit("rror: ").next().unwrap_or(message);
+    let is_dump = message.contains(['{', '[', '(', '\n']) || message.len() > 200;
+    if is_dump { INCONSISTENT } else { message }
+}
+
+/// Runs `work`, which hands a file's bytes to arrow-rs. That asserts much of what a file says of itself.
+pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    static QUIET_HOOK: Once = Once::new();
+    QUIET_HOOK.call_once(|| {
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_CONTAINED.get() {
+                usual(panic);
+            }
+        }));
+    });
+    let was_contained = IS_CONTAINED.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    IS_CONTAINED.set(was_contained);
+    outcome.unwrap_or_else(|_| Err(Error::damaged(INCONSISTENT)))
+}
+
+/// `items`, each of them [contained](contain), up to the first error.
+pub(crate) fn guarded<T>(items: impl Iterator<Item = Result<T>>) -> impl Iterator<Item = Result<T>> {
+    let mut unfailed = Some(items);
+    std::iter::from_fn(move || {
+        let mut items = unfailed.take()?;
+        let item = contain(|| items.next().transpose()).transpose()?;
+        unfailed = item.is_ok().then_some(items);
+        Some(item)
+    })
+}

@@ -1,0 +1,256 @@
+//! Disks, buckets, web servers and pipes behind one interface: a [`Place`] is listed, and an [`InputFile`] is read.
+
+mod marker;
+pub(crate) mod names;
+mod pipe;
+mod place;
+mod ranges;
+mod remote;
+mod runtime;
+mod stamp;
+mod upload;
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::iter::Fuse;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use serde::{Deserialize, Serialize};
+use tfarrow_core::Decompressor;
+
+pub use marker::MARKER;
+pub(crate) use marker::{Listed, unfinished};
+pub(crate) use pipe::Pipe;
+pub(crate) use place::{BrokenLink, Entries, Place};
+pub(crate) use remote::{Store, key};
+pub(crate) use runtime::{block_on, iterate, runtime};
+pub(crate) use upload::Upload;
+
+use self::remote::Object;
+use self::stamp::Stamp;
+use crate::parallel::{Ahead, Ordered};
+use crate::{Error, Monitor, Result};
+
+pub(crate) type ByteStream = Box<dyn Read + Send>;
+
+/// How many files are asked about at once. The time goes into waiting, not computing.
+pub(crate) const REQUESTS: usize = 16;
+
+/// One file of an input.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct InputFile {
+    /// The file as the user would write it, with no secret in it.
+    pub(crate) path: PathBuf,
+    /// Its path below the folder, or the fixed part of the glob, that named it.
+    pub(crate) relative: PathBuf,
+    /// 0 for a pipe.
+    pub(crate) size: u64,
+    pub(crate) location: Location,
+    /// What the metadata of its data set says of it, if that lists it.
+    pub(crate) listing: Option<Listing>,
+    /// For a local file: what was at its path when it was found.
+    pub(crate) stamp: Option<Stamp>,
+    /// For a local file that was sent to another process: its folder, as the sender saw it.
+    pub(crate) folder_stamp: Option<Stamp>,
+}
+
+/// What a manifest says of one of its shards.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Listing {
+    pub(crate) split: String,
+    /// The first versions of TFDS do not say.
+    pub(crate) records: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Location {
+    /// With its absolute path, since a table can outlast a change of the working directory.
+    Local(PathBuf),
+    Remote(Store, Object),
+    #[serde(skip)]
+    Pipe(Arc<Pipe>),
+    /// A part of a table that is not made of files, such as a cache. It has no bytes to open.
+    #[serde(skip)]
+    Nowhere,
+}
+
+/// Whether a file will be read again. Only a pipe cares: it has to keep what it delivers.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Pass {
+    Preview,
+    Final,
+}
+
+impl InputFile {
+    pub(crate) fn new(path: PathBuf, relative: PathBuf, size: u64, location: Location) -> Self {
+        Self { path, relative, size, location, listing: None, stamp: None, folder_stamp: None }
+    }
+
+    /// How many records its data set's metadata says that it has.
+    pub(crate) fn listed_records(&self) -> Option<u64> {
+        self.listing.as_ref()?.records
+    }
+
+    pub(crate) fn name(&self) -> std::path::Display<'_> {
+        self.path.display()
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        matches!(self.location, Location::Local(_))
+    }
+
+    /// For a local file, a path that holds in any working directory.
+    pub(crate) fn absolute_path(&self) -> &Path {
+        match &self.location {
+            Location::Local(path) => path,
+            _ => &self.path,
+        }
+    }
+
+    pub(crate) fn place(&self) -> Place {
+        match &self.location {
+            Location::Remote(store, object) => Place { store: Some(store.clone()), path: object.key.clone() },
+            _ => Place { store: None, path: self.path.clone() },
+        }
+    }
+
+    pub(crate) fn is_pipe(&self) -> bool {
+        matches!(self.location, Location::Pipe(_))
+    }
+
+    pub(crate) fn can_be_read_again(&self) -> bool {
+        !matches!(&self.location, Location::Pipe(pipe) if pipe.is_spent())
+    }
+
+    /// Whether another process can read it with nothing secret from this one.
+    pub(crate) fn can_travel(&self) -> bool {
+        match &self.location {
+            Location::Local(_) => true,
+            Location::Remote(store, _) => store.can_travel(),
+            Location::Pipe(_) | Location::Nowhere => false,
+        }
+    }
+
+    /// This file, as it is sent to another process.
+    pub(crate) fn for_travel(&self) -> Self {
+        Self { folder_stamp: self.stamp_of_folder(), ..self.clone() }
+    }
+
+    fn stamp_of_folder(&self) -> Option<Stamp> {
+        let Location::Local(path) = &self.location else { return None };
+        path.parent()?.metadata().ok().as_ref().map(Stamp::of)
+    }
+
+    /// A machine may have its own copy of the folder, of whose files the sender's stamps say nothing.
+    fn is_in_a_copied_folder(&self) -> bool {
+        let is_here = |sent: Stamp| self.stamp_of_folder().is_some_and(|here| sent.is_same_file(&here));
+        self.folder_stamp.is_some_and(|sent| !is_here(sent))
+    }
+
+    /// The stored bytes. Only a local file can be opened past its start.
+    pub(crate) fn open(&self, offset: u64, pass: Pass, monitor: &Monitor) -> Result<ByteStream> {
+        let bytes: ByteStream = match &self.location {
+            Location::Local(path) => {
+                Box::new(self.open_local(path, offset).map_err(|error| error.in_file(self.name()))?)
+            }
+            Location::Remote(store, object) => Box::new(ChunkReader::new(store.download(object, monitor)?)),
+            Location::Pipe(pipe) => Box::new(pipe.reader(pass)),
+            Location::Nowhere => return Err(Error::usage("this is not a file").in_file(self.name())),
+        };
+        Ok(Box::new(Watched { bytes, owed: self.size.saturating_sub(offset), monitor: monitor.clone() }))
+    }
+
+    fn open_local(&self, path: &Path, offset: u64) -> Result<File> {
+        let mut file = File::open(path)?;
+        let now = Stamp::of(&file.metadata()?);
+        let is_replaced = self.stamp.is_some_and(|found| found.is_replaced_by(&now));
+        // A log grows by being replaced where rsync keeps a copy of it.
+        if is_replaced && !names::is_named_like_log(path) && !self.is_in_a_copied_folder() {
+            let error = Error::io(io::ErrorKind::Other, "the file was replaced while it was being read");
+            return Err(error.with_hint("read it again once its writer has finished"));
+        }
+        file.seek(SeekFrom::Start(offset))?;
+        Ok(file)
+    }
+
+    /// The uncompressed bytes.
+    pub(crate) fn decompress(&self, pass: Pass, monitor: &Monitor) -> Result<Decompressor<ByteStream>> {
+        Decompressor::new(self.open(0, pass, monitor)?)
+            .map_err(|error| Error::from(error).in_file(self.name()))
+    }
+}
+
+pub(crate) fn total_size<'a>(files: impl IntoIterator<Item = &'a Arc<InputFile>>) -> u64 {
+    files.into_iter().map(|file| file.size).sum()
+}
+
+/// Whether the files can all be read once more, rather than risk a wrong schema that cannot be put right.
+pub(crate) fn is_small(files: &[Arc<InputFile>]) -> bool {
+    total_size(files) <= 1 << 30 && !files.iter().any(|file| file.is_pipe())
+}
+
+/// Reports progress, obeys cancellation, and notices a file that ends before its listed size.
+struct Watched {
+    bytes: ByteStream,
+    owed: u64,
+    monitor: Monitor,
+}
+
+impl Read for Watched {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.monitor.check_cancelled()?;
+        let count = self.bytes.read(buffer)?;
+        if count == 0 && self.owed > 0 && !buffer.is_empty() {
+            return Err(
+                Error::io(io::ErrorKind::UnexpectedEof, "the file shrank while it was being read").into()
+            );
+        }
+        self.owed = self.owed.saturating_sub(count as u64);
+        self.monitor.advance(count);
+        Ok(count)
+    }
+}
+
+/// Reads chunks that another thread makes.
+struct ChunkReader<I> {
+    /// A reader may be asked again after its end, which a download may not.
+    chunks: Fuse<I>,
+    current: Bytes,
+}
+
+impl<I: Iterator> ChunkReader<I> {
+    fn new(chunks: I) -> Self {
+        Self { chunks: chunks.fuse(), current: Bytes::new() }
+    }
+}
+
+impl<I: Iterator<Item = io::Result<Bytes>>> Read for ChunkReader<I> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.current.is_empty() {
+            match self.chunks.next() {
+                Some(chunk) => self.current = chunk?,
+                None => return Ok(0),
+            }
+        }
+        (&mut self.current).reader().read(buffer)
+    }
+}
+
+/// Reads `source` on a thread of its own, a little ahead of the caller.
+pub(crate) fn read_ahead(source: impl Read + Send + 'static, monitor: &Monitor) -> ByteStream {
+    const CHUNK: usize = 256 << 10;
+    let chunks =
+        Ordered::new([source].into_iter(), Ahead { threads: 1, buffered: 8 }, monitor, |mut source| {
+            std::iter::from_fn(move || {
+                let mut chunk = vec![0; CHUNK];
+                // The source's errors travel as items, so that a codec's fault arrives as what it is.
+                match source.read(&mut chunk) {
+                    Ok(0) => None,
+                    read => Some(Ok(read.map(|count| Bytes::from(chunk).slice(..count)))),
+                }
+            })
+        });
+    Box::new(ChunkReader::new(chunks.flatten().map(|chunk| chunk?)))
+}

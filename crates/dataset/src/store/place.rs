@@ -1,0 +1,205 @@
+//! A local path or a place in an object store, and what is there.
+
+use std::collections::HashSet;
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use super::names::{is_hidden, starts_with};
+use super::{ByteStream, InputFile, Location, Object, Pass, Stamp, Store};
+use crate::{Error, Monitor, ReadOptions, Result};
+
+const SMALL_FILE: u64 = 64 << 20;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Place {
+    /// `None` for the local file system.
+    pub(crate) store: Option<Store>,
+    /// A local path, or the key in the store.
+    pub(crate) path: PathBuf,
+}
+
+/// What lies below a folder.
+#[derive(Default)]
+pub(crate) struct Entries {
+    pub(crate) files: Vec<InputFile>,
+    pub(crate) broken_links: Vec<BrokenLink>,
+}
+
+/// A symbolic link that leads nowhere.
+pub(crate) struct BrokenLink {
+    pub(crate) relative: PathBuf,
+    pub(crate) error: Error,
+}
+
+impl Place {
+    pub(crate) fn parse(text: &Path, options: &ReadOptions) -> Result<Self> {
+        let local = |path: PathBuf| Ok(Self { store: None, path });
+        if text.exists() {
+            return local(text.to_owned());
+        }
+        if let (Ok(below), Some(home)) = (text.strip_prefix("~"), std::env::home_dir()) {
+            return local(home.join(below));
+        }
+        match text.to_str().and_then(|text| text.split_once("://")) {
+            Some(("file", path)) => {
+                local(percent_encoding::percent_decode_str(path).decode_utf8_lossy().as_ref().into())
+            }
+            Some((scheme, rest)) if scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
+                let (store, key) = Store::connect(&scheme.to_ascii_lowercase(), rest, options)?;
+                Ok(Self { store: Some(store), path: key.into() })
+            }
+            _ => local(text.to_owned()),
+        }
+    }
+
+    pub(crate) fn with_path(&self, path: impl Into<PathBuf>) -> Self {
+        Self { store: self.store.clone(), path: path.into() }
+    }
+
+    pub(crate) fn parent(&self) -> Self {
+        self.with_path(self.path.parent().unwrap_or(Path::new("")))
+    }
+
+    /// The place as the user would write it, with no secret in it.
+    pub(crate) fn shown(&self) -> PathBuf {
+        match &self.store {
+            Some(store) => store.show(&self.path),
+            None => self.path.clone(),
+        }
+    }
+
+    pub(crate) fn fault(&self, error: impl Into<Error>) -> Error {
+        error.into().in_file(self.shown().display())
+    }
+
+    /// The local path, with `.` for the empty one.
+    pub(crate) fn local_path(&self) -> &Path {
+        if self.path.as_os_str().is_empty() { Path::new(".") } else { &self.path }
+    }
+
+    /// The ordinary file that is here, if one is.
+    pub(crate) fn file(&self, monitor: &Monitor) -> Result<Option<InputFile>> {
+        let relative = PathBuf::from(self.path.file_name().unwrap_or_default());
+        let Some(store) = &self.store else {
+            return match self.path.metadata() {
+                Ok(metadata) => Ok(metadata.is_file().then(|| self.local_file(relative, &metadata))),
+                Err(error) if is_absent(&error) => Ok(None),
+                Err(error) => Err(self.fault(error)),
+            };
+        };
+        let object = store.head(&self.path, monitor).map_err(|error| self.fault(error))?;
+        Ok(object.map(|object| remote_file(store, relative, object)))
+    }
+
+    /// The content of a file that describes data, if there is one here.
+    pub(crate) fn read_small(&self, monitor: &Monitor) -> Result<Option<Vec<u8>>> {
+        let source: ByteStream = match self.file(monitor)? {
+            Some(file) => file.open(0, Pass::Final, monitor)?,
+            // A pipe, as from a shell's `<(...)`.
+            None if self.store.is_none() && self.path.exists() && !self.path.is_dir() => {
+                Box::new(File::open(&self.path).map_err(|error| self.fault(error))?)
+            }
+            None => return Ok(None),
+        };
+        let mut content = Vec::new();
+        source.take(SMALL_FILE + 1).read_to_end(&mut content).map_err(|error| self.fault(error))?;
+        if content.len() as u64 > SMALL_FILE {
+            return Err(self.fault(Error::query("it is larger than 64 MiB, which is the limit")));
+        }
+        Ok(Some(content))
+    }
+
+    /// The files below this folder, at any depth. `admit` is asked about each file and folder on
+    /// the way, by its relative path. A folder that does not exist has none.
+    pub(crate) fn files_below(
+        &self,
+        admit: &dyn Fn(&Path) -> bool,
+        monitor: &Monitor,
+    ) -> Result<Vec<InputFile>> {
+        let Entries { files, broken_links } = self.entries_below(admit, monitor)?;
+        broken_links.into_iter().next().map_or(Ok(files), |link| Err(link.error))
+    }
+
+    /// Like [`files_below`](Self::files_below), where a broken link is for the caller to judge.
+    pub(crate) fn entries_below(&self, admit: &dyn Fn(&Path) -> bool, monitor: &Monitor) -> Result<Entries> {
+        let Some(store) = &self.store else { return self.local_entries_below(admit, monitor) };
+        let objects = store.list(&self.path, admit, monitor).map_err(|error| self.fault(error))?;
+        // Azure marks a folder with an empty object of its name.
+        let folders: HashSet<_> =
+            objects.iter().flat_map(|(relative, _)| relative.ancestors().skip(1)).collect();
+        let is_file =
+            |(relative, object): &&(PathBuf, Object)| object.size > 0 || !folders.contains(&**relative);
+        let file =
+            |(relative, object): &(PathBuf, Object)| remote_file(store, relative.clone(), object.clone());
+        Ok(Entries { files: objects.iter().filter(is_file).map(file).collect(), broken_links: Vec::new() })
+    }
+
+    /// Whether `file`, which is here, is only the empty object with which a bucket marks a folder.
+    pub(crate) fn is_folder_mark(&self, file: &InputFile, monitor: &Monitor) -> Result<bool> {
+        if file.size > 0 || self.store.as_ref().is_none_or(Store::is_web) {
+            return Ok(false);
+        }
+        // Reading an empty file must not need the right to list.
+        let has_files = self.files_below(&|_| true, monitor).is_ok_and(|files| !files.is_empty());
+        monitor.check_cancelled().map(|()| has_files)
+    }
+
+    fn local_entries_below(&self, admit: &dyn Fn(&Path) -> bool, monitor: &Monitor) -> Result<Entries> {
+        let (root, mut entries) = (self.local_path(), Entries::default());
+        if !root.is_dir() {
+            return Ok(entries);
+        }
+        let below = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
+        let walk = WalkDir::new(root).follow_links(true).min_depth(1).into_iter();
+        for entry in walk.filter_entry(|entry| admit(&below(entry.path()))) {
+            monitor.check_cancelled()?;
+            let error = match entry.and_then(|entry| Ok((below(entry.path()), entry.metadata()?))) {
+                Ok((relative, metadata)) if metadata.is_file() => {
+                    entries
+                        .files
+                        .push(self.with_path(self.path.join(&relative)).local_file(relative, &metadata));
+                    continue;
+                }
+                Ok(_) => continue,
+                // A link back to a folder above leads to files that are found anyway.
+                Err(error) if error.loop_ancestor().is_some() => continue,
+                Err(error) => error,
+            };
+            let relative = below(error.path().unwrap_or(root));
+            if !admit(&relative) {
+                continue;
+            }
+            let place = self.with_path(self.path.join(&relative));
+            let cause = error.into_io_error().unwrap_or(io::ErrorKind::Other.into());
+            if place.path.is_symlink() && cause.kind() != io::ErrorKind::PermissionDenied {
+                let error = place.fault(Error::io(io::ErrorKind::NotFound, "this link leads nowhere"));
+                entries.broken_links.push(BrokenLink { relative, error });
+            } else if !is_hidden(&relative) && !starts_with(&relative, b'_') {
+                return Err(place.fault(cause));
+            }
+        }
+        Ok(entries)
+    }
+
+    fn local_file(&self, relative: PathBuf, metadata: &Metadata) -> InputFile {
+        let absolute = std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
+        let file = InputFile::new(self.path.clone(), relative, metadata.len(), Location::Local(absolute));
+        InputFile { stamp: Some(Stamp::of(metadata)), ..file }
+    }
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory | io::ErrorKind::InvalidFilename
+    )
+}
+
+fn remote_file(store: &Store, relative: PathBuf, object: Object) -> InputFile {
+    let path = store.show(&object.key);
+    InputFile::new(path, relative, object.size, Location::Remote(store.clone(), object))
+}

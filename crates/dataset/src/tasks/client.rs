@@ -1,0 +1,129 @@
+//! The client's side: what each operation asks of the executors.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use futures::{TryFutureExt, TryStreamExt, stream};
+use tfarrow_bridge::Written;
+
+use super::deal::{self, deal};
+use super::job::{Duty, Job, Part, TableRecipe, Task, observations_schema};
+use super::{Cluster, WIRE_FORMAT, Work, decode, encode};
+use crate::scan::{Plan, Request, Scan, can_be_cut};
+use crate::sink::{Delegation, Slot, Staging, Target};
+use crate::source::{BatchIter, Observed, Observer, Sampler};
+use crate::store::{block_on, iterate};
+use crate::table::Table;
+use crate::{Error, Monitor, ReadOptions, Result};
+
+/// Has a cluster do the operations of a session.
+#[derive(Debug, Clone)]
+pub(crate) struct Client(pub(crate) Arc<dyn Cluster>);
+
+impl Client {
+    fn rows_of(&self, work: Work, monitor: &Monitor) -> BatchIter {
+        // Nothing here knows how far the executors have got.
+        monitor.start_step(0);
+        let rows = self.0.run(work, monitor).map_ok(|done| done.rows);
+        Box::new(iterate(stream::once(rows).try_flatten(), monitor))
+    }
+
+    /// The rows of `plan`, in order. No work is done until the first is asked for.
+    pub(crate) fn select(&self, plan: &Plan<'_>) -> impl Iterator<Item = Result<RecordBatch>> {
+        let start = move || match selection(plan, None, Vec::new()) {
+            Ok(work) => self.rows_of(work, &plan.table.monitor),
+            Err(error) => Box::new([Err(error)].into_iter()),
+        };
+        std::iter::once_with(start).flatten()
+    }
+
+    /// Has the rows of each of the plan's files staged under its name in `names`.
+    pub(crate) fn write_files(
+        &self,
+        plan: &Plan<'_>,
+        target: &Target,
+        staging: &Staging,
+        names: &[PathBuf],
+    ) -> Result<Vec<Written>> {
+        let work = selection(plan, Some(target.delegate(staging)?), target.reserve(staging, names)?)?;
+        let monitor = &plan.table.monitor;
+        monitor.start_step(0);
+        let mut receipts = block_on(self.0.run(work, monitor).map_ok(|done| done.receipts), monitor)?;
+        let accept = |(number, name): (usize, &PathBuf)| {
+            let unheard = || Error::query("no executor has reported this file").in_file(name.display());
+            let receipt = receipts.0.remove(&number).ok_or_else(unheard)?;
+            staging.accept(receipt.filled);
+            Ok(receipt.written)
+        };
+        names.iter().enumerate().map(accept).collect()
+    }
+}
+
+impl Observer for Client {
+    fn observe_all(&self, sampler: &Sampler<'_>) -> Result<Box<dyn Iterator<Item = Result<Observed>>>> {
+        let Sampler { files, declared, opening } = sampler;
+        let task = |parts: Vec<deal::Part>| Task::of_files(parts.iter().map(|(number, _)| &files[*number]));
+        let sizes: Vec<_> = files.iter().map(|file| file.size).collect();
+        let tasks = deal(&sizes, |_| false, |_| false).into_iter().map(task).collect();
+        let work = work(observations_schema(), opening.options, Duty::Observe(declared.steps()), tasks)?;
+        Ok(Box::new(self.rows_of(work, opening.monitor).flat_map(|batch| match batch {
+            Ok(batch) => batch.column(0).as_binary::<i64>().iter().flatten().map(decode).collect(),
+            Err(error) => vec![Err(error)],
+        })))
+    }
+}
+
+/// The tasks that read `request` for a query. `hints` are the request's, as [`TaskFilters`](super::TaskFilters) takes them.
+pub fn scan(table: &Arc<Table>, request: Request, hints: Vec<Vec<u8>>) -> Result<Work> {
+    let (files, wants_new_features) = (table.prune(&request.hints), request.wants_new_features);
+    let tasks = tasks(table, &files, Scan::new(table, request)?.may_be_cut(), Vec::new())?;
+    let duty = Duty::Scan { table: TableRecipe::of(table)?, wants_new_features, hints };
+    work(Arc::clone(&table.schema), &table.options, duty, tasks)
+}
+
+fn selection(plan: &Plan<'_>, output: Option<Delegation>, slots: Vec<Slot>) -> Result<Work> {
+    let names = plan.scan.schema().fields().iter().map(|field| field.name().clone());
+    let tasks = tasks(plan.table, &plan.files, output.is_none() && plan.scan.may_be_cut(), slots)?;
+    let schema = if output.is_none() { Arc::clone(plan.scan.schema()) } else { observations_schema() };
+    let duty = Duty::Select {
+        table: TableRecipe::of(plan.table)?,
+        columns: (!plan.payloads).then(|| names.collect()),
+        filter: plan.selection.filter.clone(),
+        output: output.map(Box::new),
+    };
+    work(schema, &plan.table.options, duty, tasks)
+}
+
+fn work(schema: SchemaRef, options: &ReadOptions, duty: Duty, tasks: Vec<Task>) -> Result<Work> {
+    static NEXT_NUMBER: AtomicU64 = AtomicU64::new(0);
+    let number = NEXT_NUMBER.fetch_add(1, Ordering::Relaxed);
+    let job = encode(&Job { wire_format: WIRE_FORMAT.to_owned(), number, options: options.clone(), duty })?;
+    Ok(Work { schema, job, tasks: tasks.iter().map(encode).collect::<Result<_>>()? })
+}
+
+/// The tasks that read `files`. With `slots` there is one for each.
+fn tasks(table: &Table, files: &[usize], may_cut: bool, slots: Vec<Slot>) -> Result<Vec<Task>> {
+    let companions = |number: usize| table.source.run_of(files[number]).unwrap_or(&files[number..=number]);
+    let sizes: Vec<_> = files.iter().map(|&file| table.files[file].size).collect();
+    let dealt = deal(
+        &sizes,
+        |number| may_cut && can_be_cut(table, files[number]),
+        |number| companions(number)[0] == companions(number - 1)[0],
+    );
+    let mut slots = slots.into_iter();
+    let task = |parts: Vec<deal::Part>| {
+        let groups: BTreeSet<_> = parts.iter().map(|(number, _)| companions(*number)).collect();
+        let mut known: Vec<_> = groups.into_iter().flatten().copied().collect();
+        known.sort_unstable();
+        let part = |(number, range)| {
+            let file = known.partition_point(|&file| file < files[number]);
+            Part { number, file, range, slot: slots.next() }
+        };
+        Task::of_table(table, &known, parts.into_iter().map(part).collect())
+    };
+    dealt.into_iter().map(task).collect()
+}

@@ -1,0 +1,115 @@
+//! What a client sends: once what all tasks share, and with each task that task's files.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, UInt64Array};
+use arrow::compute::take_record_batch;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use serde::{Deserialize, Serialize};
+use tfarrow_bridge::Step;
+
+use crate::sink::{Delegation, Slot};
+use crate::source::{FileRecipe, Opened, Recipe};
+use crate::store::InputFile;
+use crate::table::Table;
+use crate::{Error, Monitor, ReadOptions, Result, portable};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Job {
+    /// It comes first, so that any version can read it.
+    pub(super) wire_format: String,
+    /// Tells apart two scans of one file.
+    pub(super) number: u64,
+    pub(super) options: ReadOptions,
+    pub(super) duty: Duty,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Duty {
+    /// Each task gives one row: what inference has found in all its records, with these declarations.
+    Observe(Vec<Step>),
+    /// For a query, which says what columns it wants.
+    Scan { table: TableRecipe, wants_new_features: bool, hints: Vec<Vec<u8>> },
+    Select {
+        table: TableRecipe,
+        /// `None` for the bytes of the records.
+        columns: Option<Vec<String>>,
+        filter: Option<String>,
+        /// With this, the rows go to a file for each input file, and none come back.
+        output: Option<Box<Delegation>>,
+    },
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Task {
+    /// The files that are read, and the other logs of their runs.
+    pub(super) files: Vec<InputFile>,
+    of_files: Vec<FileRecipe>,
+    /// The files' rows of the partition columns, if there are any.
+    partitions: Option<Partitions>,
+    pub(super) parts: Vec<Part>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Partitions(#[serde(with = "portable::batch")] RecordBatch);
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Part {
+    /// Its position among the files that the whole job reads.
+    pub(super) number: usize,
+    /// Its position among the task's.
+    pub(super) file: usize,
+    pub(super) range: Option<Range<u64>>,
+    pub(super) slot: Option<Slot>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct TableRecipe {
+    id: u64,
+    root: PathBuf,
+    source: Recipe,
+}
+
+pub(super) fn observations_schema() -> SchemaRef {
+    Arc::new(Schema::new(vec![Field::new("observations", DataType::LargeBinary, false)]))
+}
+
+impl Task {
+    /// A task for files that are in no table yet.
+    pub(super) fn of_files<'a>(files: impl Iterator<Item = &'a Arc<InputFile>>) -> Self {
+        Self { files: files.map(|file| file.for_travel()).collect(), ..Self::default() }
+    }
+
+    pub(super) fn of_table(table: &Table, files: &[usize], parts: Vec<Part>) -> Result<Self> {
+        let mut task = Self { parts, ..Self::of_files(files.iter().map(|&file| &table.files[file])) };
+        task.of_files = files.iter().filter_map(|&file| table.source.recipe_of_file(file)).collect();
+        if table.partitions.num_columns() > 0 {
+            let rows = UInt64Array::from_iter_values(files.iter().map(|&file| file as u64));
+            task.partitions = Some(Partitions(take_record_batch(&table.partitions, &rows)?));
+        }
+        Ok(task)
+    }
+}
+
+impl TableRecipe {
+    pub(super) fn of(table: &Table) -> Result<Self> {
+        let source =
+            table.source.recipe().ok_or_else(|| Error::usage("only this process can read the input"))?;
+        Ok(Self { id: table.id, root: table.root.clone(), source })
+    }
+
+    /// The table, as if the files of `task` were all that it has.
+    pub(super) fn make(self, task: Task, options: &ReadOptions, monitor: &Monitor) -> Result<Arc<Table>> {
+        let files: Vec<_> = task.files.into_iter().map(Arc::new).collect();
+        let source = self.source.make(&files, task.of_files, &self.root, options)?;
+        let mut partitions = Vec::new();
+        if let Some(Partitions(rows)) = task.partitions {
+            let (keys, values, _) = rows.into_parts();
+            partitions.extend(keys.fields().iter().map(|key| key.name().clone()).zip(values));
+        }
+        let table = Table::new(Opened { source, files }, self.root, partitions, options, monitor)?;
+        Ok(Arc::new(Table { id: self.id, ..table }))
+    }
+}

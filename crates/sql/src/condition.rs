@@ -1,0 +1,167 @@
+//! SQL conditions as the scan's filters, so that `--where` means what `WHERE` means.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::catalog::Session;
+use datafusion::common::cast::as_boolean_array;
+use datafusion::common::pruning::PruningStatistics;
+use datafusion::common::tree_node::{TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DFSchema, ScalarValue};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::utils::split_conjunction_owned;
+use datafusion::logical_expr::{EmptyRelation, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
+use datafusion::optimizer::OptimizerRule;
+use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
+use tfarrow_dataset::internal::{Bounds, Hints, RowFilter};
+
+use crate::syntax::{parse_condition, with_deep_stack};
+use crate::{Error, Result};
+
+#[derive(Debug)]
+pub(crate) struct Condition {
+    predicate: Arc<dyn PhysicalExpr>,
+    /// The columns that the predicate is evaluated on, and their schema.
+    columns: Vec<String>,
+    schema: SchemaRef,
+    members: Vec<String>,
+    hints: Hints,
+    /// Made at the first Parquet file, since no other source has bounds.
+    pruning: OnceLock<Option<PruningPredicate>>,
+}
+
+impl Condition {
+    /// `text` as a condition on the rows of `table`.
+    pub(crate) fn parse(state: &SessionState, text: &str, table: &SchemaRef) -> Result<Self> {
+        with_deep_stack(|| {
+            let schema = Arc::new(DFSchema::try_from(Arc::clone(table))?);
+            let written = state.create_logical_expr_from_sql_expr(parse_condition(text)?, &schema)?.unalias();
+            let data_type = written.get_type(&schema)?;
+            if !matches!(data_type, DataType::Boolean | DataType::Null) {
+                return Err(Error::query(format!(
+                    "the filter `{text}` gives {data_type}, not true or false"
+                )));
+            }
+            let (columns, members) = (columns_in(&written), members_in(&written)?);
+            let condition = as_a_query_would(state, written, schema)?;
+            let hints = hints(state, &split_conjunction_owned(condition.clone()), table);
+            Ok(Self {
+                members: members.into_iter().collect(),
+                hints,
+                ..Self::new(state, condition, columns, table)?
+            })
+        })
+    }
+
+    fn new(state: &dyn Session, condition: Expr, columns: Vec<String>, table: &Schema) -> Result<Self> {
+        let positions = columns.iter().map(|name| table.index_of(name)).collect::<Result<Vec<_>, _>>()?;
+        let schema = Arc::new(table.project(&positions)?);
+        let predicate = state
+            .create_physical_expr(unnormalize_col(condition), &DFSchema::try_from(Arc::clone(&schema))?)?;
+        Ok(Self {
+            predicate,
+            columns,
+            schema,
+            members: Vec::new(),
+            hints: Vec::new(),
+            pruning: OnceLock::new(),
+        })
+    }
+}
+
+/// Those of `conditions` that can be hints for a scan of `table`. Leaving one out only costs work.
+pub(crate) fn hints(state: &dyn Session, conditions: &[Expr], table: &Schema) -> Hints {
+    let hint = |condition: &Expr| Condition::new(state, condition.clone(), columns_in(condition), table).ok();
+    let steady = conditions.iter().filter(|condition| !condition.is_volatile());
+    steady.filter_map(hint).map(|hint| Arc::new(hint) as _).collect()
+}
+
+pub(crate) fn columns_in(condition: &Expr) -> Vec<String> {
+    let names: BTreeSet<_> = condition.column_refs().into_iter().map(|column| &column.name).collect();
+    names.into_iter().cloned().collect()
+}
+
+/// Passes `condition` through the rules that a query's `WHERE` does. Some functions exist only until then.
+fn as_a_query_would(state: &SessionState, condition: Expr, schema: Arc<DFSchema>) -> Result<Expr> {
+    let condition = condition.cast_to(&DataType::Boolean, &schema)?;
+    let rows = LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema });
+    let plan = LogicalPlanBuilder::from(rows).filter(condition)?.build()?;
+    let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
+    let mut expressions = SimplifyExpressions::new().rewrite(plan, state).data()?.expressions();
+    Ok(expressions.remove(0).unalias_nested().data)
+}
+
+/// An expression reaches a member of a struct with `get_field`, which has the name as a literal.
+fn members_in(condition: &Expr) -> Result<BTreeSet<String>> {
+    let mut members = BTreeSet::new();
+    condition.apply(|node| {
+        if let Expr::ScalarFunction(call) = node
+            && call.name() == "get_field"
+        {
+            members.extend(call.args.iter().filter_map(Expr::as_literal).map(ToString::to_string));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(members)
+}
+
+impl RowFilter for Condition {
+    fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
+    fn members(&self) -> &[String] {
+        &self.members
+    }
+
+    fn mask(&self, rows: &RecordBatch) -> Result<BooleanArray> {
+        let verdicts = with_deep_stack(|| self.predicate.evaluate(rows))?.into_array(rows.num_rows())?;
+        Ok(as_boolean_array(&verdicts)?.clone())
+    }
+
+    fn hints(&self) -> Hints {
+        self.hints.clone()
+    }
+
+    fn may_pass(&self, groups: &dyn Bounds) -> Option<Vec<bool>> {
+        let build = || {
+            let builder = PruningPredicateBuilder::new().with_file_schema(Arc::clone(&self.schema));
+            builder.try_build(Arc::clone(&self.predicate)).ok()
+        };
+        with_deep_stack(|| self.pruning.get_or_init(build).as_ref()?.prune(&Statistics(groups)).ok())
+    }
+}
+
+/// Bounds as DataFusion takes them.
+struct Statistics<'a>(&'a dyn Bounds);
+
+impl PruningStatistics for Statistics<'_> {
+    fn min_values(&self, column: &Column) -> Option<ArrayRef> {
+        self.0.least(&column.name)
+    }
+
+    fn max_values(&self, column: &Column) -> Option<ArrayRef> {
+        self.0.greatest(&column.name)
+    }
+
+    fn num_containers(&self) -> usize {
+        self.0.rows().len()
+    }
+
+    fn null_counts(&self, column: &Column) -> Option<ArrayRef> {
+        self.0.nulls(&column.name)
+    }
+
+    fn row_counts(&self) -> Option<ArrayRef> {
+        Some(self.0.rows())
+    }
+
+    fn contained(&self, _: &Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {
+        None
+    }
+}

@@ -1,0 +1,154 @@
+//! From SQL text to statements that DataFusion will take at their word.
+
+use std::sync::Arc;
+
+use datafusion::error::DataFusionError;
+use datafusion::sql::parser::{CopyToSource, DFParser, DFParserBuilder, Statement as Parsed};
+use datafusion::sql::sqlparser::ast::{ExprWithAlias, Statement as Ast, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace, Word};
+
+use super::clauses::Clauses;
+use super::size::{self, Size};
+use super::{is_path, with_deep_stack};
+use crate::{Error, Result};
+
+/// One parsed SQL statement.
+#[derive(Debug, Clone)]
+pub struct Statement(pub(crate) Arc<Parsed>);
+
+impl Statement {
+    /// Whether the statement has a result, as a query does, and `CREATE` or `COPY` do not.
+    pub fn returns_rows(&self) -> bool {
+        match &*self.0 {
+            Parsed::Statement(statement) => !matches!(
+                **statement,
+                Ast::CreateTable(_)
+                    | Ast::CreateView(_)
+                    | Ast::CreateSchema { .. }
+                    | Ast::Drop { .. }
+                    | Ast::Set(_)
+            ),
+            Parsed::Explain(_) => true,
+            _ => false,
+        }
+    }
+
+    /// Whether the statement writes rows, to files or to a table, so that running it twice differs
+    /// from running it once.
+    pub fn writes(&self) -> bool {
+        let mut parsed = &*self.0;
+        while let Parsed::Explain(explain) = parsed {
+            parsed = &explain.statement;
+        }
+        match parsed {
+            Parsed::Statement(statement) => changes_a_table(statement),
+            other => matches!(other, Parsed::CopyTo(_)),
+        }
+    }
+}
+
+fn changes_a_table(statement: &Ast) -> bool {
+    match statement {
+        Ast::Prepare { statement, .. } => changes_a_table(statement),
+        other => matches!(other, Ast::Insert(_) | Ast::Update(_) | Ast::Delete(_)),
+    }
+}
+
+pub(crate) fn parse_statements(sql: &str) -> Result<Vec<Statement>> {
+    let rewrite = |mut parsed: Parsed| {
+        // Only a `FROM` reaches the planner that knows paths.
+        if let Parsed::Statement(statement) = &parsed
+            && let Ast::ExplainTable { table_name, .. } = &**statement
+            && table_name.0.first().and_then(|part| part.as_ident()).is_some_and(is_path)
+        {
+            parsed = parse_one(&format!("DESCRIBE SELECT * FROM {table_name}"))?;
+        }
+        Ok(Statement(Arc::new(parsed)))
+    };
+    parse(sql)?.into_iter().map(rewrite).collect()
+}
+
+fn parse(sql: &str) -> Result<Vec<Parsed>> {
+    with_deep_stack(|| {
+        let mut statements = Vec::from(parser(sql)?.parse_statements()?);
+        for statement in &mut statements {
+            visit(statement, &mut Size::default())?;
+            visit(statement, &mut Clauses::default())?;
+        }
+        Ok(statements)
+    })
+}
+
+pub(crate) fn parse_one(sql: &str) -> Result<Parsed> {
+    parse(sql)?.pop().ok_or_else(|| Error::query("there is no statement"))
+}
+
+/// Reads what could follow `WHERE`. The caller has to have a [deep stack](with_deep_stack).
+pub(crate) fn parse_condition(text: &str) -> Result<ExprWithAlias> {
+    let mut condition = parser(text)?.parse_into_expr()?;
+    stop_to_error(condition.visit(&mut Size::default()))?;
+    stop_to_error(condition.visit(&mut Clauses::default()))?;
+    Ok(condition)
+}
+
+/// Has `visitor` see every part of `statement` that can hold an expression.
+pub(crate) fn visit(statement: &mut Parsed, visitor: &mut impl VisitorMut<Break = Error>) -> Result<()> {
+    match statement {
+        Parsed::Statement(statement) => stop_to_error(statement.visit(visitor)),
+        Parsed::Explain(explain) => visit(&mut explain.statement, visitor),
+        Parsed::CopyTo(copy) => match &mut copy.source {
+            CopyToSource::Query(query) => stop_to_error(query.visit(visitor)),
+            CopyToSource::Relation(_) => Ok(()),
+        },
+        Parsed::CreateExternalTable(table) => {
+            stop_to_error(table.columns.visit(visitor))?;
+            stop_to_error(table.order_exprs.visit(visitor))
+        }
+        Parsed::Reset(_) => Ok(()),
+    }
+}
+
+fn stop_to_error(end: std::ops::ControlFlow<Error>) -> Result<()> {
+    end.break_value().map_or(Ok(()), Err)
+}
+
+/// The reverse, for a visitor's methods.
+pub(super) fn stop_at_error(outcome: Result<()>) -> std::ops::ControlFlow<Error> {
+    outcome.map_or_else(std::ops::ControlFlow::Break, std::ops::ControlFlow::Continue)
+}
+
+fn parser(sql: &str) -> Result<DFParser<'static>> {
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
+    let mut tokens = tokens.map_err(|error| DataFusionError::from(ParserError::from(error)))?;
+    if tokens.iter().any(swallows_a_line) {
+        return parser(&sql.replace("\r\n", "\n").replace('\r', "\n"));
+    }
+    size::check_tokens(&tokens)?;
+    allow_values_as_a_column(&mut tokens);
+    Ok(DFParserBuilder::new(tokens).build()?)
+}
+
+/// The tokenizer does not end a comment at a line end that is a lone CR.
+fn swallows_a_line(TokenWithSpan { token, .. }: &TokenWithSpan) -> bool {
+    matches!(token, Token::Whitespace(Whitespace::SingleLineComment { comment, .. })
+        if comment.trim_end().contains('\r'))
+}
+
+/// The parser takes the comma in `SELECT shape, values` for a trailing one, since a keyword follows.
+fn allow_values_as_a_column(tokens: &mut [TokenWithSpan]) {
+    let tokens = tokens.iter_mut().map(|token| &mut token.token);
+    let mut tokens = tokens.filter(|token| !matches!(token, Token::Whitespace(_))).peekable();
+    let mut follows_comma = false;
+    while let Some(token) = tokens.next() {
+        if let Token::Word(Word { keyword: keyword @ Keyword::VALUES, .. }) = token
+            && follows_comma
+            && !matches!(tokens.peek(), Some(Token::LParen))
+        {
+            *keyword = Keyword::NoKeyword;
+        }
+        follows_comma = *token == Token::Comma;
+    }
+}
