@@ -131,7 +131,7 @@ def test_a_data_set_in_a_query_is_an_input_that_stays(tmp_path):
     copy = f"COPY (SELECT 0 AS id FROM t) TO '{path}' OPTIONS (overwrite true)"
     for table in (path, tfarrow.open(path), tfarrow.open(path, where="id = 1"), tfarrow.sql(f"FROM '{path}'")):
         with pytest.raises(tfarrow.Error, match="would replace this input"):
-            tfarrow.sql(copy, t=table)
+            tfarrow.sql(copy, {"t": table})
     assert path.read_text() == "id\n1\n2\n"
 
 

@@ -134,7 +134,7 @@ def test_a_long_filter_needs_no_large_stack(uneven):
 
     def count():
         found.append(tfarrow.read(uneven, where=condition).num_rows)
-        found.append(tfarrow.sql(f"SELECT id FROM t WHERE {condition}", t=uneven).to_arrow().num_rows)
+        found.append(tfarrow.sql(f"SELECT id FROM t WHERE {condition}", {"t": uneven}).to_arrow().num_rows)
 
     usual = threading.stack_size(1 << 20)
     thread = threading.Thread(target=count)

@@ -131,6 +131,9 @@ def test_a_subset_of_a_tfds_folder_loads_in_tfds(options, expected, apart, tmp_p
     tfarrow.convert(first, tmp_path / "more.tfrecord", record="example", where="id = 2")
     (tmp_path / "more.tfrecord").rename(source / "kinds-train.tfrecord-00001-of-00002")
     first.rename(source / "kinds-train.tfrecord-00000-of-00002")
+    info = json.loads((source / "dataset_info.json").read_text())
+    next(split for split in info["splits"] if split["name"] == "train")["shardLengths"].append("1")
+    (source / "dataset_info.json").write_text(json.dumps(info))
 
     tfarrow.convert(source, f"{tmp_path}/subset/", format="tfrecord", **options)
     ids, sizes, names = apart(loaded_by_tfds, tmp_path / "subset")

@@ -143,7 +143,10 @@ impl QueryStageExecutor for Stage {
 
 fn for_client(error: DataFusionError) -> DataFusionError {
     let Some(cause) = our_concern(&error) else { return error };
-    let error = cause.downcast_ref().map_or_else(|| Error::query(cause.to_string()), Error::of_engine);
+    // The text of any other error is put into plain words as the engine's is.
+    let error = cause
+        .downcast_ref()
+        .map_or_else(|| DataFusionError::Execution(cause.to_string()).into(), Error::of_engine);
     // Ballista tries a task again after an I/O error, and such a fault may pass.
     let may_pass = matches!(error.kind(), ErrorKind::Io(std::io::ErrorKind::Other) | ErrorKind::Cancelled);
     let text = tasks::pack_error(error);
