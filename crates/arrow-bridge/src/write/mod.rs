@@ -5,6 +5,8 @@ mod in_order;
 mod json;
 mod nesting;
 mod parquet;
+mod parquet_columns;
+mod parquet_pages;
 mod parquet_settings;
 mod parquet_types;
 mod records;

@@ -1,20 +1,19 @@
 //! Parquet, in row groups that are capped by bytes and can be encoded in parallel.
 
 use std::collections::VecDeque;
-use std::io::{self, Write};
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{Builder, JoinHandle};
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{FieldRef, Schema, SchemaRef};
-use parquet::arrow::arrow_writer::{
-    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
-};
-use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use arrow::datatypes::SchemaRef;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedFileWriter;
 
+use super::parquet_columns::{Chunk, Columns, Part};
 use super::{Codec, WriteOptions, Written, memory_size, nesting, parquet_settings, parquet_types};
 use crate::Error;
 
@@ -30,12 +29,12 @@ const FIELDS_AT_ONCE: usize = 1024;
 const GROUP_ARROW_BYTES_PER_FIELD: usize = 12 << 10;
 /// More encoders than this would only add memory: one thread writes all that they make.
 const MAX_ENCODERS: usize = 8;
-/// That of a main thread. In a debug build, a deeply nested column overflows the usual one.
+/// An encoder's stack is as large as a main thread's. In a debug build, a deeply nested column overflows the usual one.
 const STACK_BYTES: usize = 8 << 20;
 /// The settings are chosen from the first batches, up to this many rows or bytes.
 const SAMPLE: (usize, usize) = (4096, 2 << 20);
 
-type Encoded = Result<Vec<ArrowColumnChunk>, ParquetError>;
+type Encoded = Result<Vec<Chunk>, ParquetError>;
 
 pub(super) struct ParquetWriter<W: Write + Send> {
     /// With the types that are stored, and whether those differ from the batches'.
@@ -108,14 +107,13 @@ impl<W: Write + Send> ParquetWriter<W> {
             .with_skip_arrow_metadata(nesting::too_deep(&self.schema).is_some());
         let (writer, _) = ArrowWriter::try_new_with_options(sink, self.schema.clone(), options)?
             .into_serialized_writer()?;
-        let part = |fields: &[FieldRef]| {
-            let schema = Arc::new(Schema::new(fields));
-            let root = ArrowSchemaConverter::new().convert(&schema)?.root_schema_ptr();
-            let unused = SerializedFileWriter::new(io::sink(), root, Arc::clone(writer.properties()))?;
-            Ok(ArrowRowGroupWriterFactory::new(&unused, schema))
+        let fields = self.schema.fields();
+        // Even a table with no columns has a part.
+        let starts = (0..fields.len().max(1)).step_by(FIELDS_AT_ONCE);
+        let part = |first: usize| {
+            Part::new(first, &fields[first..fields.len().min(first + FIELDS_AT_ONCE)], writer.properties())
         };
-        let parts =
-            self.schema.fields().chunks(FIELDS_AT_ONCE).map(part).collect::<Result<_, ParquetError>>()?;
+        let parts = starts.map(part).collect::<Result<_, _>>()?;
         let mut file = File { writer, parts, encoders: self.encoders, open: None, closing: VecDeque::new() };
         batches.iter().try_for_each(|batch| file.write(batch))?;
         Ok(file)
@@ -125,7 +123,7 @@ impl<W: Write + Send> ParquetWriter<W> {
 struct File<W: Write + Send> {
     writer: SerializedFileWriter<W>,
     /// One for each [`FIELDS_AT_ONCE`] fields.
-    parts: Arc<[ArrowRowGroupWriterFactory]>,
+    parts: Arc<[Part]>,
     encoders: usize,
     open: Option<(Group, Size)>,
     /// Row groups that have all their batches, in file order.
@@ -137,48 +135,16 @@ enum Group {
     Elsewhere(Sender<RecordBatch>, JoinHandle<Encoded>),
 }
 
-/// The writers for one part of the fields.
-struct Columns {
-    writers: Vec<ArrowColumnWriter>,
-    part: usize,
-}
-
-impl Columns {
-    fn new(parts: &[ArrowRowGroupWriterFactory], part: usize, group: usize) -> Result<Self, ParquetError> {
-        let writers = parts.get(part).map(|factory| factory.create_column_writers(group)).transpose()?;
-        Ok(Self { writers: writers.unwrap_or_default(), part })
-    }
-
-    fn encode(&mut self, batch: &RecordBatch) -> Result<(), ParquetError> {
-        let mut writers = self.writers.iter_mut();
-        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
-        for (field, array) in columns.skip(self.part * FIELDS_AT_ONCE).take(FIELDS_AT_ONCE) {
-            for (leaf, writer) in compute_leaves(field, array)?.iter().zip(&mut writers) {
-                writer.write(leaf)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn close(self) -> Encoded {
-        self.writers.into_iter().map(ArrowColumnWriter::close).collect()
-    }
-}
-
 /// The first part is encoded as the batches arrive.
-fn encode_group(
-    parts: &[ArrowRowGroupWriterFactory],
-    group: usize,
-    batches: Receiver<RecordBatch>,
-) -> Encoded {
-    let (mut columns, mut kept) = (Columns::new(parts, 0, group)?, Vec::new());
+fn encode_group(parts: &[Part], group: usize, batches: Receiver<RecordBatch>) -> Encoded {
+    let (mut columns, mut kept) = (parts[0].open(group)?, Vec::new());
     for batch in batches {
         columns.encode(&batch)?;
         kept.extend((parts.len() > 1).then_some(batch));
     }
     let mut chunks = columns.close()?;
-    for part in 1..parts.len() {
-        let mut columns = Columns::new(parts, part, group)?;
+    for part in &parts[1..] {
+        let mut columns = part.open(group)?;
         kept.iter().try_for_each(|batch| columns.encode(batch))?;
         chunks.extend(columns.close()?);
     }
@@ -195,9 +161,7 @@ impl<W: Write + Send> File<W> {
             Group::Here(columns) => {
                 columns.encode(batch)?;
                 size.rows += batch.num_rows();
-                let encoded: usize =
-                    columns.writers.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
-                encoded >= GROUP_ENCODED_BYTES
+                columns.size() >= GROUP_ENCODED_BYTES
             }
             Group::Elsewhere(batches, _) => {
                 size.add(batch);
@@ -217,7 +181,7 @@ impl<W: Write + Send> File<W> {
         self.append_closed(self.encoders.saturating_sub(1))?;
         let index = self.writer.flushed_row_groups().len() + self.closing.len();
         if self.encoders <= 1 && self.parts.len() <= 1 {
-            return Ok(Group::Here(Columns::new(&self.parts, 0, index)?));
+            return Ok(Group::Here(self.parts[0].open(index)?));
         }
         let ((sender, batches), parts) = (channel(), Arc::clone(&self.parts));
         let encoder =
@@ -248,7 +212,7 @@ impl<W: Write + Send> File<W> {
     fn append(&mut self, chunks: Encoded) -> Result<(), Error> {
         let chunks = chunks?;
         let mut group = self.writer.next_row_group()?;
-        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to(&mut group))?;
         group.close()?;
         Ok(())
     }

@@ -6,6 +6,7 @@ mod arrow_rs;
 mod encodings;
 mod events;
 mod messages;
+mod parquet_pages;
 mod released;
 mod round_trip;
 mod rules;
