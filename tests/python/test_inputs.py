@@ -47,3 +47,14 @@ def test_a_cluster_holds_a_tfds_shard_to_its_length(command, cluster, tmp_path):
     (tmp_path / "dataset_info.json").write_text(json.dumps(info))
     (tmp_path / "toy-train.tfrecord-00000-of-00001").write_bytes(LARGE * 220)
     assert b"lists 221 records" in command("sql", "SELECT count(*) FROM '.'", *cluster, status=1).stderr
+
+
+@pytest.mark.parametrize("dictionary", [False, True])
+def test_a_batch_of_parquet_is_cut_by_the_size_of_its_rows(command, tmp_path, dictionary):
+    texts = [str(row % 2) * 300_000 for row in range(200)]
+    table = pa.table({"id": range(200), "text": texts})
+    pq.write_table(table, tmp_path / "t.parquet", use_dictionary=dictionary)
+    for arguments in (["convert", "t.parquet", "-o", "-"], ["sql", "SELECT * FROM 't.parquet' WHERE id % 3 < 3"]):
+        batches = list(pa.ipc.open_stream(command(*arguments, "--format", "arrow").stdout))
+        assert max(batch.nbytes for batch in batches) < 10 << 20
+        assert pa.Table.from_batches(batches).sort_by("id")["text"].to_pylist() == texts

@@ -6,6 +6,7 @@
 mod by_name;
 mod ipc;
 mod parquet;
+mod sizes;
 mod statistics;
 mod thrift;
 
@@ -17,16 +18,15 @@ use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use tfarrow_bridge::Format;
 
+use self::sizes::Sizes;
 use super::untrusted::{contain, guarded};
 use super::{Part, Reader, Recipe, Source, Steps, Wanted};
 use crate::filter::Hints;
 use crate::store::{InputFile, REQUESTS};
 use crate::{Error, Monitor, Result, parallel, portable};
 
-/// A guess at the size of a binary or nested value, which no header tells.
+/// A guess at the size of a binary or nested value, which the headers may not tell.
 const LARGE_VALUE: u64 = 16 << 10;
-/// About the size of a decoded batch of Parquet.
-const BATCH_BYTES: u64 = 8 << 20;
 /// A longer batch of an Arrow file is cut, so that the columns which are added to it stay small.
 const MOST_ROWS: usize = 1 << 16;
 
@@ -35,6 +35,8 @@ pub(crate) struct ColumnarFiles {
     #[serde(with = "portable::schema")]
     schema: SchemaRef,
     format: Format,
+    /// For each column, what Parquet's footers say that a row takes. It is 0 for Arrow.
+    stated_row_bytes: Vec<u64>,
 }
 
 #[derive(Debug)]
@@ -42,7 +44,6 @@ struct ColumnarReader {
     format: Format,
     /// The wanted columns, as the table has them.
     columns: SchemaRef,
-    batch_rows: usize,
     wanted: Wanted,
 }
 
@@ -51,7 +52,6 @@ struct Reading {
     file: Arc<InputFile>,
     columns: SchemaRef,
     hints: Hints,
-    batch_rows: usize,
     threads: usize,
     monitor: Monitor,
 }
@@ -66,23 +66,26 @@ impl Reading {
 
 impl ColumnarFiles {
     pub(super) fn open(format: Format, files: &[Arc<InputFile>], monitor: &Monitor) -> Result<Self> {
-        let schema_of = |file: &Arc<InputFile>| {
-            let schema = contain(|| match format {
+        let describe = |file: &Arc<InputFile>| {
+            let described = contain(|| match format {
                 _ if file.size == 0 => Err(Error::damaged("it is empty")),
-                Format::Parquet => parquet::schema(file, monitor),
-                _ => ipc::schema(file, monitor),
+                Format::Parquet => parquet::describe(file, monitor),
+                _ => Ok((ipc::schema(file, monitor)?, Sizes::default())),
             });
-            schema.map_err(|error| error.in_file(file.name()))
+            described.map_err(|error| error.in_file(file.name()))
         };
-        let mut columns = by_name::Columns::default();
+        let (mut columns, mut all_sizes) = (by_name::Columns::default(), Sizes::default());
         // The schemas of many wide files would fill the memory.
         for files in files.chunks(16 * REQUESTS) {
-            for (file, schema) in files.iter().zip(parallel::map(files, REQUESTS, schema_of)?) {
+            for (file, (schema, sizes)) in files.iter().zip(parallel::map(files, REQUESTS, describe)?) {
                 columns.add(schema.fields()).map_err(|error| error.in_file(file.name()))?;
+                all_sizes.add(sizes);
             }
         }
         monitor.start_step(0);
-        Ok(Self { schema: Arc::new(Schema::new(columns.into_fields())), format })
+        let schema = Arc::new(Schema::new(columns.into_fields()));
+        let stated_row_bytes = schema.fields().iter().map(|field| all_sizes.per_row(field.name())).collect();
+        Ok(Self { schema, format, stated_row_bytes })
     }
 }
 
@@ -96,10 +99,8 @@ impl Source for ColumnarFiles {
     }
 
     fn reader(self: Arc<Self>, wanted: Wanted) -> Result<Box<dyn Reader>> {
-        let row_bytes: u64 = wanted.columns.iter().map(|&column| self.bytes_per_row(column)).sum();
-        let batch_rows = (BATCH_BYTES / row_bytes.max(1)).clamp(64, 8192) as usize;
         let columns = Arc::new(self.schema.project(&wanted.columns)?);
-        Ok(Box::new(ColumnarReader { format: self.format, columns, batch_rows, wanted }))
+        Ok(Box::new(ColumnarReader { format: self.format, columns, wanted }))
     }
 
     fn recipe(&self) -> Option<Recipe> {
@@ -107,11 +108,12 @@ impl Source for ColumnarFiles {
     }
 
     fn bytes_per_row(&self, column: usize) -> u64 {
-        match self.schema.field(column).data_type() {
+        let guess = match self.schema.field(column).data_type() {
             DataType::Binary | DataType::LargeBinary | DataType::BinaryView => LARGE_VALUE,
             nested if nested.is_nested() => LARGE_VALUE / 16,
             _ => 16,
-        }
+        };
+        guess.max(self.stated_row_bytes[column])
     }
 
     fn why_no_types(&self) -> Option<&'static str> {
@@ -136,7 +138,6 @@ impl Reader for ColumnarReader {
             columns: Arc::clone(&columns),
             // A share goes by the numbers of the rows, which have to be counted.
             hints: if part.share.is_none() { self.wanted.hints.clone() } else { Hints::new() },
-            batch_rows: self.batch_rows,
             threads: part.threads,
             monitor: self.wanted.monitor.clone(),
         };

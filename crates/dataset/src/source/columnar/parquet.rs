@@ -14,6 +14,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::sizes::Sizes;
 use super::{Reading, statistics, thrift};
 use crate::parallel::{Ahead, Ordered};
 use crate::source::BatchIter;
@@ -29,6 +30,11 @@ const TRAILER: u64 = 8;
 const LIKELY_FOOTER: u64 = 64 << 10;
 /// How many batches of a row group may wait for their turn.
 const BUFFERED_BATCHES: usize = 4;
+/// About the size of a decoded batch, and its most rows.
+const BATCH_BYTES: f64 = (8 << 20) as f64;
+const BATCH_ROWS: usize = 8192;
+/// What a value or its offset takes in Arrow, however well it is packed here.
+const LEAST_VALUE_BYTES: f64 = 8.0;
 
 // Where values are in the Thrift structs of the format: the footer, and then a page's header.
 const SCHEMA_CHILDREN: &[i64] = &[2, 5];
@@ -39,8 +45,9 @@ const PAGE_VALUES: &[i64] = &[5, 1];
 const PAGE_V2_VALUES: &[i64] = &[8, 1];
 const DICTIONARY_VALUES: &[i64] = &[7, 1];
 
-pub(super) fn schema(file: &InputFile, monitor: &Monitor) -> Result<SchemaRef> {
-    metadata(file, monitor).map(|metadata| Arc::clone(metadata.schema()))
+pub(super) fn describe(file: &InputFile, monitor: &Monitor) -> Result<(SchemaRef, Sizes)> {
+    let file = metadata(file, monitor)?;
+    Ok((Arc::clone(file.schema()), Sizes::of(file.metadata())))
 }
 
 fn footer(file: &InputFile, monitor: &Monitor) -> Result<Bytes> {
@@ -120,14 +127,17 @@ fn read_group(
     }
     let ranges = columns.iter().map(|column| byte_range(column)).collect::<Result<Vec<_>>>()?;
     let contents = reading.file.read_ranges(&ranges, &reading.monitor)?;
-    columns.iter().zip(&contents).try_for_each(|(column, content)| check_pages(column, content))?;
+    let mut row_bytes = 0.0;
+    for (column, content) in columns.iter().zip(&contents) {
+        row_bytes += check_pages(column, content)? * column.num_values() as f64 / rows_left as f64;
+    }
 
     let mut chunks: Vec<_> = ranges.iter().map(|range| range.start).zip(contents).collect();
     chunks.sort_by_key(|(start, _)| *start);
     let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(Chunks(chunks), metadata.clone())
         .with_row_groups(if rows_left == 0 { Vec::new() } else { vec![group] })
         .with_projection(mask.clone())
-        .with_batch_size(reading.batch_rows);
+        .with_batch_size(((BATCH_BYTES / row_bytes) as usize).clamp(1, BATCH_ROWS));
     let (mut batches, monitor) = (builder.build().map_err(of_parquet)?, reading.monitor.clone());
     let mut next = move || {
         monitor.check_cancelled()?;
@@ -170,10 +180,16 @@ impl Page {
             _ => {}
         }
     }
+
+    /// The mean size of its values. The indices in a page of a dictionary's column count for little.
+    fn value_bytes(&self) -> f64 {
+        self.uncompressed_size as f64 / self.values.max(self.dictionary_values).max(1) as f64
+    }
 }
 
 /// Holds each page to the sizes that the footer gives for the whole column, and to its checksum if it has one.
-fn check_pages(column: &ColumnChunkMetaData, mut content: &[u8]) -> Result<()> {
+/// Returns the size of a value in the page where they are largest.
+fn check_pages(column: &ColumnChunkMetaData, mut content: &[u8]) -> Result<f64> {
     let fault = |problem: &str| {
         Error::damaged(format!("a page of column {:?} {problem}", column.column_path().string()))
     };
@@ -184,6 +200,7 @@ fn check_pages(column: &ColumnChunkMetaData, mut content: &[u8]) -> Result<()> {
             && (0..=column.num_values()).contains(&page.values)
             && (0..=page.uncompressed_size.saturating_mul(8)).contains(&page.dictionary_values)
     };
+    let mut value_bytes = LEAST_VALUE_BYTES;
     while !content.is_empty() {
         let mut page = Page::default();
         let header = thrift::walk(&mut content, &mut |path, value| page.set(path, value));
@@ -196,8 +213,9 @@ fn check_pages(column: &ColumnChunkMetaData, mut content: &[u8]) -> Result<()> {
                 return Err(fault("does not match its checksum"));
             }
         }
+        value_bytes = value_bytes.max(page.value_bytes());
     }
-    Ok(())
+    Ok(value_bytes)
 }
 
 /// The wanted columns of one row group, each with its offset in the file, in order.

@@ -1,6 +1,6 @@
 //! CSV with a header, and one of four delimiters.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::sync::Arc;
 
@@ -104,15 +104,20 @@ fn read_header(header: &StringRecord) -> Result<Vec<String>> {
 }
 
 impl Dialect {
-    fn name(&self, position: usize) -> String {
-        if !self.header[position].is_empty() {
-            return self.header[position].clone();
-        }
-        let mut name = format!("column_{}", position + 1);
-        while self.header.contains(&name) {
-            name.push('_');
-        }
-        name
+    /// The header, with a name made up for each column that has none.
+    fn names(&self) -> Vec<String> {
+        let taken: HashSet<_> = self.header.iter().collect();
+        let name = |(position, given): (usize, &String)| {
+            if !given.is_empty() {
+                return given.clone();
+            }
+            let mut name = format!("column_{}", position + 1);
+            while taken.contains(&name) {
+                name.push('_');
+            }
+            name
+        };
+        self.header.iter().enumerate().map(name).collect()
     }
 
     fn check_width(&self, row: &StringRecord) -> Result<()> {
@@ -201,8 +206,8 @@ pub(super) fn infer(
     for file in files {
         let (dialect, tallies) =
             infer_file(file, most_rows, monitor).map_err(|error| error.in_file(file.name()))?;
-        for (position, Tally { fits, numeric_votes, first_text }) in tallies.into_iter().enumerate() {
-            let name = dialect.name(position);
+        for (position, (name, tally)) in dialect.names().into_iter().zip(tallies).enumerate() {
+            let Tally { fits, numeric_votes, first_text } = tally;
             if let Some((line, cell)) =
                 first_text.filter(|_| numeric_votes > 0 && !options.types.contains_key(&name))
             {
@@ -256,9 +261,8 @@ pub(super) fn read(
     dialect: &Dialect,
     fields: Vec<Field>,
 ) -> Result<BatchIter> {
-    let position =
-        |field: &Field| (0..dialect.header.len()).find(|&position| dialect.name(position) == *field.name());
-    let positions: Vec<_> = fields.iter().map(position).collect();
+    let by_name: HashMap<_, _> = dialect.names().into_iter().zip(0..).collect();
+    let positions: Vec<_> = fields.iter().map(|field| by_name.get(field.name()).copied()).collect();
     let (schema, dialect) = (Arc::new(Schema::new(fields)), dialect.clone());
     let mut rows =
         rows(Quotes::new(text, dialect.delimiter), dialect.delimiter).filter_map(Result::transpose).skip(1);
