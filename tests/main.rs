@@ -5,6 +5,7 @@ mod convert;
 mod damage;
 mod embedding;
 mod events;
+mod filters;
 mod inputs;
 mod messages;
 mod output;

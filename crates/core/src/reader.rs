@@ -21,6 +21,14 @@ pub struct Record<'a> {
     pub position: Position,
 }
 
+impl<'a> Record<'a> {
+    /// Shared with `tfarrow-dataset`; not a stable interface.
+    #[doc(hidden)]
+    pub fn new(payload: &'a [u8], position: Position) -> Self {
+        Self { payload, position }
+    }
+}
+
 /// Reads records from an uncompressed stream, which it buffers itself.
 ///
 /// Wrap the stream in a [`Decompressor`](crate::Decompressor) if it may be compressed.

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 
 use crate::Result;
@@ -55,6 +56,16 @@ pub(crate) fn not_ruled_out(hints: &Hints, rows: &RecordBatch) -> Vec<bool> {
         let columns = hint.columns().iter().map(|name| rows.schema_ref().index_of(name).ok());
         hint.mask(&rows.project(&columns.collect::<Option<Vec<_>>>()?).ok()?).ok()
     };
-    let masks: Vec<_> = hints.iter().filter_map(mask_of).collect();
-    (0..rows.num_rows()).map(|row| masks.iter().all(|mask| mask.is_valid(row) && mask.value(row))).collect()
+    let passes = |mask: BooleanArray| match mask.nulls() {
+        Some(nulls) => mask.values() & nulls.inner(),
+        None => mask.values().clone(),
+    };
+    let all = BooleanBuffer::new_set(rows.num_rows());
+    hints
+        .iter()
+        .filter_map(mask_of)
+        .map(passes)
+        .fold(all, |so_far, passing| &so_far & &passing)
+        .iter()
+        .collect()
 }

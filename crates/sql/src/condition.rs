@@ -23,6 +23,8 @@ use tfarrow_dataset::internal::{Bounds, Hints, RowFilter};
 use crate::syntax::{parse_condition, with_deep_stack};
 use crate::{Error, Result};
 
+const MOST_SMALL_NODES: usize = 32;
+
 #[derive(Debug)]
 pub(crate) struct Condition {
     predicate: Arc<dyn PhysicalExpr>,
@@ -31,6 +33,8 @@ pub(crate) struct Condition {
     schema: SchemaRef,
     members: Vec<String>,
     hints: Hints,
+    /// Whether it could be too deep for an ordinary stack. Getting a larger one costs more than a small batch does.
+    is_large: bool,
     /// Made at the first Parquet file, since no other source has bounds.
     pruning: OnceLock<Option<PruningPredicate>>,
 }
@@ -61,6 +65,11 @@ impl Condition {
     fn new(state: &dyn Session, condition: Expr, columns: Vec<String>, table: &Schema) -> Result<Self> {
         let positions = columns.iter().map(|name| table.index_of(name)).collect::<Result<Vec<_>, _>>()?;
         let schema = Arc::new(table.project(&positions)?);
+        let mut nodes = 0;
+        let is_large = condition.exists(|_| {
+            nodes += 1;
+            Ok(nodes > MOST_SMALL_NODES)
+        })?;
         let predicate = state
             .create_physical_expr(unnormalize_col(condition), &DFSchema::try_from(Arc::clone(&schema))?)?;
         Ok(Self {
@@ -69,6 +78,7 @@ impl Condition {
             schema,
             members: Vec::new(),
             hints: Vec::new(),
+            is_large,
             pruning: OnceLock::new(),
         })
     }
@@ -120,7 +130,9 @@ impl RowFilter for Condition {
     }
 
     fn mask(&self, rows: &RecordBatch) -> Result<BooleanArray> {
-        let verdicts = with_deep_stack(|| self.predicate.evaluate(rows))?.into_array(rows.num_rows())?;
+        let evaluate = || self.predicate.evaluate(rows);
+        let verdicts = if self.is_large { with_deep_stack(evaluate) } else { evaluate() }?
+            .into_array(rows.num_rows())?;
         Ok(as_boolean_array(&verdicts)?.clone())
     }
 

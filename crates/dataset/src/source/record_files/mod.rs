@@ -3,6 +3,7 @@
 mod declare;
 mod reader;
 mod sample;
+mod screen;
 pub(crate) mod tfds;
 
 use std::path::Path;
@@ -174,6 +175,10 @@ impl Source for RecordFiles {
 
     fn has_typed(&self, name: &str) -> bool {
         self.layout.has_typed(name)
+    }
+
+    fn takes_hint(&self, columns: &[String]) -> bool {
+        columns.iter().all(|name| self.schema().fields().find(name).is_some())
     }
 
     fn why_no_types(&self) -> Option<&'static str> {

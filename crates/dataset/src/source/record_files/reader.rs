@@ -2,8 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
+use arrow::array::RecordBatch;
 use tfarrow_bridge::{Decoder, DecoderBuilder, Layout};
 
+use super::screen::{Screen, Screening, Tally};
 use crate::records::Records;
 use crate::source::{Decoded, Part, Reader, Step, Steps, Wanted};
 use crate::store::Pass;
@@ -16,8 +18,15 @@ pub(super) struct RecordsReader(Arc<Shared>);
 struct Shared {
     wanted: Wanted,
     builder: DecoderBuilder,
+    screening: Option<Screening>,
     /// Decoders left by finished parts, kept because their buffers already have the right size.
-    spare_decoders: Mutex<Vec<Decoder>>,
+    spare_decoders: Mutex<Vec<Decoders>>,
+}
+
+#[derive(Debug)]
+struct Decoders {
+    full: Decoder,
+    screen: Option<Screen>,
 }
 
 impl RecordsReader {
@@ -28,7 +37,8 @@ impl RecordsReader {
             .refuse_new_features(wanted.new_features)
             .parse_everything(wanted.options.skips_damage())
             .with_payloads(wanted.payloads);
-        Ok(Self(Arc::new(Shared { wanted, builder, spare_decoders: Mutex::default() })))
+        let screening = Screening::new(layout, &wanted)?;
+        Ok(Self(Arc::new(Shared { wanted, builder, screening, spare_decoders: Mutex::default() })))
     }
 }
 
@@ -38,18 +48,21 @@ impl Reader for RecordsReader {
         let Wanted { files, options, monitor, .. } = &shared.wanted;
         let records = Records::open_extent(&files[part.file], &part.extent, Pass::Final, options, monitor)?;
         let start = Step::Start(records.position().offset);
-        let decoder = lock(&shared.spare_decoders).pop().unwrap_or_else(|| shared.builder.build());
+        let decoders = lock(&shared.spare_decoders).pop().unwrap_or_else(|| Decoders {
+            full: shared.builder.build(),
+            screen: shared.screening.as_ref().map(|screening| screening.screen(&shared.wanted.hints)),
+        });
         let rows_left = part.limit.unwrap_or(u64::MAX);
-        let mut unfinished = Some(Decoding { records, decoder, part, rows_left });
+        let mut unfinished = Some(Decoding { records, decoders, part, rows_left });
         let rest = std::iter::from_fn(move || {
             let mut decoding = unfinished.take()?;
-            Some(decoding.next_batch(&shared.wanted).map(|batch| match batch {
+            Some(decoding.next_batch(&shared).map(|batch| match batch {
                 Some(decoded) => {
                     unfinished = Some(decoding);
                     Step::Rows(decoded)
                 }
                 None => {
-                    lock(&shared.spare_decoders).push(decoding.decoder);
+                    lock(&shared.spare_decoders).push(decoding.decoders);
                     Step::End(decoding.records.position())
                 }
             }))
@@ -61,35 +74,49 @@ impl Reader for RecordsReader {
 /// One part, while it is read.
 struct Decoding {
     records: Records,
-    decoder: Decoder,
+    decoders: Decoders,
     part: Part,
     rows_left: u64,
 }
 
 impl Decoding {
-    fn next_batch(&mut self, wanted: &Wanted) -> Result<Option<Decoded>> {
-        let filled = self.fill();
-        wanted.monitor.leave_out(self.decoder.take_left_out());
-        filled?;
-        let in_file = |error| Error::from(error).in_file(wanted.files[self.part.file].name());
-        Ok(self.decoder.flush().map_err(in_file)?.map(|rows| Decoded {
-            rows,
-            positions: if wanted.positions { self.decoder.positions().to_vec() } else { Vec::new() },
-            foreign: self.decoder.foreign().to_vec(),
-        }))
+    fn next_batch(&mut self, Shared { wanted, screening, .. }: &Shared) -> Result<Option<Decoded>> {
+        // A limit counts the rows as they are decoded, and a screen decodes them later.
+        let screening =
+            screening.as_ref().filter(|screening| self.part.limit.is_none() && screening.is_due());
+        let filled = self.fill(screening.is_some(), wanted.batch_size);
+        let Decoders { full, screen } = &mut self.decoders;
+        wanted.monitor.leave_out(
+            screen.iter_mut().flat_map(Screen::take_left_out).chain(full.take_left_out()).collect(),
+        );
+        let in_file = |error: Error| error.in_file(wanted.files[self.part.file].name());
+        let tally = filled.map_err(in_file)?;
+        let rows = full.flush().map_err(|error| in_file(error.into()))?;
+        let positions = if wanted.positions { full.positions().to_vec() } else { Vec::new() };
+        let Some((screening, tally)) = screening.zip(tally) else {
+            return Ok(rows.map(|rows| Decoded { rows, positions, foreign: full.foreign().to_vec() }));
+        };
+        screening.learn_from(&tally);
+        let rows = rows.unwrap_or_else(|| RecordBatch::new_empty(Arc::clone(full.schema())));
+        Ok((tally.records > 0).then_some(Decoded { rows, positions, foreign: tally.foreign }))
     }
 
-    fn fill(&mut self) -> Result<()> {
-        let Self { records, decoder, part, rows_left } = self;
-        let first = records.position().offset;
+    /// Gives the full decoder the records of one batch, and says what was screened for it, if anything.
+    fn fill(&mut self, is_screened: bool, most_rows: usize) -> Result<Option<Tally>> {
+        let Self { records, decoders: Decoders { full, screen }, part, rows_left } = self;
+        let (first, mut screen) = (records.position().offset, screen.as_mut().filter(|_| is_screened));
         // A short rest is not worth a batch of its own.
         let is_near_end = |next: u64| part.extent.range.end.saturating_sub(next) < next - first;
         while *rows_left > 0
-            && (!decoder.is_full() || is_near_end(records.position().offset) && decoder.can_stretch())
+            && (!full.is_full() || is_near_end(records.position().offset) && full.can_stretch())
+            && !screen.as_ref().is_some_and(|screen| screen.has_enough(most_rows))
         {
             let was_there = records.next(|record| {
                 if part.share.as_ref().is_none_or(|share| share.has(record.position.record)) {
-                    decoder.push(record)?;
+                    match &mut screen {
+                        Some(screen) => screen.push(record, full)?,
+                        None => full.push(record)?,
+                    }
                     *rows_left -= 1;
                 }
                 Ok(())
@@ -98,6 +125,6 @@ impl Decoding {
                 break;
             }
         }
-        Ok(())
+        screen.map(|screen| screen.end_batch(full)).transpose()
     }
 }

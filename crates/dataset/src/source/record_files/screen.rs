@@ -1,0 +1,136 @@
+//! Decodes a filter's columns first, so that the rest are decoded only for the records that can pass.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use tfarrow_bridge::{Decoder, DecoderBuilder, Layout};
+use tfarrow_core::{Position, Record};
+
+use crate::Result;
+use crate::filter::{Hints, not_ruled_out};
+use crate::source::Wanted;
+
+/// Screening pays only if the columns that it spares take at least this much in each row.
+const LEAST_SPARED_BYTES: u64 = 64;
+/// Records wait for their verdict until they take this much, which is still in the processor's cache.
+const HELD_BYTES: usize = 256 << 10;
+/// For a larger record, a verdict of its own costs less than a copy.
+const LARGEST_HELD: usize = 32 << 10;
+/// A batch ends after this much has been screened, so that the first rows to pass do not wait for more.
+const BATCH_BYTES: usize = 16 << 20;
+/// After a batch in which most records have passed, this many are not screened.
+const PAUSE_BATCHES: u32 = 31;
+
+/// What the screens of one scan share.
+#[derive(Debug)]
+pub(super) struct Screening {
+    builder: DecoderBuilder,
+    batches_to_pause: AtomicU32,
+}
+
+/// Stands before a decoder, and gives it only the records that the hints do not rule out.
+#[derive(Debug)]
+pub(super) struct Screen {
+    hints: Hints,
+    /// Decodes the hints' columns. It sees every record, so it also finds new features and foreign records.
+    decoder: Decoder,
+    /// The payloads of the records that wait, end to end, and each one's position and length.
+    held: Vec<u8>,
+    waiting: Vec<(Position, usize)>,
+    tally: Tally,
+}
+
+/// What has been screened for one batch.
+#[derive(Debug, Default)]
+pub(super) struct Tally {
+    pub(super) records: usize,
+    pub(super) foreign: Vec<Position>,
+    bytes: usize,
+    passed: usize,
+}
+
+impl Screening {
+    /// `None` where it would not pay.
+    pub(super) fn new(layout: &Layout, wanted: &Wanted) -> Result<Option<Self>> {
+        let names = wanted.hints.iter().flat_map(|hint| hint.columns());
+        let tested = names.map(|name| layout.schema().index_of(name)).collect::<Result<BTreeSet<_>, _>>()?;
+        let spared = wanted.columns.iter().filter(|column| !tested.contains(column));
+        let pays = spared.map(|&column| layout.bytes_per_row(column)).sum::<u64>() >= LEAST_SPARED_BYTES;
+        // Which records are skipped as damaged must not depend on a filter.
+        if tested.is_empty() || !pays || wanted.payloads || wanted.options.skips_damage() {
+            return Ok(None);
+        }
+        let wants_all = wanted.columns.len() == layout.schema().fields().len();
+        let builder = Decoder::builder(layout)
+            .projection(tested.into_iter().collect())?
+            .refuse_new_features(wanted.new_features || wants_all);
+        Ok(Some(Self { builder, batches_to_pause: 0.into() }))
+    }
+
+    pub(super) fn screen(&self, hints: &Hints) -> Screen {
+        let (held, waiting, tally) = Default::default();
+        Screen { hints: hints.clone(), decoder: self.builder.build(), held, waiting, tally }
+    }
+
+    /// Whether the next batch is to be screened.
+    pub(super) fn is_due(&self) -> bool {
+        self.batches_to_pause.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err()
+    }
+
+    pub(super) fn learn_from(&self, batch: &Tally) {
+        if 2 * batch.passed > batch.records {
+            self.batches_to_pause.store(PAUSE_BATCHES, Relaxed);
+        }
+    }
+}
+
+impl Screen {
+    /// Takes a record, which gets to `full` by [`end_batch`](Self::end_batch) at the latest, if it can pass.
+    #[inline]
+    pub(super) fn push(&mut self, record: Record<'_>, full: &mut Decoder) -> Result<()> {
+        self.decoder.push(record)?;
+        self.tally.records += 1;
+        self.tally.bytes += record.payload.len();
+        if record.payload.len() > LARGEST_HELD || self.held.len() > HELD_BYTES || self.decoder.is_full() {
+            return self.judge(Some(record), full);
+        }
+        self.held.extend_from_slice(record.payload);
+        self.waiting.push((record.position, record.payload.len()));
+        Ok(())
+    }
+
+    /// Whether the batch has had enough records. It must not get more than `most_rows` rows.
+    #[inline]
+    pub(super) fn has_enough(&self, most_rows: usize) -> bool {
+        self.tally.passed + self.waiting.len() >= most_rows || self.tally.bytes >= BATCH_BYTES
+    }
+
+    pub(super) fn end_batch(&mut self, full: &mut Decoder) -> Result<Tally> {
+        self.judge(None, full)?;
+        Ok(std::mem::take(&mut self.tally))
+    }
+
+    pub(super) fn take_left_out(&mut self) -> Vec<String> {
+        self.decoder.take_left_out()
+    }
+
+    /// Hands on those that can pass of the records that wait and of `last`, which has not been copied.
+    fn judge(&mut self, last: Option<Record<'_>>, full: &mut Decoder) -> Result<()> {
+        let Some(tested) = self.decoder.flush()? else { return Ok(()) };
+        self.tally.foreign.extend(self.decoder.foreign());
+        let mut rest = &self.held[..];
+        let waiting = self.waiting.drain(..).map(|(position, length)| {
+            let payload;
+            (payload, rest) = rest.split_at(length);
+            Record::new(payload, position)
+        });
+        for (record, can_pass) in waiting.chain(last).zip(not_ruled_out(&self.hints, &tested)) {
+            if can_pass {
+                full.push(record)?;
+                self.tally.passed += 1;
+            }
+        }
+        self.held.clear();
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! A filter's columns are decoded first, and the others only for the records that pass.
+
+use serde_json::{Value, json};
+use tfarrow_core::proto::Feature;
+
+use crate::sandbox::{Sandbox, example, field, file_of, gzip};
+
+struct Row {
+    id: i64,
+    key: Option<i64>,
+    text: String,
+}
+
+impl Row {
+    fn record(&self) -> Vec<u8> {
+        let (id, text) = (("id", Feature::int64s([self.id])), ("text", Feature::bytes([self.text.as_str()])));
+        match self.key {
+            Some(key) => example([text, ("key", Feature::int64s([key])), id]),
+            None => example([id, text]),
+        }
+    }
+}
+
+fn lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn a_filter_gives_the_rows_that_meet_it_whatever_their_size_and_share() {
+    type Test = fn(&Row) -> bool;
+    let filters: [(&str, Test); 6] = [
+        ("key = 7", |row| row.key == Some(7)),
+        ("key <> 7", |row| row.key.is_some_and(|key| key != 7)),
+        ("key IS NULL AND id % 3 = 0", |row| row.key.is_none() && row.id % 3 == 0),
+        ("id < 3000 OR key = 1", |row| row.id < 3000 || row.key == Some(1)),
+        ("key > 100", |_| false),
+        ("id >= 0 AND CASE WHEN key <> 0 THEN 100 / key END > 30", |row| matches!(row.key, Some(1..=3))),
+    ];
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut row = |id| {
+        let length = if rng.usize(..200) == 0 { rng.usize(20_000..60_000) } else { rng.usize(..500) };
+        let text = format!("{id}{}", "x".repeat(length));
+        Row { id, key: (rng.usize(..10) > 0).then(|| rng.i64(0..50)), text }
+    };
+    let rows: Vec<_> = (0..12_000).map(&mut row).collect();
+    let plain = file_of(rows.iter().map(Row::record));
+    assert!(plain.len() > 4 << 20, "a smaller file is not read in ranges");
+    let sandbox = Sandbox::with([("packed", gzip(&plain)), ("plain", plain)]);
+    for (nth, (filter, passes)) in filters.into_iter().enumerate() {
+        let as_json = |row: &Row| json!({"id": row.id, "key": row.key, "text": row.text, "_record": row.id});
+        let expected: Vec<_> = rows.iter().filter(|row| passes(row)).map(as_json).collect();
+        let (input, options) = (["plain", "packed"][nth % 2], "--provenance --format jsonl --threads 3");
+        let convert = format!("convert {input} -o - --columns id,key,text,_record {options} --where");
+        assert!(lines(sandbox.run_with(&convert, &[filter]).ok()) == expected, "{filter}");
+        let first = sandbox.run_with(&convert, &[filter, "--limit", "5"]);
+        assert!(lines(first.ok()) == expected[..expected.len().min(5)], "{filter}");
+        let query = format!("SELECT id, key, text, _record FROM '{input}' WHERE {filter} ORDER BY id");
+        assert!(lines(sandbox.run_with(&format!("sql {options}"), &[&query]).ok()) == expected, "{filter}");
+    }
+}
+
+/// 200 records that fill the sample, then `last`, which no filter on `id` lets pass.
+fn ending_in(last: Vec<u8>) -> Vec<u8> {
+    let usual = |id| Row { id, key: None, text: "x".repeat(100_000) }.record();
+    file_of((0..200).map(usual).chain([last]))
+}
+
+#[test]
+fn a_record_that_does_not_pass_is_still_checked() {
+    let late = ending_in(example([("rare", Feature::floats([0.5]))]));
+    let mut damaged = ending_in(example([("text", Feature::bytes(["y"]))]));
+    *damaged.last_mut().unwrap() ^= 1;
+    let sandbox =
+        Sandbox::with([("late", late), ("damaged", damaged), ("foreign", ending_in(field(9, b"other")))]);
+    let by_query = |input: &str| sandbox.sql(&format!("SELECT * FROM '{input}' WHERE id = 3"));
+    let by_option = |input: &str| sandbox.run(&format!("convert {input} --where id=3 -o {input}.csv"));
+
+    assert!(by_query("late").ok().starts_with("id,rare,text\n3,,x"));
+    by_option("late").says(&["started again"]).ok();
+    assert!(sandbox.read("late.csv").starts_with(b"id,rare,text\n3,,x"));
+    for run in [by_query("damaged"), by_option("damaged")] {
+        run.fails(1, &["damaged: record 200", "checksum"]);
+    }
+    for run in [by_query("foreign"), by_option("foreign")] {
+        run.says(&["foreign", "record 200"]);
+    }
+}
