@@ -23,7 +23,7 @@ from typing import Any
 from workloads import WORKLOADS
 
 # Times faster than the fastest peer: the geometric mean, and the worst workload.
-TARGETS = {"query": (8.0, 3.5), "decode": (5.0, 2.0), "parquet": (4.0, 2.0), "write": (3.0, 1.5)}
+TARGETS = {"query": (10.0, 4.5), "decode": (8.0, 3.5), "parquet": (7.0, 4.0), "write": (5.5, 3.0)}
 LARGEST_PARQUET = 1.15  # of the size of the peer's files
 MOST_MEMORY = {"query": 256, "parquet": 768, "write": 512}  # MiB
 RUNS = 5

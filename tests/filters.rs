@@ -85,3 +85,63 @@ fn a_record_that_does_not_pass_is_still_checked() {
         run.says(&["foreign", "record 200"]);
     }
 }
+
+/// 30,000 records with a key that repeats and is often NULL, a score with NaN and both zeros, and some text.
+fn scored() -> Sandbox {
+    let mut rng = fastrand::Rng::with_seed(2);
+    let mut record = |id: i64| {
+        let odd = [f32::NAN, -f32::NAN, 0.0, -0.0, f32::INFINITY];
+        let score = odd.get(rng.usize(..3000)).copied().unwrap_or_else(|| rng.f32() - 0.01);
+        let key = Feature::int64s((rng.usize(..500) > 0).then(|| rng.i64(0..2000)));
+        let text = Feature::bytes([format!("{id:0100}")]);
+        example([
+            ("id", Feature::int64s([id])),
+            ("key", key),
+            ("score", Feature::floats([score])),
+            ("text", text),
+        ])
+    };
+    let shards = [0..10_000, 10_000..30_000].map(|ids| file_of(ids.map(&mut record)));
+    let [first, second] = shards;
+    Sandbox::with([("t/a", first), ("t/b", second)])
+}
+
+#[test]
+fn the_filters_that_sorts_and_joins_make_as_they_run_change_no_row() {
+    let few = "(SELECT key, score FROM 't' WHERE id % 1500 = 0 OR id < 700 AND key IS NULL)";
+    let mut queries: Vec<_> =
+        ["key", "key DESC", "key NULLS FIRST", "score", "score DESC", "-key, score DESC"]
+            .map(|order| format!("SELECT * FROM 't' ORDER BY {order}, id LIMIT 90 OFFSET 3"))
+            .into();
+    for (join, on) in [
+        ("JOIN", "f.key = t.key"),
+        ("JOIN", "f.score = t.score"),
+        ("JOIN", "f.key IS NOT DISTINCT FROM t.key"),
+        ("LEFT JOIN", "f.key = t.key AND t.id % 2 = 0"),
+        ("RIGHT JOIN", "f.key = t.key"),
+        ("FULL JOIN", "f.key = t.key"),
+        ("RIGHT ANTI JOIN", "f.key = t.key"),
+    ] {
+        let joined = format!("(SELECT key AS k, score AS s FROM {few}) f {join} 't' t ON {on}");
+        let joined = joined.replace("f.key", "f.k").replace("f.score", "f.s");
+        queries.push(format!("SELECT count(*), sum(t.id), max(t.text) FROM {joined}"));
+    }
+    queries.push("SELECT * FROM (SELECT * FROM 't/b' LIMIT 9000) ORDER BY key, id LIMIT 5".to_owned());
+    queries.push("SELECT *, row_number() OVER (ORDER BY id) FROM 't' ORDER BY key, id LIMIT 5".to_owned());
+    let (sandbox, off) = (scored(), "SET datafusion.optimizer.enable_dynamic_filter_pushdown = false;");
+    let small = "SET datafusion.execution.batch_size = 1000;";
+    let run = |settings: &str| {
+        let script = format!("{small}{settings}{}", queries.join(";"));
+        sandbox.run_with("sql --format csv --threads 2", &[&script]).ok().to_owned()
+    };
+    assert!(run("") == run(off));
+
+    let scanned_in_full = |settings: &str, query: &str| {
+        let plan = sandbox.sql(&format!("{small}{settings} EXPLAIN ANALYZE {query}"));
+        let scan = plan.ok().lines().rfind(|line| line.contains("DataSourceExec")).unwrap();
+        scan.contains("output_rows=30.00 K")
+    };
+    for query in [&queries[0], &queries[6]] {
+        assert!(scanned_in_full(off, query) && !scanned_in_full("", query), "{query}");
+    }
+}

@@ -111,3 +111,14 @@ fn empty_files_hold_no_records() {
     sandbox.run("convert d -o out.parquet").ok();
     assert_eq!(sandbox.sql("SELECT count(*) AS n FROM 'out.parquet'").ok(), "n\n0\n");
 }
+
+#[test]
+fn a_series_of_any_claimed_length_is_counted_exactly() {
+    let sandbox = Sandbox::with([("d/t-000000-of-999999", rows(0..1)), ("d/t-000005-of-999999", rows(1..2))]);
+    for (input, others) in [("d", 999_996), ("d/t-*", 999_996), ("d/t-0000??-of-*", 97)] {
+        let missing = format!("t-000001-of-999999: this shard is missing, with {others} others");
+        sandbox.run(&format!("head {input}")).says(&[&missing]).ok();
+    }
+    let report = sandbox.run("check d").stdout;
+    assert!(report.contains("with 989997 more of its series") && report.contains("999997 missing shards"));
+}

@@ -7,6 +7,7 @@ mod embedding;
 mod events;
 mod filters;
 mod inputs;
+mod members;
 mod messages;
 mod output;
 mod presentation;

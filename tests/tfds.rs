@@ -8,13 +8,13 @@ use crate::sandbox::{Sandbox, example, file_of};
 
 const LABEL: &str = r#"{"pythonClassName": "x.ClassLabel", "classLabel": {"numClasses": "2"}}"#;
 
-fn tensor(dtype: &str, dimensions: &str) -> String {
+pub(crate) fn tensor(dtype: &str, dimensions: &str) -> String {
     format!(
         r#"{{"pythonClassName": "x.Tensor", "tensor": {{"shape": {{"dimensions": [{dimensions}]}}, "dtype": "{dtype}"}}}}"#
     )
 }
 
-fn dict(members: &[(&str, &str)]) -> String {
+pub(crate) fn dict(members: &[(&str, &str)]) -> String {
     let members: Vec<_> = members.iter().map(|(name, node)| format!("{name:?}: {node}")).collect();
     format!(
         r#"{{"pythonClassName": "x.FeaturesDict", "featuresDict": {{"features": {{{}}}}}}}"#,
@@ -22,7 +22,7 @@ fn dict(members: &[(&str, &str)]) -> String {
     )
 }
 
-fn sequence(item: &str) -> String {
+pub(crate) fn sequence(item: &str) -> String {
     format!(r#"{{"pythonClassName": "x.Dataset", "sequence": {{"feature": {item}}}}}"#)
 }
 

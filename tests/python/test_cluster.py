@@ -170,6 +170,12 @@ def test_what_describes_the_records_travels_with_the_plan(query, command, cluste
     assert result.equals(expected)
 
 
+def test_the_executors_decode_the_members_that_a_query_uses(query, tmp_path):
+    (tmp_path / "m.proto").write_text('syntax = "proto3"; message M { In it = 1; message In { string a = 1; string b = 2; } }')
+    write(tmp_path / "data/a", frame(field(1, field(1, b"north") + field(2, b"south"))))
+    assert query("SELECT it['b'] AS b FROM 'data'", "--proto", "m.proto", "--message", "M") == [{"b": "south"}]
+
+
 def test_other_formats_and_standard_input_are_tables_too(query, binary, cluster, tmp_path):
     write(tmp_path / "csv/a.csv", b"id;name\n1;one\n")
     write(tmp_path / "csv/b.csv", b"name,id\ntwo,2\n")

@@ -1,9 +1,12 @@
 """Files that pyarrow has written, and what a cluster has to notice about its inputs."""
 
+import functools
 import json
 
 import launch
 import pyarrow as pa
+import pyarrow.csv
+import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 from workloads import blobs, entry, example, field, frame, ints
@@ -49,12 +52,42 @@ def test_a_cluster_holds_a_tfds_shard_to_its_length(command, cluster, tmp_path):
     assert b"lists 221 records" in command("sql", "SELECT count(*) FROM '.'", *cluster, status=1).stderr
 
 
-@pytest.mark.parametrize("dictionary", [False, True])
-def test_a_batch_of_parquet_is_cut_by_the_size_of_its_rows(command, tmp_path, dictionary):
-    texts = [str(row % 2) * 300_000 for row in range(200)]
-    table = pa.table({"id": range(200), "text": texts})
-    pq.write_table(table, tmp_path / "t.parquet", use_dictionary=dictionary)
-    for arguments in (["convert", "t.parquet", "-o", "-"], ["sql", "SELECT * FROM 't.parquet' WHERE id % 3 < 3"]):
+def write_lines(table, path):
+    path.write_text("".join(json.dumps(row) + "\n" for row in table.to_pylist()))
+
+
+def write_records(table, path):
+    features = ([entry("id", ints([row["id"]])), entry("text", blobs(row["text"].encode()))] for row in table.to_pylist())
+    path.write_bytes(b"".join(frame(example(entries)) for entries in features))
+
+
+WRITERS = {
+    "dictionary.parquet": pq.write_table,
+    "plain.parquet": functools.partial(pq.write_table, use_dictionary=False, compression="none"),
+    "t.arrow": pyarrow.feather.write_feather,
+    "t.csv": pyarrow.csv.write_csv,
+    "t.jsonl": write_lines,
+    "t.tfrecord": write_records,
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_batch_is_cut_by_the_size_of_its_rows(command, tmp_path, name):
+    """The large rows come after the sample of a file of records has ended."""
+    texts = ["x" * 2000] * 9000 + ["ab"[row % 2] * 300_000 for row in range(130)]
+    WRITERS[name](pa.table({"id": range(len(texts)), "text": texts}), tmp_path / name)
+    query = ["sql", f"SELECT * FROM '{name}' WHERE id % 3 < 3", "--threads", 2]
+    for arguments in (["convert", name, "-o", "-"], query):
         batches = list(pa.ipc.open_stream(command(*arguments, "--format", "arrow").stdout))
-        assert max(batch.nbytes for batch in batches) < 10 << 20
+        assert max(batch.nbytes for batch in batches) < 17 << 20
         assert pa.Table.from_batches(batches).sort_by("id")["text"].to_pylist() == texts
+
+
+def test_a_long_parquet_column_is_held_to_its_checksums_too(command, tmp_path):
+    path, numbers = tmp_path / "t.parquet", range(500_000)
+    pq.write_table(pa.table({"n": numbers}), path, compression="none", write_page_checksum=True)
+    assert command("sql", "SELECT sum(n) FROM 't.parquet'", "--format", "csv").stdout.split()[1] == b"%d" % sum(numbers)
+    content = bytearray(path.read_bytes())
+    content[3_000_000] ^= 1
+    path.write_bytes(content)
+    assert b"does not match its checksum" in command("sql", "SELECT sum(n) FROM 't.parquet'", status=1).stderr

@@ -6,7 +6,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 
 use crate::column::marks;
 use crate::kinds::{Columns, Remarks};
-use crate::{ColumnInfo, RecordKind};
+use crate::{ColumnInfo, Members, RecordKind};
 
 /// The columns of a data set, and how records become rows of them.
 #[derive(Debug, Clone)]
@@ -78,6 +78,15 @@ impl Layout {
     /// Whether a type that was declared for `feature` has found that feature.
     pub fn has_typed(&self, feature: &str) -> bool {
         self.remarks.typed.contains(feature)
+    }
+
+    /// This layout with only `members` in its structs, if that leaves any out.
+    /// Shared with `tfarrow-dataset`; not a stable interface.
+    #[doc(hidden)]
+    pub fn narrowed(&self, members: &Members) -> Option<Self> {
+        let (columns, remarks) = (self.columns.narrowed(members)?, self.remarks.clone());
+        let narrowed = Self::new(self.record_kind, &self.record_name, columns, remarks, self.records);
+        (narrowed.schema != self.schema).then_some(narrowed)
     }
 
     /// About how much memory one row of a column takes.

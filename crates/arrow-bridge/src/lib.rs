@@ -35,10 +35,12 @@ mod kinds;
 mod layout;
 mod limits;
 mod media;
+mod members;
 mod profile;
 mod protobuf;
 mod reader;
 mod record_kind;
+mod short;
 mod type_name;
 mod types;
 mod varint;
@@ -61,9 +63,13 @@ pub use infer::Observations;
 pub use layout::Layout;
 pub use limits::MAX_FEATURES;
 pub use media::{image_header, media_kind};
+#[doc(hidden)]
+pub use members::Members;
 pub use profile::{Bin, Content, FeatureProfile, FieldProfile, Frequent, Number, Profile, Profiler, Range};
 pub use reader::BatchReader;
 pub use record_kind::{Likeness, RecordKind};
 pub use type_name::type_name;
 pub use types::{BytesDecoder, TextDecoder};
+#[doc(hidden)]
+pub use write::memory_size;
 pub use write::{Codec, Format, RecordPlan, TableWriter, WriteOptions, Written};

@@ -22,7 +22,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tfarrow_dataset::internal::Request;
 use tfarrow_dataset::tasks::{self, Done, Work};
 use tfarrow_dataset::{Monitor, Table};
-use tfarrow_sql::distributed::Cluster;
+use tfarrow_sql::distributed::{Cluster, keep_batches};
 
 use crate::analysis::analysis;
 use crate::connection::Address;
@@ -90,6 +90,7 @@ impl QueryPlanner for Planner {
             return Ok(plan);
         }
         check_windows(logical)?;
+        let plan = keep_batches(plan, session.config().batch_size())?;
         let remote = |plan: &Arc<dyn ExecutionPlan>, schema: SchemaRef, is_analysis| {
             let query =
                 Query { planner: self.clone(), plan: Arc::clone(plan), schema: schema.clone(), is_analysis };

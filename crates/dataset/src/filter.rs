@@ -51,7 +51,7 @@ pub trait FilterLanguage: Send + Sync {
 
 /// For each of `rows`, whether it passes all the hints that need no other columns.
 /// A hint that fails says nothing: the condition that it is part of may guard it.
-pub(crate) fn not_ruled_out(hints: &Hints, rows: &RecordBatch) -> Vec<bool> {
+pub(crate) fn not_ruled_out(hints: &Hints, rows: &RecordBatch) -> BooleanBuffer {
     let mask_of = |hint: &Arc<dyn RowFilter>| {
         let columns = hint.columns().iter().map(|name| rows.schema_ref().index_of(name).ok());
         hint.mask(&rows.project(&columns.collect::<Option<Vec<_>>>()?).ok()?).ok()
@@ -61,11 +61,5 @@ pub(crate) fn not_ruled_out(hints: &Hints, rows: &RecordBatch) -> Vec<bool> {
         None => mask.values().clone(),
     };
     let all = BooleanBuffer::new_set(rows.num_rows());
-    hints
-        .iter()
-        .filter_map(mask_of)
-        .map(passes)
-        .fold(all, |so_far, passing| &so_far & &passing)
-        .iter()
-        .collect()
+    hints.iter().filter_map(mask_of).map(passes).fold(all, |so_far, passing| &so_far & &passing)
 }

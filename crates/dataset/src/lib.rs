@@ -29,6 +29,7 @@
 //! It also [checks](Session::check), [inspects](Session::inspect) and [indexes](Session::index) them.
 //! `tfarrow-sql` adds queries, and the filter of a [`Selection`].
 
+mod budget;
 mod error;
 mod filter;
 mod find;
@@ -54,12 +55,13 @@ pub mod tasks;
 /// What a query engine builds on. Shared with the other tfarrow crates; not a stable interface.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::budget::{Lease, available_threads};
     pub use crate::error::{ENGINE_FAILED, redact};
     pub use crate::filter::{Bounds, FilterLanguage, Hints, RowFilter};
     pub use crate::notice::CANCEL_POLL;
     pub use crate::ops::hparams;
     pub use crate::options::ReadOption;
-    pub use crate::parallel::{available_threads, thread_share};
+    pub use crate::parallel::thread_share;
     pub use crate::scan::{Request, SMALL_LIMIT, Scan};
     pub use crate::session::to_paths;
     pub use crate::shard::Share;
@@ -70,6 +72,7 @@ pub mod internal {
     pub use crate::store::MARKER;
     pub use crate::suggest::quote_name;
     pub use crate::table::Opener;
+    pub use tfarrow_bridge::Members;
     pub use tfarrow_bridge::events::View;
 
     /// A lock whose data stays usable after a panic elsewhere: each update of ours is a single step.

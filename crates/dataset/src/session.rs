@@ -6,13 +6,14 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use crate::budget::available_threads;
 use crate::error::Cure;
 use crate::filter::{FilterLanguage, RowFilter};
 use crate::find::Found;
 use crate::sink::Inputs;
 use crate::table::{Opener, Table};
 use crate::tasks::{Client, Cluster};
-use crate::{Error, Monitor, ReadOptions, Result, Selection, parallel, suggest};
+use crate::{Error, Monitor, ReadOptions, Result, Selection, suggest};
 
 /// Reads, converts, checks and inspects data sets, one operation at a time. Every method blocks.
 ///
@@ -28,12 +29,17 @@ pub struct Session {
 impl Session {
     /// A session that works on all cores.
     pub fn new(options: ReadOptions) -> Self {
-        Self::with_opener(options, Opener::new(parallel::available_threads(), true), None)
+        Self::with_opener(options, Opener::new(available_threads(), None, true), None)
     }
 
     /// A session that works on this many cores.
     pub fn with_threads(options: ReadOptions, threads: NonZeroUsize) -> Self {
-        Self::with_opener(options, Opener::new(threads.into(), true), None)
+        Self::with_opener(options, Opener::new(threads.into(), None, true), None)
+    }
+
+    /// A session that works on as many of `threads` as fit in `memory_limit` bytes, and reads ahead within those.
+    pub fn with_memory_limit(options: ReadOptions, threads: NonZeroUsize, memory_limit: u64) -> Self {
+        Self::with_opener(options, Opener::new(threads.into(), Some(memory_limit), true), None)
     }
 
     /// The progress and notices of this session's work, and the way to cancel it.

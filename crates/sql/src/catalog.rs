@@ -46,7 +46,7 @@ const LOG_FUNCTIONS: [(&str, View); 6] = [
 /// `datafusion.sql_parser.enable_ident_normalization` off, or quote their names. The returned
 /// monitor collects the warnings, such as what was skipped.
 pub fn register(context: &SessionContext, options: &ReadOptions) -> Result<Monitor> {
-    let opener = Arc::new(Opener::new(context.copied_config().target_partitions(), false));
+    let opener = Arc::new(Opener::new(context.copied_config().target_partitions(), None, false));
     let (mut options, stores) = (options.clone(), Arc::clone(&context.runtime_env().object_store_registry));
     options.use_stores(move |url| stores.get_store(url).ok());
     Catalog::install(context, &opener, &options, None)?;

@@ -9,7 +9,7 @@ use datafusion::catalog::Session;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::tree_node::{TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, ScalarValue};
+use datafusion::common::{Column, DFSchema, DataFusionError, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::split_conjunction_owned;
@@ -17,6 +17,7 @@ use datafusion::logical_expr::{EmptyRelation, Expr, ExprSchemable, LogicalPlan, 
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use tfarrow_dataset::internal::{Bounds, Hints, RowFilter};
 
@@ -63,24 +64,32 @@ impl Condition {
     }
 
     fn new(state: &dyn Session, condition: Expr, columns: Vec<String>, table: &Schema) -> Result<Self> {
+        let plan =
+            |schema| state.create_physical_expr(unnormalize_col(condition), &DFSchema::try_from(schema)?);
+        Self::planned(columns, table, plan)
+    }
+
+    /// A filter that an operator makes as it runs.
+    pub(crate) fn changing(filter: &Arc<dyn PhysicalExpr>, table: &Schema) -> Result<Self> {
+        let columns: BTreeSet<_> =
+            collect_columns(filter).iter().map(|column| column.name().to_owned()).collect();
+        Self::planned(columns.into_iter().collect(), table, |schema| {
+            reassign_expr_columns(Arc::clone(filter), &schema)
+        })
+    }
+
+    /// `plan` gives the predicate for the schema of just `columns`.
+    fn planned(
+        columns: Vec<String>,
+        table: &Schema,
+        plan: impl FnOnce(SchemaRef) -> Result<Arc<dyn PhysicalExpr>, DataFusionError>,
+    ) -> Result<Self> {
         let positions = columns.iter().map(|name| table.index_of(name)).collect::<Result<Vec<_>, _>>()?;
         let schema = Arc::new(table.project(&positions)?);
-        let mut nodes = 0;
-        let is_large = condition.exists(|_| {
-            nodes += 1;
-            Ok(nodes > MOST_SMALL_NODES)
-        })?;
-        let predicate = state
-            .create_physical_expr(unnormalize_col(condition), &DFSchema::try_from(Arc::clone(&schema))?)?;
-        Ok(Self {
-            predicate,
-            columns,
-            schema,
-            members: Vec::new(),
-            hints: Vec::new(),
-            is_large,
-            pruning: OnceLock::new(),
-        })
+        let (predicate, mut nodes) = (plan(Arc::clone(&schema))?, 0..);
+        let is_large = predicate.exists(|_| Ok(nodes.next() >= Some(MOST_SMALL_NODES)))?;
+        let (members, hints, pruning) = Default::default();
+        Ok(Self { predicate, columns, schema, members, hints, is_large, pruning })
     }
 }
 

@@ -7,6 +7,7 @@ use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::Expr;
 use tfarrow_dataset::internal::{FilterLanguage, Opener, RowFilter};
 
+pub use crate::mend::keep_batches;
 pub use crate::scan::Cluster;
 
 use crate::engine::LazyEngine;
@@ -23,7 +24,7 @@ pub struct Conditions(LazyEngine);
 
 impl Default for Conditions {
     fn default() -> Self {
-        Self(LazyEngine::new(SessionOptions::default(), Arc::new(Opener::new(1, false))))
+        Self(LazyEngine::new(SessionOptions::default(), Arc::new(Opener::new(1, None, false))))
     }
 }
 

@@ -211,6 +211,6 @@ impl QueryPlanner for Interruptible {
             true => Ok(Transformed::yes(Arc::new(CooperativeExec::new(node)) as _)),
             false => Ok(Transformed::no(node)),
         };
-        plan.transform_up(yielding).data()
+        mend::keep_batches(plan.transform_up(yielding).data()?, session.config().batch_size())
     }
 }

@@ -8,7 +8,7 @@ use datafusion::common::Result;
 use datafusion::execution::memory_pool::{
     FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
-use tfarrow_dataset::internal::lock;
+use tfarrow_dataset::internal::{Lease, lock};
 
 /// DataFusion's fair pool, with a small amount that every operator can count on.
 ///
@@ -20,11 +20,14 @@ pub(crate) struct SpillPool {
     guaranteed: usize,
     /// By consumer, which may hold any number of reservations.
     held: Mutex<HashMap<usize, usize>>,
+    /// All that is reserved, so that scans read less far ahead.
+    lease: Mutex<Lease>,
 }
 
 impl SpillPool {
     pub(crate) fn new(limit: usize, threads: usize) -> Self {
-        Self { fair: FairSpillPool::new(limit), guaranteed: limit / (4 * threads), held: Mutex::default() }
+        let (held, lease) = Default::default();
+        Self { fair: FairSpillPool::new(limit), guaranteed: limit / (4 * threads), held, lease }
     }
 
     /// A batch size with which the guaranteed amount is enough to merge.
@@ -56,6 +59,7 @@ impl MemoryPool for SpillPool {
     fn grow(&self, reservation: &MemoryReservation, additional: usize) {
         *lock(&self.held).entry(reservation.consumer().id()).or_default() += additional;
         self.fair.grow(reservation, additional);
+        lock(&self.lease).resize(self.reserved() as u64);
     }
 
     fn shrink(&self, reservation: &MemoryReservation, amount: usize) {
@@ -63,6 +67,7 @@ impl MemoryPool for SpillPool {
             .entry(reservation.consumer().id())
             .and_modify(|held| *held = held.saturating_sub(amount));
         self.fair.shrink(reservation, amount);
+        lock(&self.lease).resize(self.reserved() as u64);
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
@@ -73,6 +78,7 @@ impl MemoryPool for SpillPool {
             false => self.fair.try_grow(reservation, additional)?,
         }
         *held += additional;
+        lock(&self.lease).resize(self.reserved() as u64);
         Ok(())
     }
 

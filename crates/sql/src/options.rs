@@ -14,7 +14,7 @@ pub struct SessionOptions {
     pub read: ReadOptions,
     /// How many cores to use. The default is all.
     pub threads: Option<NonZeroUsize>,
-    /// The bytes that sorts, joins and aggregations may hold before they spill to disk.
+    /// The memory for threads and for reading ahead. Sorts, joins and aggregations spill to disk past it.
     pub memory_limit: Option<u64>,
     /// Set by `tfarrow_cluster::connect`.
     #[doc(hidden)]

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use datafusion::catalog::Session;
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::logical_expr::Expr;
 use datafusion::object_store::ObjectStore;
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::{DynamicFilterTracking, PhysicalExpr};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
 use datafusion_datasource::file::FileSource;
 use datafusion_datasource::file_groups::FileGroup;
@@ -23,6 +26,8 @@ use datafusion_datasource::{PartitionedFile, TableSchema};
 use futures::{FutureExt, StreamExt, stream};
 use tfarrow_dataset::internal::{Request, SMALL_LIMIT, Scan, redact, thread_share};
 use tfarrow_dataset::{Monitor, Table, tasks};
+
+use crate::condition::Condition;
 
 /// Runs a session's queries in other processes, as well as its other operations.
 pub trait Cluster: tasks::Cluster {
@@ -90,6 +95,7 @@ pub(crate) fn plan(
         schema: TableSchema::builder(Arc::clone(schema)).build(),
         projection: SplitProjection::new(schema, &ProjectionExprs::from_indices(&request.columns, schema)),
         request,
+        changing_filters: Vec::new(),
         metrics,
     };
     // The files carry their own stores, so the one named here is never used.
@@ -106,6 +112,8 @@ struct TfRecordSource {
     projection: SplitProjection,
     /// Its columns and its limit give way to those that the optimizer has pushed down since.
     request: Request,
+    /// What top-k sorts and joins have learned so far. They apply it themselves too.
+    changing_filters: Vec<Arc<dyn PhysicalExpr>>,
     metrics: ExecutionPlanMetricsSet,
 }
 
@@ -116,7 +124,9 @@ impl FileSource for TfRecordSource {
         config: &FileScanConfig,
         partition: usize,
     ) -> Result<Arc<dyn FileOpener>> {
+        let hint = |filter| Some(Arc::new(Condition::changing(filter, self.table.schema()).ok()?) as _);
         let request = Request {
+            changing_hints: self.changing_filters.iter().filter_map(hint).collect(),
             columns: self.projection.file_indices.clone(),
             limit: config.limit.map(|rows| rows as u64),
             ..self.request.clone()
@@ -145,6 +155,20 @@ impl FileSource for TfRecordSource {
         Ok(Some(Arc::new(Self { projection, ..self.clone() })))
     }
 
+    fn try_pushdown_filters(
+        &self,
+        mut filters: Vec<Arc<dyn PhysicalExpr>>,
+        _: &ConfigOptions,
+    ) -> Result<FilterPushdownPropagation<Arc<dyn FileSource>>> {
+        let answer =
+            FilterPushdownPropagation::with_parent_pushdown_result(vec![PushedDown::No; filters.len()]);
+        filters.retain(|filter| {
+            DynamicFilterTracking::classify(filter).contains_dynamic_filter() && !is_volatile(filter)
+        });
+        filters.extend(self.changing_filters.clone());
+        Ok(answer.with_updated_node(Arc::new(Self { changing_filters: filters, ..self.clone() })))
+    }
+
     fn metrics(&self) -> &ExecutionPlanMetricsSet {
         &self.metrics
     }
@@ -162,11 +186,9 @@ impl FileSource for TfRecordSource {
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        let mut recursion = TreeNodeRecursion::Continue;
-        for projected in self.projection.source.iter() {
-            recursion = recursion.visit_sibling(|| visit(&projected.expr))?;
-        }
-        Ok(recursion)
+        let mut all =
+            self.projection.source.iter().map(|projected| &projected.expr).chain(&self.changing_filters);
+        all.try_fold(TreeNodeRecursion::Continue, |so_far, one| so_far.visit_sibling(|| visit(one)))
     }
 }
 

@@ -47,7 +47,11 @@ impl Session {
     }
 
     fn with_restarts(options: SessionOptions, can_restart: bool) -> Self {
-        let opener = Opener::new(options.threads.map_or_else(available_threads, usize::from), can_restart);
+        let opener = Opener::new(
+            options.threads.map_or_else(available_threads, usize::from),
+            options.memory_limit,
+            can_restart,
+        );
         let cluster = options.cluster.clone().map(|cluster| cluster as _);
         let data = tfarrow_dataset::Session::with_opener(options.read.clone(), opener, cluster);
         let engine = Arc::new(LazyEngine::new(options, Arc::clone(data.opener())));

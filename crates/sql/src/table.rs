@@ -33,7 +33,7 @@ pub struct TfRecordTable(pub(crate) Arc<Table>);
 impl TfRecordTable {
     /// Finds the files and infers their schema. This blocks while it reads.
     pub fn open(inputs: impl IntoIterator<Item = impl AsRef<Path>>, options: &ReadOptions) -> Result<Self> {
-        let opener = Opener::new(available_threads(), false);
+        let opener = Opener::new(available_threads(), None, false);
         let table = opener.open(&to_paths(inputs), options)?;
         opener.check_types(&table).map(|()| Self(table))
     }

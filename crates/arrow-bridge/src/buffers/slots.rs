@@ -19,15 +19,17 @@ impl<T: Copy + Default> Slots<T> {
     #[inline(always)]
     pub(crate) fn at(&mut self, slot: usize) -> &mut T {
         if slot >= self.values.len() {
-            self.grow(slot);
+            return self.grow(slot);
         }
         &mut self.values[slot]
     }
 
     #[cold]
-    fn grow(&mut self, slot: usize) {
+    #[inline(never)]
+    fn grow(&mut self, slot: usize) -> &mut T {
         let length = if slot < self.expected { self.expected } else { slot + slot / 2 + 64 };
         self.values.resize(length, T::default());
+        &mut self.values[slot]
     }
 
     /// Sets the slots from `from` on.
@@ -68,9 +70,15 @@ impl<T> Growing<T> {
     #[inline(always)]
     pub(crate) fn get(&mut self) -> &mut Vec<T> {
         if self.values.capacity() == 0 {
-            self.values.reserve_exact(self.expected + self.expected / 4);
+            self.allocate();
         }
         &mut self.values
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn allocate(&mut self) {
+        self.values.reserve_exact(self.expected + self.expected / 4);
     }
 
     pub(crate) fn finish(&mut self) -> Vec<T> {
@@ -109,8 +117,13 @@ impl Validity {
         std::mem::replace(byte, *byte | bit) & bit != 0
     }
 
-    pub(crate) fn clear(&mut self, from: usize, until: usize) {
-        (from..until).for_each(|slot| *self.0.at(slot / 8) &= !(1 << (slot % 8)));
+    /// Returns how many of the slots were set.
+    pub(crate) fn clear(&mut self, from: usize, until: usize) -> usize {
+        let clear = |slot: &usize| {
+            let (byte, bit) = (self.0.at(slot / 8), 1 << (slot % 8));
+            std::mem::replace(byte, *byte & !bit) & bit != 0
+        };
+        (from..until).filter(clear).count()
     }
 
     pub(crate) fn finish(&mut self, length: usize) -> Option<NullBuffer> {
@@ -120,10 +133,15 @@ impl Validity {
 }
 
 /// Where each slot's list or string ends. Slots are set in order, and those passed over are empty.
+///
+/// Those get their offsets only at the end, a column at a time. With many sparse columns, that keeps
+/// what each record touches in the processor's cache.
 #[derive(Debug, Default)]
 pub(crate) struct Lengths {
-    /// Up to the end of the last slot that was set, which is `total`. Empty until one is.
-    offsets: Growing<i64>,
+    /// The slots that have been set, where each of them starts, and the slot after the last.
+    filled: Validity,
+    starts: Growing<i64>,
+    next: usize,
     total: i64,
 }
 
@@ -131,41 +149,75 @@ impl Lengths {
     /// Sets a slot past all those set before.
     #[inline(always)]
     pub(crate) fn set(&mut self, slot: usize, length: usize) {
-        if self.offsets.values.len() != slot + 1 {
-            self.offsets.get().resize(slot + 1, self.total);
-        }
+        self.filled.set(slot);
+        self.start(slot);
         self.total += length as i64;
-        self.offsets.values.push(self.total);
     }
 
     /// Adds to the last slot that was set, or sets a later one.
     #[inline(always)]
     pub(crate) fn add(&mut self, slot: usize, more: usize) {
-        self.offsets.values.truncate(slot + 1);
-        self.set(slot, more);
+        if !self.filled.replace(slot) {
+            self.start(slot);
+        }
+        self.total += more as i64;
+    }
+
+    #[inline(always)]
+    fn start(&mut self, slot: usize) {
+        self.starts.get().push(self.total);
+        self.next = slot + 1;
     }
 
     /// Clears the slots from `from` on, and returns the sum of their lengths.
     pub(crate) fn clear(&mut self, from: usize) -> usize {
-        self.offsets.values.truncate(from + 1);
-        let kept = self.offsets.values.last().copied().unwrap_or(0);
-        (std::mem::replace(&mut self.total, kept) - kept) as usize
+        let kept = self.starts.values.len() - self.filled.clear(from, self.next);
+        let total = self.starts.values.get(kept).copied().unwrap_or(self.total);
+        self.starts.values.truncate(kept);
+        self.next = self.next.min(from);
+        (std::mem::replace(&mut self.total, total) - total) as usize
     }
 
     pub(crate) fn finish(&mut self, length: usize) -> OffsetBuffer<i64> {
-        self.offsets.get().resize(length + 1, take(&mut self.total));
-        let offsets = self.offsets.finish().into();
+        self.finish_nullable(length).0
+    }
+
+    /// The offsets, and as NULLs the slots that were passed over.
+    pub(crate) fn finish_nullable(&mut self, length: usize) -> (OffsetBuffer<i64>, Option<NullBuffer>) {
+        self.starts.get().push(take(&mut self.total));
+        self.next = 0;
+        let nulls = self.filled.finish(length);
+        let offsets = match &nulls {
+            None => self.starts.finish(),
+            Some(nulls) if 2 * nulls.null_count() < length => spread::<4>(&mut self.starts.values, nulls),
+            Some(nulls) => spread::<32>(&mut self.starts.values, nulls),
+        };
         if cfg!(debug_assertions) {
-            return OffsetBuffer::new(offsets);
+            assert_eq!(offsets.len(), length + 1);
+            return (OffsetBuffer::new(offsets.into()), nulls);
         }
-        // SAFETY: there is at least one offset, and each is a value that `total` had. That starts at
-        // 0, grows by lengths of things in memory, and shrinks only to the last offset that is kept.
+        // SAFETY: there is at least one offset, and they are values that `total` had, in order. That starts
+        // at 0, grows by lengths of things in memory, and shrinks only to a start that is dropped.
         // The tests, which compare the decoder with prost, take the checked way above.
         #[allow(unsafe_code)]
-        unsafe {
-            OffsetBuffer::new_unchecked(offsets)
-        }
+        (unsafe { OffsetBuffer::new_unchecked(offsets.into()) }, nulls)
     }
+}
+
+/// Empties `starts`, which has one for each valid slot and then their end, into one for every slot.
+/// They are written `N` at a time, which fills most gaps with no branch.
+fn spread<const N: usize>(starts: &mut Vec<i64>, nulls: &NullBuffer) -> Vec<i64> {
+    let mut offsets = Vec::with_capacity(nulls.len() + 1 + N);
+    let mut fill = |slot: usize, start: i64| {
+        while offsets.len() <= slot {
+            offsets.extend_from_slice(&[start; N]);
+        }
+        offsets.truncate(slot + 1);
+    };
+    let end = starts.pop().unwrap_or(0);
+    nulls.valid_indices().zip(starts.drain(..)).for_each(|(slot, start)| fill(slot, start));
+    fill(nulls.len(), end);
+    offsets
 }
 
 /// The slot whose range of `offsets` holds `item`.

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, LargeBinaryArray, LargeStringArray};
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{NullBuffer, OffsetBuffer};
 
 use super::slots::{Growing, Lengths};
+use crate::short;
 
 /// A slot of a text column that is not UTF-8, with the start of its value.
 pub(crate) struct NotText {
@@ -29,14 +30,14 @@ impl Strings {
     #[inline(always)]
     pub(crate) fn set(&mut self, slot: usize, value: &[u8]) {
         self.lengths.set(slot, value.len());
-        self.bytes.get().extend_from_slice(value);
+        short::append(self.bytes.get(), value);
     }
 
     /// Adds to the last slot.
     #[inline(always)]
     pub(crate) fn append(&mut self, slot: usize, more: &[u8]) {
         self.lengths.add(slot, more.len());
-        self.bytes.get().extend_from_slice(more);
+        short::append(self.bytes.get(), more);
     }
 
     /// Clears the slots from `from` on.
@@ -46,7 +47,19 @@ impl Strings {
     }
 
     pub(crate) fn finish(&mut self, slots: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef, NotText> {
-        let binary = LargeBinaryArray::new(self.lengths.finish(slots), self.bytes.finish().into(), nulls);
+        let offsets = self.lengths.finish(slots);
+        self.build(offsets, nulls)
+    }
+
+    /// Like [`finish`](Self::finish), with the slots that were not set as the NULLs.
+    pub(crate) fn finish_nullable(&mut self, slots: usize) -> Result<ArrayRef, NotText> {
+        let (offsets, nulls) = self.lengths.finish_nullable(slots);
+        self.build(offsets, nulls)
+    }
+
+    fn build(&mut self, offsets: OffsetBuffer<i64>, nulls: Option<NullBuffer>) -> Result<ArrayRef, NotText> {
+        let slots = offsets.len() - 1;
+        let binary = LargeBinaryArray::new(offsets, self.bytes.finish().into(), nulls);
         if !self.is_text {
             return Ok(Arc::new(binary));
         }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Checks, Columns, Fault, Kind, Remarks, Rows, Sample};
 use crate::limits::RECORD_GROWTH;
 use crate::protobuf::{Buffers, Coverage, Fit, Message, TOO_LARGE, Tally};
-use crate::{ColumnInfo, Declarations, Error, Likeness, RecordKind};
+use crate::{ColumnInfo, Declarations, Error, Likeness, Members, RecordKind};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Observer {
@@ -71,7 +71,8 @@ impl Kind for Observer {
             remarks.warnings.push(format!("the records do not look like {}; {instead}", message.name()));
         }
         let (message, observed_bytes) = (Arc::clone(message), self.bytes.clone());
-        Ok(Arc::new(Messages { message, observed_bytes, coverage: self.coverage() }))
+        let fields = message.arrow_fields.iter().map(|field| field.as_ref().clone()).collect();
+        Ok(Arc::new(Messages { message, fields, members: None, observed_bytes, coverage: self.coverage() }))
     }
 }
 
@@ -82,31 +83,46 @@ impl Observer {
 }
 
 /// Records that are one message: a column for each of its fields.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Messages {
     message: Arc<Message>,
+    fields: Vec<Field>,
+    /// If not all the fields of nested messages are wanted.
+    members: Option<Members>,
     observed_bytes: Vec<u64>,
     coverage: Coverage,
 }
 
 impl Columns for Messages {
     fn fields(&self) -> Vec<Field> {
-        self.message.arrow_fields.iter().map(|field| field.as_ref().clone()).collect()
+        self.fields.clone()
     }
 
     fn describe(&self, column: usize) -> ColumnInfo {
-        ColumnInfo::new(&self.message.arrow_fields[column], "field")
+        ColumnInfo::new(&self.fields[column], "field")
     }
 
     fn observed_bytes(&self, column: usize) -> u64 {
         self.observed_bytes.get(column).copied().unwrap_or(0)
     }
 
+    fn narrowed(&self, members: &Members) -> Option<Arc<dyn Columns>> {
+        let mut narrowed = Self { members: Some(members.clone()), ..self.clone() };
+        // The buffers decide what is left out, so an empty batch has the types.
+        let mut buffers = Buffers::new(&self.message, &|_| true, Some(members));
+        for ((field, column), plan) in
+            narrowed.fields.iter_mut().zip(&mut buffers.columns).zip(&self.message.fields)
+        {
+            field.set_data_type(column.finish(plan, 0, None).ok()?.data_type().clone());
+        }
+        Some(Arc::new(narrowed))
+    }
+
     fn rows(&self, columns: &[usize], checks: Checks) -> Box<dyn Rows> {
         let mut is_wanted = vec![false; self.message.fields.len()];
         columns.iter().for_each(|&column| is_wanted[column] = true);
         Box::new(MessageRows {
-            buffers: Buffers::new(&self.message, &|position| is_wanted[position]),
+            buffers: Buffers::new(&self.message, &|position| is_wanted[position], self.members.as_ref()),
             message: Arc::clone(&self.message),
             columns: columns.to_vec(),
             tally: Tally::default(),

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use tfarrow_core::Malformed;
 
 use crate::buffers::Misfit;
-use crate::{ColumnInfo, Declarations, Error, Likeness, RecordKind};
+use crate::{ColumnInfo, Declarations, Error, Likeness, Members, RecordKind};
 
 /// Makes [`Observers`] from lines of the form `module: its RecordKinds`. Each module's `Observer` is a [`Kind`].
 macro_rules! register {
@@ -131,6 +131,11 @@ pub(crate) trait Columns: Debug + Send + Sync {
     /// Whether these are already the columns of the schema file. If not, those are [`picked`] from them.
     fn is_pinned(&self) -> bool {
         false
+    }
+
+    /// The same columns, whose structs have only `members`. `None` if they have to stay as they are.
+    fn narrowed(&self, _members: &Members) -> Option<Arc<dyn Columns>> {
+        None
     }
 
     /// Empty buffers for `columns`, which are distinct positions in [`fields`](Self::fields).

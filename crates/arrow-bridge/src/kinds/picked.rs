@@ -7,7 +7,7 @@ use arrow::datatypes::Field;
 
 use super::{Checks, Columns, Remarks, Rows};
 use crate::column::EXAMPLES;
-use crate::{ColumnInfo, Error};
+use crate::{ColumnInfo, Error, Members};
 
 #[derive(Debug)]
 pub(crate) struct Picked {
@@ -71,6 +71,10 @@ impl Columns for Picked {
 
     fn depends_on_sample(&self) -> bool {
         self.all.depends_on_sample()
+    }
+
+    fn narrowed(&self, members: &Members) -> Option<Arc<dyn Columns>> {
+        Some(Arc::new(Self { all: self.all.narrowed(members)?, columns: self.columns.clone() }))
     }
 
     fn rows(&self, columns: &[usize], checks: Checks) -> Box<dyn Rows> {

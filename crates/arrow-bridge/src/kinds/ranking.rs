@@ -13,7 +13,7 @@ use super::example::{self, ExampleRows, Examples, Planner};
 use super::{Checks, Columns, Fault, Kind, Remarks, Rows, Sample};
 use crate::buffers::{Lengths, list_field, slot_of};
 use crate::limits::RECORD_GROWTH;
-use crate::{ColumnInfo, Declarations, Error, Likeness, RecordKind, column};
+use crate::{ColumnInfo, Declarations, Error, Likeness, Members, RecordKind, column};
 
 const EXAMPLES: u32 = 1;
 const CONTEXT: u32 = 2;
@@ -198,6 +198,10 @@ impl Columns for Ranking {
 
     fn depends_on_sample(&self) -> bool {
         self.context.depends_on_sample() || self.examples.depends_on_sample()
+    }
+
+    fn narrowed(&self, members: &Members) -> Option<Arc<dyn Columns>> {
+        Some(Arc::new(Self::new(self.context.clone(), self.examples.only(members), self.example_count)))
     }
 
     fn rows(&self, columns: &[usize], checks: Checks) -> Box<dyn Rows> {

@@ -32,12 +32,18 @@ impl Buffers {
             return Ok(Arc::new(BooleanArray::new(BooleanBuffer::new_set(slots), nulls)));
         }
         let columns = self.columns.iter_mut().zip(&message.fields).zip(&message.arrow_fields);
-        let arrays = columns.map(|((column, field), arrow_field)| {
-            let array = column.finish(field, slots, nulls.as_ref())?;
-            if *arrow_field.data_type() == DataType::Utf8 { cast(&array, &DataType::Utf8) } else { Ok(array) }
-        });
-        let arrays = arrays.collect::<Result<_>>()?;
-        Ok(Arc::new(StructArray::try_new(message.arrow_fields.clone(), arrays, nulls)?))
+        let (mut fields, mut arrays) = (Vec::new(), Vec::new());
+        for ((column, field), arrow_field) in
+            columns.filter(|((column, _), _)| !matches!(column.data, Data::Unwanted))
+        {
+            let mut array = column.finish(field, slots, nulls.as_ref())?;
+            if *arrow_field.data_type() == DataType::Utf8 {
+                array = cast(&array, &DataType::Utf8)?;
+            }
+            fields.push(field_for(&array, arrow_field));
+            arrays.push(array);
+        }
+        Ok(Arc::new(StructArray::try_new(fields.into(), arrays, nulls)?))
     }
 }
 
@@ -68,7 +74,7 @@ impl Column {
                 match field.presence {
                     Presence::Map(_) => into_maps(item, &offsets, items, absent.cloned()),
                     _ => Ok(Arc::new(LargeListArray::try_new(
-                        Arc::clone(item),
+                        field_for(&items, item),
                         offsets,
                         items,
                         absent.cloned(),
@@ -99,6 +105,14 @@ impl Column {
             (Data::Message(buffers), Item::Message(inner)) => buffers.finish(inner, count, nulls),
             _ => unreachable!("only the buffers of wanted fields are finished"),
         }
+    }
+}
+
+/// `planned`, without the members that `array` has left out.
+fn field_for(array: &ArrayRef, planned: &FieldRef) -> FieldRef {
+    match array.data_type() {
+        same if same == planned.data_type() => Arc::clone(planned),
+        narrowed => Arc::new(planned.as_ref().clone().with_data_type(narrowed.clone())),
     }
 }
 

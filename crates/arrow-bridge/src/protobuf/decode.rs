@@ -6,10 +6,10 @@
 use tfarrow_core::Malformed;
 use tfarrow_core::wire::Fields;
 
-use super::plan::{Coding, Content, FieldPlan, Item, Message, Number};
+use super::plan::{Coding, Content, FieldPlan, Item, Message, Number, Presence};
 use crate::buffers::{Lengths, Slots, Strings, Validity};
 use crate::limits::RECORD_GROWTH;
-use crate::varint;
+use crate::{Members, varint};
 
 /// The buffers for the fields of one message.
 pub(crate) struct Buffers {
@@ -45,7 +45,12 @@ pub(crate) struct Tally {
 }
 
 impl Buffers {
-    pub(crate) fn new(message: &Message, is_wanted: &dyn Fn(usize) -> bool) -> Self {
+    /// With `members`, only those fields of nested messages are decoded. A map keeps all that it holds.
+    pub(crate) fn new(
+        message: &Message,
+        is_wanted: &dyn Fn(usize) -> bool,
+        members: Option<&Members>,
+    ) -> Self {
         let column = |(position, field): (usize, &FieldPlan)| {
             let data = match &field.item {
                 _ if !is_wanted(position) => Data::Unwanted,
@@ -53,7 +58,14 @@ impl Buffers {
                 Item::Number(_) => Data::Narrow(Slots::default()),
                 Item::Text => Data::Strings(Strings::new(true)),
                 Item::Bytes | Item::Serialized => Data::Strings(Strings::new(false)),
-                Item::Message(inner) => Data::Message(Self::new(inner, &|_| true)),
+                Item::Message(inner) => {
+                    let members = members.filter(|_| !matches!(field.presence, Presence::Map(_)));
+                    let kept = members
+                        .map(|members| members.kept(inner.arrow_fields.iter().map(|field| field.name())));
+                    let is_kept =
+                        |position| kept.as_ref().is_none_or(|kept| kept.binary_search(&position).is_ok());
+                    Data::Message(Self::new(inner, &is_kept, members))
+                }
             };
             Column { validity: Validity::default(), lengths: Lengths::default(), count: 0, data }
         };

@@ -22,7 +22,7 @@ pub(crate) const TOO_LARGE: &str = "would take more than 2 GiB for its nested me
 impl Message {
     /// Decodes byte strings that each hold one of these.
     pub(crate) fn decode_array(&self, values: &LargeBinaryArray) -> Result<ArrayRef, Misfit> {
-        let (mut buffers, mut tally) = (Buffers::new(self, &|_| true), Tally::default());
+        let (mut buffers, mut tally) = (Buffers::new(self, &|_| true, None), Tally::default());
         for (slot, value) in values.iter().enumerate() {
             tally.slots += self.width();
             let problem = match buffers.decode(self, slot, value.unwrap_or_default(), &mut tally) {

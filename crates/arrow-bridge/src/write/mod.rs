@@ -24,9 +24,9 @@ use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use serde::{Deserialize, Serialize};
 
 pub use records::RecordPlan;
+pub use size::memory_size;
 
 use crate::{Error, RecordKind};
-use size::memory_size;
 
 /// A file format for tables.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

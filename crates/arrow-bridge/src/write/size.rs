@@ -3,7 +3,8 @@
 use arrow::array::{Array, AsArray, GenericListArray, OffsetSizeTrait, RecordBatch};
 use arrow::datatypes::DataType;
 
-pub(super) fn memory_size(batch: &RecordBatch) -> usize {
+/// The bytes of just these rows. Shared with `tfarrow-dataset`; not a stable interface.
+pub fn memory_size(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|array| size(array)).sum()
 }
 

@@ -11,6 +11,8 @@ use blocks::Blocks;
 use deflate::Inflater;
 
 const INPUT_BUFFER: usize = 64 << 10;
+/// Zeros are empty blocks to Hadoop's codecs. A stream that starts with this many is taken for none of theirs.
+const MOST_LEADING_ZEROS: usize = 256 << 10;
 
 /// How a record stream is compressed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -197,6 +199,12 @@ fn detect<R: Read>(probe: &mut Probe<R>) -> io::Result<Compression> {
         [b'B', b'Z', b'h', b'1'..=b'9', ..] => return Ok(Compression::Bzip2),
         // What Hadoop's block codecs write for no records.
         [0, 0, 0, 0] => return Ok(Compression::HadoopSnappy),
+        zeros if zeros == [0; HEADER] => {
+            probe.take((MOST_LEADING_ZEROS - HEADER) as u64).read_to_end(&mut head)?;
+            if head.len() == MOST_LEADING_ZEROS && head.iter().all(|byte| *byte == 0) {
+                return Ok(Compression::None);
+            }
+        }
         _ => {}
     }
     // These have weak magic numbers or none, so each has to produce a record header.

@@ -110,3 +110,8 @@ fn junk_after_gzip_is_reported_once_all_records_are_read() {
     assert_eq!(read, payloads());
     assert!(matches!(damage[..], [(_, Damage::Compression(_))]));
 }
+
+#[test]
+fn endless_zeros_are_no_compression() {
+    assert_eq!(Decompressor::new(std::io::repeat(0)).unwrap().compression(), Compression::None);
+}

@@ -336,7 +336,11 @@ impl DataSet {
             let shard = self.folder.with_path(self.folder.path.join(path));
             splits.entry(&listing.split).or_default().push(shard.shown());
         }
-        held.missing.extend(splits.into_values().map(|names| Missing { names, is_required: false }));
+        held.missing.extend(splits.into_values().map(|names| Missing {
+            names,
+            unnamed: 0,
+            is_required: false,
+        }));
     }
 }
 

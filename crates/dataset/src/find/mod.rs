@@ -31,6 +31,8 @@ use crate::{Error, ErrorKind, Monitor, ReadOptions, Result, counted, lock, paral
 
 /// The empty file with which Spark and others mark a finished folder.
 const SUCCESS: &str = "_SUCCESS";
+/// A name such as `-of-999999` claims a series of any length. Only this many of its missing shards are named.
+const MOST_NAMED_SHARDS: usize = 10_000;
 
 /// The files of some inputs, in path order.
 #[derive(Debug, Clone)]
@@ -56,6 +58,8 @@ pub(crate) struct Survey {
 #[derive(Debug, Clone)]
 pub(crate) struct Missing {
     pub(crate) names: Vec<PathBuf>,
+    /// How many more there are, whose names have not been made.
+    pub(crate) unnamed: u64,
     /// Whether the user asked for them, with `name@N`.
     pub(crate) is_required: bool,
 }
@@ -74,8 +78,8 @@ impl Found {
 
     /// A missing shard is an error if it was asked for, and otherwise a warning.
     pub(crate) fn report_missing(&self, monitor: &Monitor) -> Result<()> {
-        for Missing { names, is_required } in &self.missing {
-            let others = match names.len() as u64 - 1 {
+        for Missing { names, unnamed, is_required } in &self.missing {
+            let others = match names.len() as u64 - 1 + unnamed {
                 0 => String::new(),
                 more => format!(", with {} of its series", counted(more, "other")),
             };
@@ -229,7 +233,11 @@ impl Lister<'_> {
             .collect();
         let files = parallel::map(&shards, REQUESTS, |shard| shard.file(monitor))?;
         let absent = shards.iter().zip(&files).filter(|(_, file)| file.is_none());
-        let missing = Missing { names: absent.map(|(shard, _)| shard.shown()).collect(), is_required: true };
+        let missing = Missing {
+            names: absent.map(|(shard, _)| shard.shown()).collect(),
+            unnamed: 0,
+            is_required: true,
+        };
         let named = self.list_named(&place.parent(), files.into_iter().flatten().collect())?;
         Ok(Named { missing: vec![missing], ..named })
     }
@@ -280,11 +288,14 @@ impl Lister<'_> {
         // A glob may pick some shards on purpose. One that it would have matched is missing.
         let root = folder.shown();
         let unlisted = chosen.files.iter().filter(|file| file.listing.is_none());
-        missing.extend(shards::gaps(unlisted.map(|file| file.relative.as_path())).into_iter().map(|names| {
-            Missing {
-                names: names.iter().filter(|name| selects(name)).map(|name| root.join(name)).collect(),
-                is_required: false,
-            }
+        let picking = glob.as_ref().filter(|glob| glob.can_tell_numbers_apart());
+        missing.extend(shards::gaps(unlisted.map(|file| file.relative.as_path())).map(|gaps| {
+            let mut selected = gaps.names().filter(|name| picking.is_none_or(|glob| glob.selects(name)));
+            let names: Vec<_> =
+                selected.by_ref().take(MOST_NAMED_SHARDS).map(|name| root.join(name)).collect();
+            let unnamed =
+                if picking.is_some() { selected.count() as u64 } else { gaps.count() - names.len() as u64 };
+            Missing { names, unnamed, is_required: false }
         }));
         let runs = (chosen.are_logs && is_local).then(|| real_path(folder.local_path()));
         let sighting = |file: InputFile| Sighting {

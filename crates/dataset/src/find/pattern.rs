@@ -36,6 +36,11 @@ impl Glob {
         Ok(Some(Self { root: root.to_owned(), whole: compile(&rest.join("/"))?, parts }))
     }
 
+    /// Whether it could match one shard of a series and not another.
+    pub(super) fn can_tell_numbers_apart(&self) -> bool {
+        self.whole.as_str().contains(|c: char| c.is_ascii_digit() || "?[".contains(c))
+    }
+
     /// Whether anything at or below `relative` could match.
     pub(super) fn admits(&self, relative: &Path) -> bool {
         self.parts

@@ -1,6 +1,7 @@
 //! Shard names: `train-00003-of-00064`, and `train@64` for all of them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -92,8 +93,31 @@ impl Series {
     }
 }
 
-/// The names that are missing from the series among `files`, a list for each series.
-pub(super) fn gaps<'a>(files: impl Iterator<Item = &'a Path>) -> Vec<Vec<PathBuf>> {
+/// The numbers that a series lacks.
+pub(super) struct Gaps<'a> {
+    folder: &'a Path,
+    series: ShardSpec,
+    present: BTreeSet<u64>,
+}
+
+impl Gaps<'_> {
+    fn numbers(&self) -> Range<u64> {
+        let first = u64::from(self.present.contains(&self.series.count) && !self.present.contains(&0));
+        first..first + self.series.count
+    }
+
+    pub(super) fn count(&self) -> u64 {
+        self.series.count - self.present.range(self.numbers()).count() as u64
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = PathBuf> {
+        let absent = self.numbers().filter(|number| !self.present.contains(number));
+        absent.map(|number| self.folder.join(self.series.name(number)))
+    }
+}
+
+/// What is missing from each series among `files`.
+pub(super) fn gaps<'a>(files: impl Iterator<Item = &'a Path>) -> impl Iterator<Item = Gaps<'a>> {
     // Shards of one series may differ in their compression, and so in what follows the count.
     let mut series = BTreeMap::<_, (ShardSpec, BTreeSet<u64>)>::new();
     for path in files {
@@ -102,10 +126,5 @@ pub(super) fn gaps<'a>(files: impl Iterator<Item = &'a Path>) -> Vec<Vec<PathBuf
             series.entry(key).or_insert((spec, BTreeSet::new())).1.insert(number);
         }
     }
-    let missing = series.into_iter().map(|((folder, ..), (spec, present))| {
-        let first = u64::from(present.contains(&spec.count) && !present.contains(&0));
-        let absent = (first..first + spec.count).filter(|number| !present.contains(number));
-        absent.map(|number| folder.join(spec.name(number))).collect()
-    });
-    missing.collect()
+    series.into_iter().map(|((folder, ..), (series, present))| Gaps { folder, series, present })
 }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use foreign::ForeignRecords;
 
+use crate::budget::Budget;
 use crate::{Error, Result, counted, lock};
 
 /// How often waiting work looks at the cancel flag.
@@ -41,6 +42,8 @@ pub struct Monitor {
     shared: Arc<Shared>,
     /// Counts the bytes that are read through this handle and its clones alone.
     meter: Option<Arc<AtomicU64>>,
+    /// That of the session whose work this is.
+    pub(crate) budget: Budget,
 }
 
 #[derive(Debug, Default)]
@@ -169,7 +172,11 @@ impl Monitor {
 
     /// This handle, which also adds the bytes that are read through it to `meter`.
     pub(crate) fn metered(&self, meter: &Arc<AtomicU64>) -> Self {
-        Self { shared: Arc::clone(&self.shared), meter: Some(Arc::clone(meter)) }
+        Self { meter: Some(Arc::clone(meter)), ..self.clone() }
+    }
+
+    pub(crate) fn within(budget: Budget) -> Self {
+        Self { budget, ..Self::default() }
     }
 
     pub(crate) fn start_step(&self, total: u64) {

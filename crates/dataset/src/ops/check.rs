@@ -102,10 +102,15 @@ impl Session {
             report.damaged_files += 1;
             report.findings.push(Finding { file, record: None, offset: None, bytes: 0, cause });
         }
-        for name in missing.iter().flat_map(|series| &series.names) {
-            let (file, cause) = (name.display().to_string(), "this shard is missing".to_owned());
-            report.missing_shards += 1;
-            report.findings.push(Finding { file, record: None, offset: None, bytes: 0, cause });
+        for series in missing {
+            report.missing_shards += series.names.len() as u64 + series.unnamed;
+            report.findings.extend(series.names.iter().map(|name| {
+                let (file, cause) = (name.display().to_string(), "this shard is missing".to_owned());
+                Finding { file, record: None, offset: None, bytes: 0, cause }
+            }));
+            if let Some(last) = report.findings.last_mut().filter(|_| series.unnamed > 0) {
+                last.cause += &format!(", with {} more of its series", series.unnamed);
+            }
         }
         Ok(report)
     }

@@ -246,7 +246,7 @@ impl Session {
         staging.marks_success = self.cluster.is_some();
 
         let (threads, total) =
-            (self.opener.threads, total_size(plan.files.iter().map(|&file| &table.files[file])));
+            (target.threads(&self.opener), total_size(plan.files.iter().map(|&file| &table.files[file])));
         let write = |nth: usize| {
             let source = &table.files[plan.files[nth]];
             let threads = if selection.limit.is_some() {

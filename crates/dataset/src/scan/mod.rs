@@ -64,6 +64,8 @@ pub struct Request {
     pub filter: Option<Arc<dyn RowFilter>>,
     /// Conditions that the consumer applies itself, or that are part of the filter.
     pub hints: Hints,
+    /// Hints that rule out more as the consumer learns more, such as the last of the best ten rows so far.
+    pub changing_hints: Hints,
     /// For a shard: the files of which only some records are wanted.
     pub shares: Option<HashMap<usize, Share>>,
     /// The most rows, for all files together. No record is read past them.
@@ -83,7 +85,8 @@ pub struct Scan {
     rows_left: AtomicU64,
     bytes_read: Arc<AtomicU64>,
     range_bytes: u64,
-    buffered_batches: usize,
+    /// About how much memory a batch takes.
+    batch_bytes: u64,
 }
 
 /// The records of a file that start in some of its bytes.
@@ -121,6 +124,7 @@ impl Scan {
                 .filter(|hint| table.source.takes_hint(hint.columns()))
                 .cloned()
                 .collect(),
+            changing_hints: request.changing_hints.clone(),
         })?;
         let record_size = table.source.record_size().unwrap_or(0);
         let row_bytes =
@@ -133,11 +137,7 @@ impl Scan {
             rows_left: request.limit.unwrap_or(u64::MAX).into(),
             bytes_read,
             range_bytes: range_bytes.clamp(RANGE_BYTES.start, RANGE_BYTES.end),
-            buffered_batches: match rows.read.len() {
-                // A wide table's batches are much larger, so that each column's share is worth its upkeep.
-                256.. => 3,
-                _ => (WAITING_BYTES / row_bytes / batch_rows).clamp(4, 256) as usize,
-            },
+            batch_bytes: row_bytes.saturating_mul(batch_rows),
             rows,
             request,
         }))
@@ -221,8 +221,12 @@ impl Scan {
         let readers: Box<dyn Iterator<Item = Steps> + Send> = if threads == 1 || count <= 1 {
             Box::new(pieces.clone().map(read))
         } else if self.table.source.has_files() {
-            let ahead =
-                Ahead { threads: count.min(threads as u64) as usize, buffered: self.buffered_batches };
+            let ahead = Ahead {
+                threads: count.min(threads as u64) as usize,
+                job_bytes: WAITING_BYTES,
+                item_bytes: self.batch_bytes,
+                weigh: Step::held_bytes,
+            };
             let readers = Ordered::new(pieces.clone(), ahead, &self.table.monitor, read);
             Box::new(readers.map(|steps| Box::new(steps) as Steps))
         } else {

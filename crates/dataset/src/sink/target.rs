@@ -19,6 +19,9 @@ use crate::store::{InputFile, Place};
 use crate::table::{Opener, Table};
 use crate::{Batches, Error, Monitor, Result, counted, suggest};
 
+/// About what a thread holds of its row group while it encodes Parquet.
+const PARQUET_THREAD_BYTES: u64 = 96 << 20;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Shape {
     Stdout,
@@ -106,6 +109,14 @@ impl Target {
         target
     }
 
+    /// How many threads may write at once.
+    pub(crate) fn threads(&self, Opener { monitor, threads, .. }: &Opener) -> usize {
+        match self.format {
+            Format::Parquet => monitor.budget.threads(*threads, PARQUET_THREAD_BYTES),
+            _ => *threads,
+        }
+    }
+
     pub(super) fn permission(&self, inputs: &Inputs) -> Permission {
         Permission { overwrite: self.overwrite, inputs: inputs.clone() }
     }
@@ -173,7 +184,7 @@ impl Target {
         inputs: &Inputs,
         opener: &Opener,
     ) -> Result<u64> {
-        let Opener { monitor, threads, .. } = opener;
+        let (monitor, threads) = (&opener.monitor, self.threads(opener));
         if let Some(column) = &self.extract {
             return self.extract(column, batches, inputs, monitor);
         }
@@ -184,12 +195,12 @@ impl Target {
                 &staging,
                 &name,
                 batches,
-                Encoding { schema: &schema, threads: *threads, first_row: 0 },
+                Encoding { schema: &schema, threads, first_row: 0 },
             )?;
             Ok::<_, Error>((Some(staging), vec![written]))
         };
         let (staging, written) = match &self.shape {
-            Shape::Stdout | Shape::Special => (None, vec![self.write_stream(batches, *threads)?]),
+            Shape::Stdout | Shape::Special => (None, vec![self.write_stream(batches, threads)?]),
             Shape::File => one_file(self.stage_file(inputs, monitor)?, batches)?,
             Shape::Folder => {
                 let name = self.named("part-00000".as_ref());
@@ -308,7 +319,7 @@ impl Target {
         let (mut spool, mut held, mut first_row) = (StreamReader::try_new_buffered(spool, None)?, None, 0);
         let write_shard = |number: u64| {
             let mut rows_left = (rows / series.count + u64::from(number < rows % series.count)) as usize;
-            let encoding = Encoding { schema: &schema, threads: opener.threads, first_row };
+            let encoding = Encoding { schema: &schema, threads: self.threads(opener), first_row };
             first_row += rows_left as u64;
             let run = std::iter::from_fn(|| {
                 let batch = (rows_left > 0).then(|| held.take().map(Ok).or_else(|| spool.next()))??;

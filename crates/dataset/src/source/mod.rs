@@ -17,7 +17,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 use tfarrow_bridge::events::View;
-use tfarrow_bridge::{ColumnInfo, Format, RecordKind};
+use tfarrow_bridge::{ColumnInfo, Format, Members, RecordKind};
 
 pub(crate) use logs::hparams;
 pub use reader::BatchIter;
@@ -55,6 +55,11 @@ pub(crate) trait Source: Any + Debug + Send + Sync {
     /// The same rows, with a schema from all of them. `None` if that cannot differ.
     fn widen(&self, _files: &[Arc<InputFile>], _opening: &Opening<'_>) -> Result<Option<Opened>> {
         Ok(None)
+    }
+
+    /// The same rows, with only `members` in their structs. `None` if that saves nothing.
+    fn narrowed(&self, _members: &Members) -> Option<Arc<dyn Source>> {
+        None
     }
 
     /// About how much memory one value of a column takes.

@@ -1,9 +1,10 @@
 //! What a scan asks of a source, and what it gets.
 
 use std::fmt::Debug;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayData, RecordBatch};
 use arrow::compute::filter_record_batch;
 use tfarrow_core::Position;
 
@@ -12,6 +13,9 @@ use crate::records::Extent;
 use crate::shard::Share;
 use crate::store::InputFile;
 use crate::{Monitor, ReadOptions, Result};
+
+/// Even a batch with no columns counts for this much, so that only so many can wait.
+const LEAST_BATCH_BYTES: u64 = 64 << 10;
 
 /// Batches in order, up to the first error.
 pub type BatchIter = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -39,6 +43,8 @@ pub(crate) struct Wanted {
     pub(crate) new_features: bool,
     pub(crate) batch_size: usize,
     pub(crate) hints: Hints,
+    /// These may name columns that the source does not have.
+    pub(crate) changing_hints: Hints,
 }
 
 /// Some rows of one file.
@@ -70,6 +76,29 @@ pub(crate) struct Decoded {
     pub(crate) positions: Vec<Position>,
     /// The records among the rows that are of another message.
     pub(crate) foreign: Vec<Position>,
+}
+
+impl Step {
+    pub(crate) fn held_bytes(&self) -> u64 {
+        match self {
+            Self::Rows(decoded) => held_bytes(&decoded.rows) + size_of_val(&*decoded.positions) as u64,
+            Self::Start(_) | Self::End(_) => 0,
+        }
+    }
+}
+
+/// The memory that `rows` keep in use. The columns of an Arrow file's batch share one allocation.
+pub(super) fn held_bytes(rows: &RecordBatch) -> u64 {
+    fn visit(data: &ArrayData, allocations: &mut Vec<(NonNull<u8>, usize)>) {
+        let buffers = data.buffers().iter().chain(data.nulls().map(|nulls| nulls.buffer()));
+        allocations.extend(buffers.map(|buffer| (buffer.data_ptr(), buffer.capacity())));
+        data.child_data().iter().for_each(|child| visit(child, allocations));
+    }
+    let mut allocations = Vec::new();
+    rows.columns().iter().for_each(|column| visit(&column.to_data(), &mut allocations));
+    allocations.sort_unstable();
+    allocations.dedup();
+    allocations.iter().map(|(_, bytes)| *bytes as u64).sum::<u64>().max(LEAST_BATCH_BYTES)
 }
 
 impl Part {

@@ -240,17 +240,17 @@ impl<I: Iterator<Item = io::Result<Bytes>>> Read for ChunkReader<I> {
 
 /// Reads `source` on a thread of its own, a little ahead of the caller.
 pub(crate) fn read_ahead(source: impl Read + Send + 'static, monitor: &Monitor) -> ByteStream {
-    const CHUNK: usize = 256 << 10;
-    let chunks =
-        Ordered::new([source].into_iter(), Ahead { threads: 1, buffered: 8 }, monitor, |mut source| {
-            std::iter::from_fn(move || {
-                let mut chunk = vec![0; CHUNK];
-                // The source's errors travel as items, so that a codec's fault arrives as what it is.
-                match source.read(&mut chunk) {
-                    Ok(0) => None,
-                    read => Some(Ok(read.map(|count| Bytes::from(chunk).slice(..count)))),
-                }
-            })
-        });
+    const CHUNK: u64 = 256 << 10;
+    let ahead = Ahead { threads: 1, job_bytes: 8 * CHUNK, item_bytes: CHUNK, weigh: |_| CHUNK };
+    let chunks = Ordered::new([source].into_iter(), ahead, monitor, |mut source| {
+        std::iter::from_fn(move || {
+            let mut chunk = vec![0; CHUNK as usize];
+            // The source's errors travel as items, so that a codec's fault arrives as what it is.
+            match source.read(&mut chunk) {
+                Ok(0) => None,
+                read => Some(Ok(read.map(|count| Bytes::from(chunk).slice(..count)))),
+            }
+        })
+    });
     Box::new(ChunkReader::new(chunks.flatten().map(|chunk| chunk?)))
 }

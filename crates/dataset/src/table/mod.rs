@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use tfarrow_bridge::Members;
 
 pub use open::Opener;
 
@@ -180,6 +181,23 @@ impl Table {
         self.is_sampled() && self.source.has_files() && is_small(&self.files)
     }
 
+    /// Whether it has structs that could be [narrowed](Self::narrowed).
+    pub fn can_narrow(&self) -> bool {
+        let is_struct = |field: &&Field| matches!(field.data_type(), DataType::Struct(_));
+        // Which records are skipped as damaged must not depend on the members that are decoded.
+        self.records().is_some()
+            && !self.options.skips_damage()
+            && self.schema.flattened_fields().iter().any(is_struct)
+    }
+
+    /// This table with only `members` in its structs, if that leaves any out.
+    pub fn narrowed(&self, members: &Members) -> Option<Arc<Self>> {
+        let source = self.can_narrow().then(|| self.source.narrowed(members))??;
+        let own = source.schema().fields();
+        let fields: Fields = own.iter().chain(&self.schema.fields()[own.len()..]).cloned().collect();
+        Some(Arc::new(Self { schema: Arc::new(Schema::new(fields)), source, ..self.clone() }))
+    }
+
     /// Whether a [hint](Hints) about these columns can save work.
     pub fn takes_hint(&self, columns: &[String]) -> bool {
         let is_per_file = |name: &String| self.per_file().schema_ref().index_of(name).is_ok();
@@ -189,6 +207,6 @@ impl Table {
     /// The files that `hints` do not rule out.
     pub fn prune(&self, hints: &Hints) -> Vec<usize> {
         let may_pass = not_ruled_out(hints, self.per_file());
-        (0..self.files.len()).filter(|&file| may_pass[file]).collect()
+        may_pass.set_indices().collect()
     }
 }

@@ -5,9 +5,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use super::Table;
+use crate::budget::Budget;
 use crate::find::Finder;
 use crate::source::{self, Observer, Opened, Opening};
 use crate::{Error, Monitor, ReadOptions, Result, lock, suggest};
+
+/// About what a thread holds while it reads: the stored bytes, a batch in the making, and one that is handed on.
+const THREAD_BYTES: u64 = 8 << 20;
 
 /// Opens the tables of one session.
 #[derive(Debug)]
@@ -25,8 +29,9 @@ pub struct Opener {
 
 impl Opener {
     /// `can_restart` says whether whoever runs the scans starts again when a sample was wrong.
-    pub fn new(threads: usize, can_restart: bool) -> Self {
-        let (finder, monitor, typed) = Default::default();
+    pub fn new(threads: usize, memory_limit: Option<u64>, can_restart: bool) -> Self {
+        let ((finder, typed), budget) = (Default::default(), Budget(memory_limit));
+        let (monitor, threads) = (Monitor::within(budget), budget.threads(threads, THREAD_BYTES));
         Self { finder, monitor, threads, observer: None, can_restart, typed }
     }
 

@@ -6,10 +6,12 @@ mod arithmetic;
 mod comparisons;
 mod finite;
 mod literals;
+mod members;
 mod new_features;
 mod orders;
 mod pushdown;
 mod recoded;
+mod regrouping;
 mod set_operations;
 mod sliding;
 mod subqueries;
@@ -28,6 +30,7 @@ use datafusion::optimizer::{AnalyzerRule, OptimizerConfig, OptimizerRule};
 pub(crate) use finite::only_finite;
 pub(crate) use literals::round_to_their_columns;
 pub(crate) use new_features::{could_capture_a_name, table_of};
+pub use regrouping::keep_batches;
 
 /// Which queries of a session are mended.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -58,6 +61,8 @@ pub(crate) fn install(state: SessionState, reach: Reach) -> Result<SessionState>
     state.config_mut().options_mut().sql_parser.collect_spans = true;
     // That short cut for `GROUP BY … ORDER BY max(x) LIMIT n` panics at a NaN among the keys.
     state.config_mut().options_mut().optimizer.enable_topk_aggregation = false;
+    // The filter that `min` and `max` make as they run is about all their columns, and so spares none.
+    state.config_mut().options_mut().optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     register_functions(&mut state).map(|()| state)
 }
 
@@ -105,8 +110,12 @@ impl Mend {
         }
         match self.stage {
             Stage::AsWritten if has_node(&plan, is_optimized)? => Ok(Transformed::no(plan)),
-            Stage::AsWritten => round_to_their_columns(new_features::mark_scans(plan)?)?
-                .transform_data(|plan| plan.transform_up_with_subqueries(set_operations::count_duplicates)),
+            Stage::AsWritten => {
+                round_to_their_columns(new_features::mark_scans(members::narrow_scans(plan)?)?)?
+                    .transform_data(|plan| {
+                        plan.transform_up_with_subqueries(set_operations::count_duplicates)
+                    })
+            }
             Stage::Typed => plan.transform_up_with_subqueries(|node| {
                 subqueries::mend(node)?
                     .transform_data(|node| rewrite_expressions(node, arithmetic::check))?

@@ -79,7 +79,7 @@ impl Session {
         }
         let mut options = self.engine.options.read.clone();
         options.infer = Infer::Sample;
-        let table = Opener::new(available_threads(), true).open(&[path.into()], &options);
+        let table = Opener::new(available_threads(), None, true).open(&[path.into()], &options);
         table.iter().flat_map(|table| table.schema().fields()).map(|field| field.name().clone()).collect()
     }
 

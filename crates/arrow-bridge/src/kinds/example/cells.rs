@@ -13,11 +13,14 @@ use crate::buffers::{Lengths, NotText, Slots, Strings, Validity, list_field};
 
 #[derive(Debug)]
 pub(super) struct Cells {
+    /// Strings and lists keep their own.
     validity: Validity,
     data: Data,
 }
 
+// A plain tag is cheaper to test than one that hides in a vector's capacity.
 #[derive(Debug)]
+#[repr(u8)]
 enum Data {
     Null,
     Int64(Slots<i64>),
@@ -66,23 +69,27 @@ impl Cells {
     /// `None` if it is not compact or does not fit; the slot then stays NULL.
     #[inline(always)]
     pub(super) fn set(&mut self, slot: usize, feature: &[u8]) -> Option<()> {
-        if self.set_short_scalar(slot, feature).is_some() {
-            self.validity.set(slot);
-        } else if !feature.is_empty() {
-            self.set_values(slot, compact::values(feature)?)?;
+        // The record's own bytes give the kind sooner than the column does, so a wrong guess of it costs less.
+        match (compact::sole_item(feature), &mut self.data) {
+            (Some((Kind::Bytes, value)), Data::Strings(values)) => {
+                values.set(slot, value);
+                return Some(());
+            }
+            (Some((Kind::Float, packed)), Data::Float32(values)) if packed.len() == 4 => {
+                *values.at(slot) = one_float(packed)?;
+            }
+            (Some((Kind::Int64, packed)), Data::Int64(values)) if !packed.is_empty() => {
+                *values.at(slot) = one_integer(packed)?;
+            }
+            _ => return self.set_any(slot, feature),
         }
+        self.validity.set(slot);
         Some(())
     }
 
-    #[inline(always)]
-    fn set_short_scalar(&mut self, slot: usize, feature: &[u8]) -> Option<()> {
-        match &mut self.data {
-            Data::Int64(values) => *values.at(slot) = one_integer(compact::sole_item(feature, Kind::Int64)?)?,
-            Data::Float32(values) => *values.at(slot) = one_float(compact::sole_item(feature, Kind::Float)?)?,
-            Data::Strings(values) => values.set(slot, compact::sole_item(feature, Kind::Bytes)?),
-            _ => return None,
-        }
-        Some(())
+    #[inline(never)]
+    fn set_any(&mut self, slot: usize, feature: &[u8]) -> Option<()> {
+        if feature.is_empty() { Some(()) } else { self.set_values(slot, compact::values(feature)?).map(drop) }
     }
 
     /// Returns whether the slot now holds something other than NULL.
@@ -90,7 +97,10 @@ impl Cells {
         let Values { kind, mut bytes } = values;
         match (&mut self.data, kind) {
             (Data::Lists { always_empty: true, .. }, _) if !bytes.is_empty() => return None,
-            (Data::Lists { lengths, items, .. }, _) => lengths.set(slot, items.append(values)?),
+            (Data::Lists { lengths, items, .. }, _) => {
+                lengths.set(slot, items.append(values)?);
+                return Some(true);
+            }
             (Data::Null, _) => return None,
             (Data::Mixed { kinds, .. }, _) => {
                 let own = kinds.iter().position(|(own, _)| *own == kind);
@@ -108,6 +118,7 @@ impl Cells {
             }
             (Data::Strings(values), Kind::Bytes) => {
                 values.set(slot, compact::item(&mut bytes).filter(|_| bytes.is_empty())?);
+                return Some(true);
             }
             _ => return None,
         }
@@ -117,7 +128,9 @@ impl Cells {
 
     /// Makes the last slots NULL again.
     pub(super) fn clear(&mut self, from: usize, until: usize) {
-        self.validity.clear(from, until);
+        if !matches!(self.data, Data::Strings(_) | Data::Lists { .. }) {
+            self.validity.clear(from, until);
+        }
         match &mut self.data {
             Data::Null => {}
             Data::Int64(values) => values.clear(from, until),
@@ -131,17 +144,19 @@ impl Cells {
 
     /// Empties the buffers, even on a failure.
     pub(super) fn finish(&mut self, slots: usize) -> Result<ArrayRef, NotText> {
-        let nulls = self.validity.finish(slots);
+        let mut nulls = || self.validity.finish(slots);
         Ok(match &mut self.data {
             Data::Null => Arc::new(NullArray::new(slots)),
-            Data::Int64(values) => Arc::new(Int64Array::new(values.finish(slots).into(), nulls)),
-            Data::Float32(values) => Arc::new(Float32Array::new(values.finish(slots).into(), nulls)),
-            Data::Float64(values) => Arc::new(Float64Array::new(values.finish(slots).into(), nulls)),
-            Data::Strings(values) => values.finish(slots, nulls)?,
+            Data::Int64(values) => Arc::new(Int64Array::new(values.finish(slots).into(), nulls())),
+            Data::Float32(values) => Arc::new(Float32Array::new(values.finish(slots).into(), nulls())),
+            Data::Float64(values) => Arc::new(Float64Array::new(values.finish(slots).into(), nulls())),
+            Data::Strings(values) => values.finish_nullable(slots)?,
             Data::Lists { lengths, items, field, .. } => {
-                into_lists(field, lengths.finish(slots), items.finish(), nulls)?
+                let (offsets, nulls) = lengths.finish_nullable(slots);
+                into_lists(field, offsets, items.finish(), nulls)?
             }
             Data::Mixed { kinds, fields } => {
+                let nulls = nulls();
                 let arrays: Vec<_> = kinds.iter_mut().map(|(_, cells)| cells.finish(slots)).collect();
                 Arc::new(StructArray::new(
                     fields.clone(),
@@ -156,7 +171,6 @@ impl Cells {
 /// The buffers for a feature list in each row.
 #[derive(Debug)]
 pub(super) struct Steps {
-    validity: Validity,
     lengths: Lengths,
     cells: Cells,
     count: usize,
@@ -166,16 +180,11 @@ pub(super) struct Steps {
 impl Steps {
     pub(super) fn new(step: &Shape) -> Self {
         let field = list_field(step.data_type());
-        Self {
-            validity: Validity::default(),
-            lengths: Lengths::default(),
-            cells: Cells::new(step),
-            count: 0,
-            field,
-        }
+        Self { lengths: Lengths::default(), cells: Cells::new(step), count: 0, field }
     }
 
     /// Decodes a feature list into `row`. If a step is refused, returns it, and the row stays NULL.
+    #[inline(never)]
     pub(super) fn set<'a>(&mut self, row: usize, mut list: &'a [u8]) -> Result<(), &'a [u8]> {
         let mut count = self.count;
         while !list.is_empty() {
@@ -187,20 +196,19 @@ impl Steps {
             count += 1;
         }
         self.lengths.set(row, count - self.count);
-        self.validity.set(row);
         self.count = count;
         Ok(())
     }
 
-    /// Makes the last rows NULL again.
-    pub(super) fn clear(&mut self, from: usize, until: usize) {
-        self.validity.clear(from, until);
+    /// Makes the rows from `from` on NULL again.
+    pub(super) fn clear(&mut self, from: usize) {
         let first = self.count - self.lengths.clear(from);
         self.cells.clear(first, std::mem::replace(&mut self.count, first));
     }
 
     pub(super) fn finish(&mut self, rows: usize) -> Result<ArrayRef, NotText> {
         let steps = self.cells.finish(std::mem::take(&mut self.count));
-        into_lists(&self.field, self.lengths.finish(rows), steps, self.validity.finish(rows))
+        let (offsets, nulls) = self.lengths.finish_nullable(rows);
+        into_lists(&self.field, offsets, steps, nulls)
     }
 }

@@ -48,10 +48,34 @@ pub(super) fn section<'a>(record: &mut &'a [u8]) -> Option<(Section, &'a [u8])> 
 /// Takes the next entry off the front of a map, and returns its name and value.
 #[inline(always)]
 pub(super) fn entry<'a>(map: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
-    let mut entry = field(map, 1)?;
+    let (name, value, rest) = short_entry(map).or_else(|| any_entry(map))?;
+    *map = rest;
+    Some((name, value))
+}
+
+/// A name, a value, and the entries after them.
+type Parts<'a> = (&'a [u8], &'a [u8], &'a [u8]);
+
+/// An entry whose three lengths each take one byte. This is most entries, and takes few branches.
+#[inline(always)]
+fn short_entry(map: &[u8]) -> Option<Parts<'_>> {
+    let head = *map.first_chunk::<4>()?;
+    if u32::from_le_bytes(head) & 0x80ff_80ff != u32::from_le_bytes([tag(1), 0, tag(1), 0]) {
+        return None;
+    }
+    let (entry, rest) = map.split_at_checked(2 + usize::from(head[1]))?;
+    let (front, value) = entry.split_at_checked(6 + usize::from(head[3]))?;
+    let (name, between) = front[4..].split_last_chunk::<2>()?;
+    (u16::from_le_bytes(*between) == u16::from_le_bytes([tag(2), value.len() as u8]))
+        .then_some((name, value, rest))
+}
+
+#[inline(never)]
+fn any_entry(mut map: &[u8]) -> Option<Parts<'_>> {
+    let mut entry = field(&mut map, 1)?;
     let name = field(&mut entry, 1)?;
     let value = field(&mut entry, 2)?;
-    entry.is_empty().then_some((name, value))
+    entry.is_empty().then_some((name, value, map))
 }
 
 /// Takes the next step off a feature list, or the next value off a list of byte strings.
@@ -60,13 +84,28 @@ pub(crate) fn item<'a>(list: &mut &'a [u8]) -> Option<&'a [u8]> {
     field(list, 1)
 }
 
-/// The content of a short feature of `kind` whose list has one field: a byte string, or packed
+/// The kind and content of a short feature whose list has one field: a byte string, or packed
 /// numbers. This is most features, and takes one comparison.
 #[inline(always)]
-pub(super) fn sole_item(feature: &[u8], kind: Kind) -> Option<&[u8]> {
+pub(super) fn sole_item(feature: &[u8]) -> Option<(Kind, &[u8])> {
     let (prefix, content) = feature.split_first_chunk::<4>()?;
-    let length = u8::try_from(content.len()).ok().filter(|length| *length < 0x7e)?;
-    (*prefix == [tag(kind as u8), length + 2, tag(1), length]).then_some(content)
+    let length = content.len() as u32;
+    if content.len() >= 0x7e
+        || u32::from_le_bytes(*prefix) >> 8 != (length + 2) + (u32::from(tag(1)) << 8) + (length << 16)
+    {
+        return None;
+    }
+    Some((kind_of(prefix[0])?, content))
+}
+
+#[inline(always)]
+fn kind_of(tag: u8) -> Option<Kind> {
+    match tag {
+        0x0a => Some(Kind::Bytes),
+        0x12 => Some(Kind::Float),
+        0x1a => Some(Kind::Int64),
+        _ => None,
+    }
 }
 
 /// The values of a feature that has a kind.
@@ -80,12 +119,8 @@ pub(crate) struct Values<'a> {
 /// The values of a feature, which must not be empty: an empty one has no kind.
 #[inline(always)]
 pub(crate) fn values(mut feature: &[u8]) -> Option<Values<'_>> {
-    let (kind, mut list) = match any_field(&mut feature)? {
-        (0x0a, list) => (Kind::Bytes, list),
-        (0x12, list) => (Kind::Float, list),
-        (0x1a, list) => (Kind::Int64, list),
-        _ => return None,
-    };
+    let (tag, mut list) = any_field(&mut feature)?;
+    let kind = kind_of(tag)?;
     let bytes =
         if kind == Kind::Bytes || list.is_empty() { std::mem::take(&mut list) } else { item(&mut list)? };
     (feature.is_empty() && list.is_empty()).then_some(Values { kind, bytes })

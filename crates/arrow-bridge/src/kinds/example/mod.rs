@@ -29,12 +29,12 @@ pub(crate) use observe::{Entry, Observed, Observer, has_values, is_foreign};
 pub(crate) use planner::Planner;
 
 use super::{Checks, Columns, Fault, Rows};
-use crate::ColumnInfo;
+use crate::{ColumnInfo, Members};
 use rows::StoredRows;
 use stored::Stored;
 
 /// The columns of a data set of examples, and the features that they are made from.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Examples {
     columns: Vec<Column>,
     stored: Vec<Stored>,
@@ -54,7 +54,7 @@ enum FeatureLists {
     Ignored,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Column {
     pub(crate) field: Field,
     pub(crate) info: ColumnInfo,
@@ -68,11 +68,22 @@ pub(crate) struct Column {
 pub(crate) trait Recipe: Debug + Send + Sync {
     /// `stored` gives each of the column's inputs. A fault comes with its row.
     fn build(&self, stored: &dyn Fn(usize) -> ArrayRef) -> Result<ArrayRef, (usize, Fault)>;
+
+    /// The column `name` with only `members` in its structs. `None` if it stays as it is.
+    fn narrowed(&self, _name: &str, _members: &Members) -> Option<Column> {
+        None
+    }
 }
 
 impl Examples {
     pub(crate) fn len(&self) -> usize {
         self.columns.len()
+    }
+
+    /// These columns as the members of a struct, of which only `members` are used.
+    pub(crate) fn only(&self, members: &Members) -> Self {
+        let kept = members.kept(self.columns.iter().map(|column| column.field.name()));
+        Self { columns: kept.into_iter().map(|kept| self.columns[kept].clone()).collect(), ..self.clone() }
     }
 
     pub(crate) fn example_rows(&self, columns: &[usize], checks: Checks) -> ExampleRows {
@@ -111,6 +122,14 @@ impl Columns for Examples {
 
     fn is_pinned(&self) -> bool {
         self.left_out.is_some()
+    }
+
+    fn narrowed(&self, members: &Members) -> Option<Arc<dyn Columns>> {
+        let narrow = |column: &Column| {
+            let recipe = column.recipe.as_ref();
+            recipe.and_then(|recipe| recipe.narrowed(column.field.name(), members)).unwrap_or(column.clone())
+        };
+        Some(Arc::new(Self { columns: self.columns.iter().map(narrow).collect(), ..self.clone() }))
     }
 
     fn rows(&self, columns: &[usize], checks: Checks) -> Box<dyn Rows> {

@@ -1,56 +1,34 @@
 //! Finds a feature's index from its name.
 //!
-//! Key order is often different in every record, so nothing here depends on order. A name of up
-//! to 16 bytes is identified by its length and two words, with no call to compare memory.
+//! Key order is often different in every record, so nothing here depends on order.
 
-use std::hash::BuildHasher;
+use crate::short::{Hasher, Key, SHORT};
 
-use foldhash::fast::RandomState;
-
-const VACANT: u32 = u32::MAX;
+const VACANT: Slot = Slot { key: Key::EMPTY, length: u32::MAX, index: u32::MAX };
 /// A table this sparse seldom needs a second probe, and a second probe is a mispredicted branch.
 const SLOTS_PER_NAME: usize = 8;
+/// A larger table is out of the processor's cache anyway, and is only kept half empty.
+const MOST_SPARSE_SLOTS: usize = 1 << 15;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-struct Key {
-    head: u64,
-    tail: u64,
-    length: usize,
-}
-
-impl Key {
-    #[inline(always)]
-    fn of(name: &[u8]) -> Self {
-        let (head, tail) = if let (Some(head), Some(tail)) = (name.first_chunk(), name.last_chunk()) {
-            (u64::from_le_bytes(*head), u64::from_le_bytes(*tail))
-        } else if let (Some(head), Some(tail)) = (name.first_chunk(), name.last_chunk()) {
-            (u32::from_le_bytes(*head).into(), u32::from_le_bytes(*tail).into())
-        } else if let (Some(&first), Some(&last)) = (name.first(), name.last()) {
-            (first.into(), u16::from_le_bytes([name[name.len() / 2], last]).into())
-        } else {
-            (0, 0)
-        };
-        Self { head, tail, length: name.len() }
-    }
+#[derive(Debug, Clone, Copy)]
+struct Slot {
+    key: Key,
+    length: u32,
+    index: u32,
 }
 
 #[derive(Debug)]
 pub(super) struct Names {
-    slots: Vec<u32>,
-    keys: Vec<Key>,
+    slots: Vec<Slot>,
     names: Vec<Box<str>>,
     /// One bit for each length, modulo 64. It turns most unwanted names away before any hashing.
     lengths: u64,
-    /// Random, so that no file can be made to collide.
-    hasher: RandomState,
-    seeds: [u64; 2],
+    hasher: Hasher,
 }
 
 impl Default for Names {
     fn default() -> Self {
-        let hasher = RandomState::default();
-        let seeds = [hasher.hash_one(0), hasher.hash_one(1)];
-        Self { slots: vec![VACANT; 256], keys: Vec::new(), names: Vec::new(), lengths: 0, hasher, seeds }
+        Self { slots: vec![VACANT; 32], names: Vec::new(), lengths: 0, hasher: Hasher::default() }
     }
 }
 
@@ -69,24 +47,36 @@ impl Names {
             return None;
         }
         let key = Key::of(name);
-        let mut slot = self.hash(key, name);
-        loop {
-            let index = self.slots[slot & (self.slots.len() - 1)] as usize;
-            if *self.keys.get(index)? == key && (name.len() <= 16 || self.names[index].as_bytes() == name) {
-                return Some(index);
+        let place = self.hasher.hash(key, name.len(), || name) as usize;
+        match &self.slots[place & (self.slots.len() - 1)] {
+            slot if slot.key == key && slot.length as usize == name.len() && name.len() <= SHORT => {
+                Some(slot.index as usize)
             }
-            slot = slot.wrapping_add(1);
+            slot if slot.index == VACANT.index => None,
+            _ => self.probe(place, name),
         }
+    }
+
+    #[inline(never)]
+    fn probe(&self, first: usize, name: &[u8]) -> Option<usize> {
+        let (key, mask) = (Key::of(name), self.slots.len() - 1);
+        let slots = (first & mask..).map(|place| &self.slots[place & mask]);
+        let is_same = |slot: &&Slot| {
+            slot.key == key
+                && slot.length == name.len() as u32
+                && (name.len() <= SHORT || self.names[slot.index as usize].as_bytes() == name)
+        };
+        slots.take_while(|slot| slot.index != VACANT.index).find(is_same).map(|slot| slot.index as usize)
     }
 
     /// Adds a name that is not there yet. Indices count from 0.
     pub(super) fn insert(&mut self, name: &str) -> usize {
         let index = self.len();
-        self.keys.push(Key::of(name.as_bytes()));
         self.names.push(name.into());
         self.lengths |= 1 << (name.len() % 64);
-        if self.len() * SLOTS_PER_NAME > self.slots.len() {
-            self.slots = vec![VACANT; self.slots.len() * 4];
+        let wanted = (self.len() * SLOTS_PER_NAME).min(MOST_SPARSE_SLOTS).max(self.len() * 2);
+        if wanted > self.slots.len() {
+            self.slots = vec![VACANT; 2 * wanted.next_power_of_two()];
             (0..index).for_each(|earlier| self.place(earlier));
         }
         self.place(index);
@@ -94,20 +84,12 @@ impl Names {
     }
 
     fn place(&mut self, index: usize) {
-        let mask = self.slots.len() - 1;
-        let mut slot = self.hash(self.keys[index], self.names[index].as_bytes()) & mask;
-        while self.slots[slot] != VACANT {
-            slot = (slot + 1) & mask;
+        let (name, mask) = (self.names[index].as_bytes(), self.slots.len() - 1);
+        let key = Key::of(name);
+        let mut place = self.hasher.hash(key, name.len(), || name) as usize & mask;
+        while self.slots[place].index != VACANT.index {
+            place = (place + 1) & mask;
         }
-        self.slots[slot] = index as u32;
-    }
-
-    #[inline(always)]
-    fn hash(&self, key: Key, name: &[u8]) -> usize {
-        if key.length > 16 {
-            return self.hasher.hash_one(name) as usize;
-        }
-        let product = u128::from(key.head ^ self.seeds[0]) * u128::from(key.tail ^ self.seeds[1]);
-        (product >> 64) as usize ^ (product >> 32) as usize ^ key.length
+        self.slots[place] = Slot { key, length: name.len() as u32, index: index as u32 };
     }
 }

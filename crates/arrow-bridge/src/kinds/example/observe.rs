@@ -11,7 +11,7 @@ use super::normalize::{self, Normalizer};
 use super::shape::{Length, Seen, fits_float64};
 use super::{FeatureLists, Planner, tfds};
 use crate::kinds::{self, Columns, Remarks, Sample};
-use crate::{Declarations, Error, Likeness, MAX_FEATURES, RecordKind, varint};
+use crate::{Declarations, Error, Likeness, MAX_FEATURES, RecordKind, short, varint};
 
 #[derive(Debug, Default)]
 pub(crate) struct Observer {
@@ -39,12 +39,22 @@ pub(crate) struct Entry<'a> {
 #[derive(Debug, Default)]
 struct Features {
     maps: [Map; 2],
-    /// What the current record has shown. It counts only once all of the record has parsed.
-    pending: Vec<(Section, usize, Seen)>,
+    /// The entries of the current record, in order.
+    met: Vec<Met>,
+    /// Whether it has a feature with a kind.
+    has_values: bool,
     /// Numbers the walks over a record, to notice a name that comes twice in one.
     walk: u64,
     overflowed: bool,
     numbers: Vec<i64>,
+}
+
+/// An entry, and what had been seen of its feature before. A record that does not parse is taken back.
+#[derive(Debug)]
+struct Met {
+    section: Section,
+    index: u32,
+    before: Tally,
 }
 
 #[derive(Debug, Default)]
@@ -53,17 +63,19 @@ struct Map {
     entries: Vec<Tally>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Copy, Default)]
 struct Tally {
-    /// `None` for a name that has been met only in records that did not count.
-    seen: Option<Seen>,
+    seen: Seen,
+    /// 0 for a name that has been met only in records that did not count.
     last_walk: u64,
 }
 
 impl Map {
     fn seen(&self) -> impl Iterator<Item = (&str, &Seen)> {
         let entries = self.entries.iter().enumerate();
-        entries.filter_map(|(index, entry)| Some((self.names.name(index), entry.seen.as_ref()?)))
+        entries
+            .filter(|(_, entry)| entry.last_walk > 0)
+            .map(|(index, entry)| (self.names.name(index), &entry.seen))
     }
 
     /// `None` once the limit is reached.
@@ -99,10 +111,14 @@ impl kinds::Kind for Observer {
 
     fn add(&mut self, other: &Observed) {
         self.features.overflowed |= other.overflowed;
+        self.features.walk += 1;
         for (map, section) in self.features.maps.iter_mut().zip(&other.sections) {
             for (name, seen) in section {
                 match map.names.find(name.as_bytes()).or_else(|| map.insert(name)) {
-                    Some(index) => map.entries[index].seen.get_or_insert_default().merge(seen),
+                    Some(index) => {
+                        map.entries[index].seen.merge(seen);
+                        map.entries[index].last_walk = self.features.walk;
+                    }
                     None => self.features.overflowed = true,
                 }
             }
@@ -144,17 +160,12 @@ impl Observer {
         let has_unknown_fields = record.len() < payload.len();
         // Most messages parse as an Example made of unknown fields, and a ranking list parses as
         // one whose names are serialized features. Neither yields a feature that has a kind.
-        let Features { maps, pending, overflowed, .. } = &mut self.features;
-        let is_plain = |name: &str| !name.is_empty() && !name.contains(char::is_control);
-        let is_like = pending.iter().any(|(.., seen)| seen.has_kind())
-            || !has_unknown_fields
-                && !*overflowed
-                && pending
-                    .iter()
-                    .all(|&(section, index, _)| is_plain(maps[section as usize].names.name(index)));
-        for (section, index, seen) in pending {
-            maps[*section as usize].entries[*index].seen.get_or_insert_default().merge(seen);
-        }
+        let Features { maps, met, has_values, overflowed, .. } = &self.features;
+        let is_plain = |entry: &Met| {
+            let name = maps[entry.section as usize].names.name(entry.index as usize);
+            !name.is_empty() && !name.contains(char::is_control)
+        };
+        let is_like = *has_values || !has_unknown_fields && !overflowed && met.iter().all(is_plain);
         Likeness::like_if(is_like)
     }
 
@@ -176,7 +187,7 @@ impl Observer {
 
     /// Whether the last record had a feature with a kind.
     pub(crate) fn last_had_values(&self) -> bool {
-        self.features.pending.iter().any(|(.., seen)| seen.has_kind())
+        self.features.has_values
     }
 
     pub(super) fn seen(&self, section: Section) -> impl Iterator<Item = (&str, Seen)> {
@@ -201,56 +212,110 @@ pub(crate) fn is_foreign(view: ExampleView<'_>, payload: &[u8]) -> bool {
 impl Features {
     /// Goes over the record that was walked last. Past the limit on features nothing is reported anyway.
     fn revisit(&self, mut record: &[u8], mut visit: impl FnMut(Entry<'_>)) -> Option<()> {
-        let mut pending = self.pending.iter().filter(|_| !self.overflowed);
+        let mut met = self.met.iter().filter(|_| !self.overflowed);
         loop {
             let (section, mut entries) = compact::section(&mut record)?;
             while !entries.is_empty() {
                 let before = entries.len();
                 let (_, value) = compact::entry(&mut entries)?;
-                visit(Entry { section, index: pending.next()?.1, value, size: before - entries.len() });
+                visit(Entry {
+                    section,
+                    index: met.next()?.index as usize,
+                    value,
+                    size: before - entries.len(),
+                });
             }
         }
     }
 
-    /// Fills `pending` from a compact record.
+    /// Takes a compact record into account. Any other leaves no trace.
     fn walk(&mut self, mut record: &[u8]) -> Option<()> {
-        self.pending.clear();
-        self.walk += 1;
+        self.met.clear();
+        (self.walk, self.has_values) = (self.walk + 1, false);
         while !record.is_empty() {
-            let (section, mut entries) = compact::section(&mut record)?;
-            let map = &mut self.maps[section as usize];
-            while !entries.is_empty() {
-                let (name, mut value) = compact::entry(&mut entries)?;
-                let index = match map.names.find(name) {
-                    Some(index) => Some(index),
-                    None => map.insert(str::from_utf8(name).ok()?),
-                };
-                let mut seen = Seen::default();
-                if section == Section::Context {
-                    observe_feature(value, &mut seen, &mut self.numbers)?;
-                } else {
-                    while !value.is_empty() {
-                        observe_feature(compact::item(&mut value)?, &mut seen, &mut self.numbers)?;
-                    }
+            let walked = compact::section(&mut record).and_then(|(section, entries)| match section {
+                Section::Context => self.walk_map(section, entries, observe_feature),
+                Section::Lists => self.walk_map(section, entries, observe_steps),
+            });
+            if walked.is_none() {
+                for Met { section, index, before } in self.met.drain(..) {
+                    self.maps[section as usize].entries[index as usize] = before;
                 }
-                match index {
-                    Some(index) if map.entries[index].last_walk == self.walk => return None,
-                    Some(index) => {
-                        map.entries[index].last_walk = self.walk;
-                        self.pending.push((section, index, seen));
-                    }
-                    None => self.overflowed = true,
-                }
+                self.has_values = false;
+                return None;
             }
         }
         Some(())
     }
+
+    /// `observe` adds an entry's value to what has been seen, and says whether it has a kind.
+    #[inline(never)]
+    fn walk_map(
+        &mut self,
+        section: Section,
+        mut entries: &[u8],
+        observe: impl Fn(&[u8], &mut Seen, &mut Vec<i64>) -> Option<bool>,
+    ) -> Option<()> {
+        let (map, walk, mut has_values) = (&mut self.maps[section as usize], self.walk, false);
+        while !entries.is_empty() {
+            let (name, value) = compact::entry(&mut entries)?;
+            let index = match map.names.find(name) {
+                Some(index) => Some(index),
+                None => map.insert(str::from_utf8(name).ok()?),
+            };
+            let Some(index) = index else {
+                self.overflowed = true;
+                observe(value, &mut Seen::default(), &mut self.numbers)?;
+                continue;
+            };
+            let tally = &mut map.entries[index];
+            if tally.last_walk == walk {
+                return None;
+            }
+            self.met.push(Met { section, index: index as u32, before: *tally });
+            tally.last_walk = walk;
+            has_values |= observe(value, &mut tally.seen, &mut self.numbers)?;
+        }
+        self.has_values |= has_values;
+        Some(())
+    }
 }
 
+fn observe_steps(mut steps: &[u8], seen: &mut Seen, numbers: &mut Vec<i64>) -> Option<bool> {
+    let mut has_values = false;
+    while !steps.is_empty() {
+        has_values |= observe_feature(compact::item(&mut steps)?, seen, numbers)?;
+    }
+    Some(has_values)
+}
+
+/// Most features are one float, one small integer or one short word.
 #[inline(always)]
-fn observe_feature(feature: &[u8], seen: &mut Seen, numbers: &mut Vec<i64>) -> Option<()> {
+fn observe_feature(feature: &[u8], seen: &mut Seen, numbers: &mut Vec<i64>) -> Option<bool> {
+    match compact::sole_item(feature) {
+        Some((Kind::Bytes, word)) if !word.is_empty() && short::is_printable(word) => {
+            seen.add_list(Kind::Bytes, Length::One);
+            seen.bytes += 2 + word.len() as u64;
+            seen.strings += 1;
+            seen.control_votes -= 1;
+        }
+        Some((Kind::Float, &[_, _, _, _])) => {
+            seen.add_list(Kind::Float, Length::One);
+            seen.bytes += 4;
+        }
+        Some((Kind::Int64, &[0..0x80])) => {
+            seen.add_list(Kind::Int64, Length::One);
+            seen.bytes += 8;
+        }
+        _ => return observe_any_feature(feature, seen, numbers),
+    }
+    Some(true)
+}
+
+#[inline(never)]
+fn observe_any_feature(feature: &[u8], seen: &mut Seen, numbers: &mut Vec<i64>) -> Option<bool> {
     if feature.is_empty() {
-        return Some(());
+        return Some(false);
     }
     let Values { kind, bytes } = compact::values(feature)?;
     let has_many = match kind {
@@ -266,7 +331,7 @@ fn observe_feature(feature: &[u8], seen: &mut Seen, numbers: &mut Vec<i64>) -> O
     };
     seen.add_list(kind, length);
     seen.bytes += bytes.len() as u64 * if kind == Kind::Int64 { 8 } else { 1 };
-    Some(())
+    Some(true)
 }
 
 /// Returns the number of values.
@@ -280,7 +345,7 @@ fn observe_strings(mut list: &[u8], seen: &mut Seen) -> Option<usize> {
         if value.is_empty() || seen.invalid_utf8 {
             continue;
         }
-        if value.len() <= 32 && value.iter().all(|byte| (b' '..=b'~').contains(byte)) {
+        if value.len() <= 32 && short::is_printable(value) {
             seen.control_votes -= 1;
         } else if simdutf8::compat::from_utf8(value).is_err() {
             seen.invalid_utf8 = true;

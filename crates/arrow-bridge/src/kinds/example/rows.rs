@@ -55,8 +55,6 @@ struct Map<B> {
     names: Names,
     wanted: Vec<Wanted<B>>,
     stored: Vec<Stored>,
-    /// The columns that the current walk has written to.
-    written: Vec<u32>,
 }
 
 struct Wanted<B> {
@@ -75,7 +73,7 @@ enum Refusal<'a> {
 
 impl<B> Map<B> {
     fn new() -> Self {
-        Self { names: Names::default(), wanted: Vec::new(), stored: Vec::new(), written: Vec::new() }
+        Self { names: Names::default(), wanted: Vec::new(), stored: Vec::new() }
     }
 
     fn want(&mut self, stored: &Stored, buffers: B) -> usize {
@@ -92,7 +90,7 @@ impl<B> Map<B> {
     }
 
     /// Feeds each wanted entry to `set`, and returns about how many bytes that added.
-    #[inline(always)]
+    #[inline(never)]
     fn walk<'a>(
         &mut self,
         section: Section,
@@ -114,7 +112,6 @@ impl<B> Map<B> {
                 return Err(Refusal::Irregular);
             }
             set(&mut column.buffers, value).map_err(|feature| Refusal::Value { section, index, feature })?;
-            self.written.push(index as u32);
             bytes += match column.expansion {
                 Some(expansion) => value.len() * expansion.get(),
                 None => self.stored[index].weigh(value),
@@ -123,8 +120,15 @@ impl<B> Map<B> {
         Ok(bytes)
     }
 
-    fn undo(&mut self, clear: impl Fn(&mut B)) {
-        self.written.drain(..).for_each(|index| clear(&mut self.wanted[index as usize].buffers));
+    /// Clears the columns that `walk` has written to, which are among those that `entries` name.
+    fn undo(&mut self, mut entries: &[u8], walk: Walk, clear: impl Fn(&mut B)) {
+        while let Some((name, _)) = compact::entry(&mut entries) {
+            let column = self.names.find(name).and_then(|index| self.wanted.get_mut(index));
+            column
+                .filter(|column| column.last_walk == walk.number)
+                .into_iter()
+                .for_each(|column| clear(&mut column.buffers));
+        }
     }
 }
 
@@ -132,23 +136,33 @@ impl Maps {
     /// Decodes a compact record as `row`. A refusal leaves the columns as they were.
     #[inline(always)]
     fn push<'a>(&mut self, row: usize, record: &'a [u8]) -> Result<usize, Refusal<'a>> {
-        self.context.written.clear();
-        self.lists.written.clear();
         self.walk.number += 1;
-        self.walk(row, record).inspect_err(|_| {
-            self.context.undo(|cells| cells.clear(row, row + 1));
-            self.lists.undo(|steps| steps.clear(row, row + 1));
-        })
+        self.walk(row, record).inspect_err(|_| self.undo(row, record))
     }
 
+    #[cold]
+    fn undo(&mut self, row: usize, mut record: &[u8]) {
+        while let Some((section, entries)) = compact::section(&mut record) {
+            match section {
+                Section::Context => self.context.undo(entries, self.walk, |cells| cells.clear(row, row + 1)),
+                Section::Lists => self.lists.undo(entries, self.walk, |steps| steps.clear(row)),
+            }
+        }
+    }
+
+    #[inline(always)]
     fn walk<'a>(&mut self, row: usize, mut record: &'a [u8]) -> Result<usize, Refusal<'a>> {
         let (mut bytes, walk) = (0, self.walk);
         while !record.is_empty() {
             let (section, entries) = compact::section(&mut record).ok_or(Refusal::Irregular)?;
             bytes += match section {
-                Section::Context => self
-                    .context
-                    .walk(section, entries, walk, |cells, feature| cells.set(row, feature).ok_or(feature))?,
+                Section::Context => self.context.walk(
+                    section,
+                    entries,
+                    walk,
+                    #[inline(always)]
+                    move |cells, feature| cells.set(row, feature).ok_or(feature),
+                )?,
                 Section::Lists if self.reads_lists => {
                     self.lists.walk(section, entries, walk, |steps, list| steps.set(row, list))?
                 }
@@ -299,7 +313,7 @@ impl StoredRows {
     /// Makes the last rows NULL again.
     pub(super) fn clear(&mut self, from: usize, until: usize) {
         self.columns.context.wanted.iter_mut().for_each(|column| column.buffers.clear(from, until));
-        self.columns.lists.wanted.iter_mut().for_each(|column| column.buffers.clear(from, until));
+        self.columns.lists.wanted.iter_mut().for_each(|column| column.buffers.clear(from));
     }
 }
 

@@ -61,11 +61,6 @@ impl Seen {
         self.strings += other.strings;
     }
 
-    #[inline]
-    pub(super) fn has_kind(&self) -> bool {
-        self.lengths != 0
-    }
-
     fn has(&self, kind: Kind, length: Length) -> bool {
         self.lengths >> (3 * kind as u16) & length as u16 != 0
     }

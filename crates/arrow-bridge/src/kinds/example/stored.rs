@@ -39,6 +39,7 @@ impl Stored {
     }
 
     /// About how much memory a compact `entry` will take in the end.
+    #[inline(never)]
     pub(super) fn weigh(&self, mut entry: &[u8]) -> usize {
         let Some(value) = &self.grows_into else { return entry.len() * self.shape.expansion() };
         let weigh_feature = |feature: &[u8]| match compact::values(feature) {

@@ -11,8 +11,32 @@ pub(super) fn width_for(greatest: u32) -> usize {
     if bits > 16 { bits.next_multiple_of(2) } else { bits }
 }
 
+/// A level, or an index in a dictionary.
+pub(super) trait Packable: Copy + Default + Eq + Into<u64> {
+    /// The bits of a group, end to end. `width` is 16 at most.
+    #[inline(always)]
+    fn join(group: &[Self; GROUP], width: usize) -> u128 {
+        let join = |half: &[Self]| half.iter().rfold(0, |bits: u64, &value| bits << width | value.into());
+        let (low, high) = group.split_at(GROUP / 2);
+        u128::from(join(low)) | u128::from(join(high)) << (4 * width)
+    }
+}
+
+impl Packable for u32 {}
+
+impl Packable for u8 {
+    /// Closes the gaps between neighbours, then between pairs, then between the halves.
+    #[inline(always)]
+    fn join(group: &[u8; GROUP], width: usize) -> u128 {
+        let close = |bits: u64, lower: u64, gap: usize| bits & lower | (bits & !lower) >> gap;
+        let pairs = close(u64::from_le_bytes(*group), 0x00ff_00ff_00ff_00ff, 8 - width);
+        let halves = close(pairs, 0x0000_ffff_0000_ffff, 16 - 2 * width);
+        close(halves, 0x0000_0000_ffff_ffff, 32 - 4 * width).into()
+    }
+}
+
 /// Appends `values`, each of which fits in `width` bits. That is from [`width_for`].
-pub(super) fn encode<T: Copy + Default + Eq + Into<u64>>(values: &[T], width: usize, out: &mut Vec<u8>) {
+pub(super) fn encode<T: Packable>(values: &[T], width: usize, out: &mut Vec<u8>) {
     // A shorter run takes more bytes than packing it would.
     let least_run = (32 / width).max(GROUP);
     let (mut unwritten, mut next) = (0, 0);
@@ -38,7 +62,7 @@ fn run_length<T: Copy + Eq>(values: &[T]) -> usize {
 }
 
 /// Only the last values of a page may be short of a group: zeros fill it.
-fn pack<T: Copy + Default + Into<u64>>(values: &[T], width: usize, out: &mut Vec<u8>) {
+fn pack<T: Packable>(values: &[T], width: usize, out: &mut Vec<u8>) {
     if values.is_empty() {
         return;
     }
@@ -52,11 +76,10 @@ fn pack<T: Copy + Default + Into<u64>>(values: &[T], width: usize, out: &mut Vec
     out.resize(start + count * width + 16, 0);
     let mut store = |at: usize, bits: u128| out[start + at..][..16].copy_from_slice(&bits.to_le_bytes());
     for (nth, group) in groups.iter().chain([&last]).take(count).enumerate() {
-        let (low, high) = group.split_at(GROUP / 2);
         if width <= 16 {
-            let join = |half: &[T]| half.iter().rfold(0, |bits: u64, &value| bits << width | value.into());
-            store(nth * width, u128::from(join(low)) | u128::from(join(high)) << (4 * width));
+            store(nth * width, T::join(group, width));
         } else {
+            let (low, high) = group.split_at(GROUP / 2);
             let join = |half: &[T]| {
                 half.iter().rfold(0, |bits: u128, &value| bits << width | u128::from(value.into()))
             };

@@ -8,6 +8,10 @@ use arrow::datatypes::DataType;
 
 use super::hybrid;
 
+/// The levels of a short list are written in one store of this many.
+const SLACK: usize = 8;
+const ONES: u64 = u64::from_ne_bytes([1; 8]);
+
 /// A flat array or a list of one, as rows of items.
 pub(super) struct Rows<'a> {
     pub(super) items: &'a ArrayRef,
@@ -73,42 +77,69 @@ impl Levels {
 
     /// Adds the levels of `range`, and to `valid` the positions of its items that are values.
     pub(super) fn push(&mut self, rows: &Rows<'_>, range: Range<usize>, valid: &mut Vec<Range<usize>>) {
-        for_each_run(rows.nulls, range, |run, is_valid| match (is_valid, self.empty) {
-            (false, _) => self.add(run.len(), 0),
-            (true, None) => self.add_values(run, valid),
-            (true, Some(empty)) => run.for_each(|row| self.add_list(rows, row, empty, valid)),
-        });
-        self.repetitions.resize(if self.empty.is_some() { self.len() } else { 0 }, 0);
-    }
-
-    #[inline]
-    fn add_list(&mut self, rows: &Rows<'_>, row: usize, empty: u8, valid: &mut Vec<Range<usize>>) {
-        let items = rows.items_of(row..row + 1);
-        if items.is_empty() {
-            return self.add(1, empty);
-        }
-        // A row's first level repeats nothing, and so it is with the nulls and empty lists before it.
-        self.repetitions.resize(self.len() + 1, 0);
-        self.repetitions.resize(self.len() + items.len(), 1);
-        let nulls = if self.present > empty + 1 { rows.items.nulls() } else { None };
-        for_each_run(nulls, items, |run, is_valid| match is_valid {
-            true => self.add_values(run, valid),
-            false => self.add(run.len(), empty + 1),
-        });
-    }
-
-    #[inline]
-    fn add_values(&mut self, items: Range<usize>, valid: &mut Vec<Range<usize>>) {
-        self.add(items.len(), self.present);
-        match valid.last_mut() {
-            Some(last) if last.end == items.start => last.end = items.end,
-            _ => valid.push(items),
+        let nulls = rows
+            .nulls
+            .filter(|nulls| nulls.null_count() > 0)
+            .map(|nulls| nulls.slice(range.start, range.len()));
+        match (self.empty, nulls) {
+            (None, None) => {
+                self.definitions.resize(self.len() + range.len(), self.present);
+                valid.push(range);
+            }
+            (None, Some(nulls)) => {
+                let end = self.len() + range.len();
+                for word in nulls.inner().bit_chunks().iter_padded() {
+                    self.definitions.extend(word.to_le_bytes().map(bits_as_bytes).as_flattened());
+                }
+                self.definitions.truncate(end);
+                valid.extend(nulls.valid_slices().map(|(start, end)| range.start + start..range.start + end));
+            }
+            (Some(empty), nulls) => {
+                let list = |row| (row, rows.items_of(range.start + row..range.start + row + 1));
+                // In a loop of its own, the offsets of a sparse column come from memory many at a time.
+                let lists: Vec<_> = match nulls {
+                    Some(nulls) => nulls.valid_indices().map(list).collect(),
+                    None => (0..range.len()).map(list).collect(),
+                };
+                let item_nulls =
+                    rows.items.nulls().filter(|nulls| self.present > empty + 1 && nulls.null_count() > 0);
+                self.push_lists(range.len(), &lists, empty, item_nulls, valid);
+            }
         }
     }
 
-    #[inline]
-    fn add(&mut self, count: usize, definition: u8) {
-        self.definitions.resize(self.len() + count, definition);
+    /// `lists` are those of `rows` rows that are not null, each with its row.
+    fn push_lists(
+        &mut self,
+        rows: usize,
+        lists: &[(usize, Range<usize>)],
+        empty: u8,
+        item_nulls: Option<&NullBuffer>,
+        valid: &mut Vec<Range<usize>>,
+    ) {
+        let (start, present) = (self.len(), self.present);
+        let end = start + rows + lists.iter().map(|(_, items)| items.len().saturating_sub(1)).sum::<usize>();
+        // A null row has zeros, and so has the repetition of every row's first level.
+        self.definitions.resize(end + SLACK, 0);
+        self.repetitions.resize(end + SLACK, 0);
+        let mut later_items = 0;
+        for (row, items) in lists {
+            let at = start + row + later_items;
+            if items.is_empty() {
+                self.definitions[at] = empty;
+                continue;
+            }
+            later_items += items.len() - 1;
+            fill(&mut self.definitions[at..], items.len(), present);
+            fill(&mut self.repetitions[at + 1..], items.len() - 1, 1);
+            for_each_run(item_nulls, items.clone(), |run, is_valid| match (is_valid, valid.last_mut()) {
+                (false, _) => self.definitions[at + run.start - items.start..][..run.len()].fill(empty + 1),
+                (true, Some(last)) if last.end == run.start => last.end = run.end,
+                (true, _) => valid.push(run),
+            });
+        }
+        self.definitions.truncate(end);
+        self.repetitions.truncate(end);
     }
 
     /// Moves the levels to the start of a page.
@@ -128,10 +159,27 @@ impl Levels {
     }
 }
 
+/// Each bit as a byte of 0 or 1, the lowest first.
+#[inline]
+fn bits_as_bytes(bits: u8) -> [u8; 8] {
+    let own_bit = (u64::from(bits) * ONES) & 0x8040_2010_0804_0201;
+    ((own_bit + 0x7f * ONES) >> 7 & ONES).to_le_bytes()
+}
+
+/// Sets the first `count` of `levels`. The others are zeros, and at least [`SLACK`] of them.
+#[inline]
+fn fill(levels: &mut [u8], count: usize, level: u8) {
+    if count >= SLACK {
+        return levels[..count].fill(level);
+    }
+    let bytes = (u64::from(level) * ONES) & ((1 << (8 * count)) - 1);
+    levels[..SLACK].copy_from_slice(&bytes.to_le_bytes());
+}
+
 /// Cuts `range` into runs that are all valid or all null.
 #[inline]
 fn for_each_run(nulls: Option<&NullBuffer>, range: Range<usize>, mut visit: impl FnMut(Range<usize>, bool)) {
-    let Some(nulls) = nulls.filter(|nulls| nulls.null_count() > 0) else { return visit(range, true) };
+    let Some(nulls) = nulls else { return visit(range, true) };
     let mut done = range.start;
     for (start, end) in nulls.inner().slice(range.start, range.len()).set_slices() {
         visit(done..range.start + start, false);

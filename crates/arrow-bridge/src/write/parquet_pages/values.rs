@@ -1,6 +1,5 @@
 //! A column's values: their dictionary, their plain encoding, and their least and greatest.
 
-use std::hash::BuildHasher;
 use std::ops::Range;
 
 use arrow::array::{Array, AsArray, OffsetSizeTrait};
@@ -9,10 +8,11 @@ use arrow::datatypes::{
     ToByteSlice,
 };
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use parquet::data_type::ByteArray;
 use parquet::file::statistics::{Statistics, ValueStatistics};
+
+use crate::short::{Hasher, Key, SHORT};
 
 /// Integers below this are looked up by position, not by hash.
 const SMALL: u64 = 1 << 17;
@@ -203,8 +203,8 @@ struct Strings {
     /// The dictionary in the plain encoding, and where each entry starts in it, with its end last.
     entries: Vec<u8>,
     starts: Vec<usize>,
-    indices: HashTable<u32>,
-    hasher: RandomState,
+    indices: HashTable<Entry>,
+    hasher: Hasher,
     /// For each entry, whether the bounds of this page have taken it into account.
     is_in_page: Vec<bool>,
     total_length: usize,
@@ -213,11 +213,20 @@ struct Strings {
     chunk: Option<Bounds>,
 }
 
+/// A short value is found by this alone, with no look at the dictionary.
+struct Entry {
+    key: Key,
+    length: u32,
+    index: u32,
+}
+
 /// Bounds that are longer than this are not stored.
 const LONGEST_BOUND: usize = 1024;
 
 fn include(bounds: &mut Option<Bounds>, value: &[u8]) {
     match bounds {
+        Some(Bounds { least, greatest })
+            if least.first() < value.first() && value.first() < greatest.first() => {}
         Some(Bounds { least, .. }) if value < &**least => value.clone_into(least),
         Some(Bounds { greatest, .. }) if value > &**greatest => value.clone_into(greatest),
         Some(_) => {}
@@ -232,17 +241,24 @@ fn put_plain(value: &[u8], out: &mut Vec<u8>) {
 }
 
 impl Strings {
-    #[inline]
+    #[inline(always)]
     fn index_of(&mut self, value: &[u8]) -> u32 {
         let Self { entries, starts, indices, hasher, .. } = self;
-        let entry =
-            |&index: &u32| &entries[starts[index as usize] + size_of::<u32>()..starts[index as usize + 1]];
-        let hash = hasher.hash_one(value);
-        if let Some(&index) = indices.find(hash, |index| entry(index) == value) {
-            return index;
+        let bytes_of = |&Entry { index, .. }: &Entry| {
+            &entries[starts[index as usize] + size_of::<u32>()..starts[index as usize + 1]]
+        };
+        // A longer value than a page can hold is refused with its page.
+        let (key, length) = (Key::of(value), value.len() as u32);
+        let hash = hasher.hash(key, value.len(), || value);
+        let is_same = |entry: &Entry| {
+            entry.key == key && entry.length == length && (value.len() <= SHORT || bytes_of(entry) == value)
+        };
+        if let Some(entry) = indices.find(hash, is_same) {
+            return entry.index;
         }
         let index = indices.len() as u32;
-        indices.insert_unique(hash, index, |index| hasher.hash_one(entry(index)));
+        let hash_of = |entry: &Entry| hasher.hash(entry.key, entry.length as usize, || bytes_of(entry));
+        indices.insert_unique(hash, Entry { key, length, index }, hash_of);
         put_plain(value, entries);
         starts.push(entries.len());
         self.is_in_page.push(false);

@@ -4,256 +4,227 @@
 
 use std::ops::Range;
 
-use arrow::array::{Array, AsArray, LargeBinaryArray};
+use arrow::array::{Array, AsArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Float32Type, Int64Type};
-use tfarrow_core::Kind;
-use tfarrow_core::wire::{self, tag};
+use tfarrow_core::{Kind, wire};
 
+use super::flatten::Level;
 use super::store::Stored;
+use super::values::{Cursor, Values, field_size};
+use crate::short;
 
 pub(super) const MAX_PAYLOAD: usize = i32::MAX as usize;
 pub(super) const TOO_LARGE: &str = "the record would be larger than 2 GiB, which is protobuf's limit";
 
-#[inline(always)]
-fn varint_size(value: u64) -> usize {
-    ((value | 1).ilog2() as usize * 9 + 73) / 64
-}
-
-/// Of a length-delimited field with a one-byte tag.
-#[inline(always)]
-fn field_size(content: usize) -> usize {
-    1 + varint_size(content as u64) + content
-}
-
-/// Fills a buffer that has been sized for what is put into it.
-struct Cursor<'a> {
-    out: &'a mut [u8],
-    at: usize,
-}
-
-impl Cursor<'_> {
-    #[inline(always)]
-    fn put(&mut self, bytes: &[u8]) {
-        self.out[self.at..self.at + bytes.len()].copy_from_slice(bytes);
-        self.at += bytes.len();
-    }
-
-    #[inline(always)]
-    fn put_varint(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.put(&[value as u8 | 0x80]);
-            value >>= 7;
-        }
-        self.put(&[value as u8]);
-    }
-
-    #[inline(always)]
-    fn open_field(&mut self, number: u8, size: usize) {
-        if size < 0x80 {
-            return self.put(&[tag(number), size as u8]);
-        }
-        self.put(&[tag(number)]);
-        self.put_varint(size as u64);
-    }
-}
-
-#[inline(always)]
-fn are_one_byte(integers: &[i64; 8]) -> bool {
-    integers.iter().fold(0, |all, integer| all | integer.cast_unsigned()) < 0x80
-}
-
-enum Values<'a> {
-    Int64(&'a [i64]),
-    Float(&'a [f32]),
-    Bytes(&'a LargeBinaryArray),
-}
-
-/// The features of one column, one for each row or step.
-struct Features<'a> {
-    values: Values<'a>,
-    offsets: Option<&'a [i64]>,
-    nulls: Option<&'a NullBuffer>,
-}
-
-impl<'a> Features<'a> {
-    fn new(stored: &'a Stored<'_>) -> Self {
-        let values = match stored.values.data_type() {
-            DataType::Int64 => Values::Int64(stored.values.as_primitive::<Int64Type>().values()),
-            DataType::Float32 => Values::Float(stored.values.as_primitive::<Float32Type>().values()),
-            _ => Values::Bytes(stored.values.as_binary()),
-        };
-        match &stored.lists {
-            Some(lists) => Self { values, offsets: Some(&lists.offsets), nulls: lists.nulls.as_ref() },
-            None => Self { values, offsets: None, nulls: stored.values.nulls() },
-        }
-    }
-
-    #[inline(always)]
-    fn range(&self, slot: usize) -> Range<usize> {
-        self.offsets.map_or(slot..slot + 1, |offsets| offsets[slot] as usize..offsets[slot + 1] as usize)
-    }
-
-    #[inline(always)]
-    fn has(&self, slot: usize) -> bool {
-        self.nulls.is_none_or(|nulls| nulls.is_valid(slot))
-    }
-
-    /// The size of the packed numbers, or of the strings with their tags.
-    #[inline(always)]
-    fn content_size(&self, slot: usize) -> usize {
-        let range = self.range(slot);
-        let sizes = |integers: &[i64]| {
-            integers.iter().map(|integer| varint_size(integer.cast_unsigned())).sum::<usize>()
-        };
-        match self.values {
-            Values::Int64(integers) => {
-                let (eights, rest) = integers[range].as_chunks();
-                eights.iter().map(|eight| if are_one_byte(eight) { 8 } else { sizes(eight) }).sum::<usize>()
-                    + sizes(rest)
+/// Evaluates `$body` with `$features` as those of the stored `$column`, whatever their kind.
+macro_rules! with_features {
+    ($column:ident, |$features:ident| $body:expr) => {
+        match $column.values.data_type() {
+            DataType::Int64 => {
+                let $features =
+                    Features::new($column, &$column.values.as_primitive::<Int64Type>().values()[..]);
+                $body
             }
-            Values::Float(_) => 4 * range.len(),
-            Values::Bytes(strings) => range.map(|at| field_size(strings.value_length(at) as usize)).sum(),
-        }
-    }
-
-    #[inline(always)]
-    fn list_size(&self, content: usize) -> usize {
-        if content == 0 || matches!(self.values, Values::Bytes(_)) { content } else { field_size(content) }
-    }
-
-    #[inline(always)]
-    fn feature_size(&self, content: usize) -> usize {
-        field_size(self.list_size(content))
-    }
-
-    #[inline(always)]
-    fn put(&self, slot: usize, content: usize, cursor: &mut Cursor<'_>) {
-        let kind = match self.values {
-            Values::Int64(_) => Kind::Int64,
-            Values::Float(_) => Kind::Float,
-            Values::Bytes(_) => Kind::Bytes,
-        };
-        cursor.open_field(kind as u8, self.list_size(content));
-        if kind != Kind::Bytes && content > 0 {
-            cursor.open_field(1, content);
-        }
-        let range = self.range(slot);
-        match self.values {
-            Values::Int64(integers) => {
-                let (eights, rest) = integers[range].as_chunks();
-                for eight in eights {
-                    match are_one_byte(eight) {
-                        true => cursor.put(&eight.map(|integer| integer as u8)),
-                        false => eight.iter().for_each(|integer| cursor.put_varint(integer.cast_unsigned())),
-                    }
-                }
-                rest.iter().for_each(|integer| cursor.put_varint(integer.cast_unsigned()));
+            DataType::Float32 => {
+                let $features =
+                    Features::new($column, &$column.values.as_primitive::<Float32Type>().values()[..]);
+                $body
             }
-            Values::Float(floats) => {
-                let out = cursor.out[cursor.at..cursor.at + content].as_chunks_mut().0;
-                out.iter_mut().zip(&floats[range]).for_each(|(bytes, float)| *bytes = float.to_le_bytes());
-                cursor.at += content;
+            _ => {
+                let $features = Features::new($column, $column.values.as_binary::<i64>());
+                $body
             }
-            Values::Bytes(strings) => range.map(|at| strings.value(at)).for_each(|string| {
-                cursor.open_field(1, string.len());
-                cursor.put(string);
-            }),
         }
-    }
-}
-
-#[inline(always)]
-fn for_each_present(nulls: Option<&NullBuffer>, rows: usize, visit: impl FnMut(usize)) {
-    match nulls {
-        Some(nulls) => nulls.valid_indices().for_each(visit),
-        None => (0..rows).for_each(visit),
-    }
+    };
 }
 
 /// The records of all the rows, framed. Fails with a row that is too large.
 pub(super) fn records(columns: &[Stored<'_>], rows: usize, is_sequence: bool) -> Result<Vec<u8>, usize> {
-    // For each row, the sizes of its two maps, and later where their next entries go.
-    let (mut maps, mut sizes) = (vec![[0; 2]; rows], Vec::new());
-    columns.iter().for_each(|column| measure(column, &mut maps, &mut sizes));
+    let mut layout = Layout { maps: vec![[0; 2]; rows], sizes: Vec::new(), present: Vec::new() };
+    for column in columns {
+        with_features!(column, |features| features.measure(&mut layout));
+    }
     let payload_size =
         |[context, lists]: [usize; 2]| field_size(context) + if is_sequence { field_size(lists) } else { 0 };
-    let payloads: Vec<_> = maps.iter().copied().map(payload_size).collect();
+    let payloads: Vec<_> = layout.maps.iter().copied().map(payload_size).collect();
     if let Some(row) = payloads.iter().position(|&size| size > MAX_PAYLOAD) {
         return Err(row);
     }
 
-    let mut out = vec![0; payloads.iter().map(|size| size + wire::FRAMING).sum()];
-    let mut cursor = Cursor { out: &mut out, at: 0 };
-    for (maps, size) in maps.iter_mut().zip(&payloads) {
-        let end = cursor.at + size + wire::FRAMING;
-        cursor.at += wire::PAYLOAD_START;
+    let total = payloads.iter().map(|size| size + wire::FRAMING).sum();
+    let mut out = vec![0; total];
+    let mut cursor = Cursor(&mut out);
+    for maps in &mut layout.maps {
+        cursor.take(wire::PAYLOAD_START);
         for (number, map) in (1..).zip(&mut maps[..1 + usize::from(is_sequence)]) {
             cursor.open_field(number, *map);
-            cursor.at += std::mem::replace(map, cursor.at);
+            cursor.take(std::mem::replace(map, total - cursor.0.len()));
         }
-        cursor.at = end;
+        cursor.take(wire::FRAMING - wire::PAYLOAD_START);
     }
-    let mut sizes = sizes.into_iter();
-    columns.iter().for_each(|column| fill(column, &mut maps, &mut || sizes.next().unwrap_or(0), &mut cursor));
+    let sizes = std::mem::take(&mut layout.sizes);
+    let mut sizes = &sizes[..];
+    for column in columns {
+        sizes = with_features!(column, |features| features.fill(&mut layout, sizes, &mut out));
+    }
     let mut rest = &mut out[..];
     payloads.iter().filter_map(|size| rest.split_off_mut(..size + wire::FRAMING)).for_each(wire::seal_record);
     Ok(out)
 }
 
-/// Adds the column's entries to `maps`, and notes in `sizes` what [`fill`] would have to work out again.
-fn measure(column: &Stored<'_>, maps: &mut [[usize; 2]], sizes: &mut Vec<usize>) {
-    let (features, key) = (Features::new(column), field_size(column.key.len()));
-    let Some(steps) = &column.steps else {
-        return for_each_present(features.nulls, maps.len(), |row| {
-            let content = features.content_size(row);
-            sizes.push(content);
-            maps[row][0] += field_size(key + field_size(features.feature_size(content)));
-        });
-    };
-    for_each_present(steps.nulls.as_ref(), maps.len(), |row| {
-        let list = sizes.len();
-        sizes.push(0);
-        for step in steps.offsets[row] as usize..steps.offsets[row + 1] as usize {
-            let content = features.has(step).then(|| features.content_size(step));
-            sizes.extend(content);
-            sizes[list] += field_size(content.map_or(0, |content| features.feature_size(content)));
-        }
-        maps[row][1] += field_size(key + field_size(sizes[list]));
-    });
+/// What the two passes share.
+struct Layout {
+    /// For each row, the sizes of its two maps, and later where their next entries go.
+    maps: Vec<[usize; 2]>,
+    /// What the second pass would have to work out again.
+    sizes: Vec<usize>,
+    /// The rows that have the current column, each with its values or steps.
+    present: Vec<(usize, Range<usize>)>,
 }
 
-fn fill(
-    column: &Stored<'_>,
-    maps: &mut [[usize; 2]],
-    next_size: &mut impl FnMut() -> usize,
-    cursor: &mut Cursor<'_>,
-) {
-    let (features, key) = (Features::new(column), column.key.as_bytes());
-    let open_entry = |cursor: &mut Cursor<'_>, value: usize| {
-        cursor.open_field(1, field_size(key.len()) + field_size(value));
-        cursor.open_field(1, key.len());
-        cursor.put(key);
-        cursor.open_field(2, value);
-    };
-    let Some(steps) = &column.steps else {
-        return for_each_present(features.nulls, maps.len(), |row| {
-            let content = next_size();
-            cursor.at = maps[row][0];
-            open_entry(cursor, features.feature_size(content));
-            features.put(row, content, cursor);
-            maps[row][0] = cursor.at;
-        });
-    };
-    for_each_present(steps.nulls.as_ref(), maps.len(), |row| {
-        cursor.at = maps[row][1];
-        open_entry(cursor, next_size());
-        for step in steps.offsets[row] as usize..steps.offsets[row + 1] as usize {
-            // A NULL step is a feature with no kind.
-            let content = features.has(step).then(&mut *next_size);
-            cursor.open_field(1, content.map_or(0, |content| features.feature_size(content)));
-            content.into_iter().for_each(|content| features.put(step, content, cursor));
+impl Layout {
+    /// In a loop of its own, the offsets of a sparse column come from memory many at a time.
+    fn find_present(&mut self, offsets: Option<&[i64]>, nulls: Option<&NullBuffer>) {
+        let with_range = |row| (row, range_of(offsets, row));
+        self.present.clear();
+        match nulls {
+            Some(nulls) => nulls.valid_indices().for_each(|row| self.present.push(with_range(row))),
+            None => self.present.extend((0..self.maps.len()).map(with_range)),
         }
-        maps[row][1] = cursor.at;
-    });
+    }
+}
+
+#[inline(always)]
+fn range_of(offsets: Option<&[i64]>, slot: usize) -> Range<usize> {
+    offsets.map_or(slot..slot + 1, |offsets| offsets[slot] as usize..offsets[slot + 1] as usize)
+}
+
+/// The features of one column, one for each row or step.
+struct Features<'a, V> {
+    key: &'a [u8],
+    values: V,
+    offsets: Option<&'a [i64]>,
+    nulls: Option<&'a NullBuffer>,
+    steps: Option<&'a Level>,
+}
+
+impl<'a, V: Values> Features<'a, V> {
+    fn new(stored: &'a Stored<'_>, values: V) -> Self {
+        let (offsets, nulls) = match &stored.lists {
+            Some(lists) => (Some(&lists.offsets[..]), lists.nulls.as_ref()),
+            None => (None, stored.values.nulls()),
+        };
+        Self { key: stored.key.as_bytes(), values, offsets, nulls, steps: stored.steps.as_ref() }
+    }
+
+    /// `content` is the [size](Values::size) of the values.
+    #[inline(always)]
+    fn list_size(content: usize) -> usize {
+        if content == 0 || V::KIND == Kind::Bytes { content } else { field_size(content) }
+    }
+
+    #[inline(always)]
+    fn feature_size(content: usize) -> usize {
+        field_size(Self::list_size(content))
+    }
+
+    #[inline(always)]
+    fn entry_size(&self, value: usize) -> usize {
+        field_size(field_size(self.key.len()) + field_size(value))
+    }
+
+    #[inline(always)]
+    fn open_entry(&self, value: usize, cursor: &mut Cursor<'_>) {
+        cursor.open_field(1, field_size(self.key.len()) + field_size(value));
+        cursor.open_field(1, self.key.len());
+        cursor.put(self.key);
+        cursor.open_field(2, value);
+    }
+
+    #[inline(always)]
+    fn open_feature(content: usize, cursor: &mut Cursor<'_>) {
+        cursor.open_field(V::KIND as u8, Self::list_size(content));
+        if V::KIND != Kind::Bytes && content > 0 {
+            cursor.open_field(1, content);
+        }
+    }
+
+    #[inline(always)]
+    fn has(&self, step: usize) -> bool {
+        self.nulls.is_none_or(|nulls| nulls.is_valid(step))
+    }
+
+    /// Adds the column's entries to the sizes of the maps.
+    fn measure(&self, layout: &mut Layout) {
+        let Some(steps) = self.steps else {
+            layout.find_present(self.offsets, self.nulls);
+            let maps = &mut layout.maps[..];
+            return layout.sizes.extend(layout.present.iter().map(|(row, range)| {
+                let content = self.values.size(range.clone());
+                maps[*row][0] += self.entry_size(Self::feature_size(content));
+                content
+            }));
+        };
+        layout.find_present(Some(&steps.offsets), steps.nulls.as_ref());
+        let Layout { maps, sizes, present } = layout;
+        for (row, steps) in present {
+            let list = sizes.len();
+            sizes.push(0);
+            for step in steps.clone() {
+                let content = self.has(step).then(|| self.values.size(range_of(self.offsets, step)));
+                sizes.extend(content);
+                sizes[list] += field_size(content.map_or(0, Self::feature_size));
+            }
+            maps[*row][1] += self.entry_size(sizes[list]);
+        }
+    }
+
+    /// Writes the column's entries, and returns the `sizes` of the later columns.
+    fn fill<'s>(&self, layout: &mut Layout, sizes: &'s [usize], out: &mut [u8]) -> &'s [usize] {
+        let Some(steps) = self.steps else {
+            layout.find_present(self.offsets, self.nulls);
+            let (own, later) = sizes.split_at(layout.present.len());
+            self.fill_context(layout, own, out);
+            return later;
+        };
+        layout.find_present(Some(&steps.offsets), steps.nulls.as_ref());
+        let (total, mut sizes) = (out.len(), sizes.iter());
+        let mut next_size = || sizes.next().copied().unwrap_or(0);
+        for (row, steps) in &layout.present {
+            let mut cursor = Cursor(&mut out[layout.maps[*row][1]..]);
+            self.open_entry(next_size(), &mut cursor);
+            for step in steps.clone() {
+                // A NULL step is a feature with no kind.
+                let content = self.has(step).then(&mut next_size);
+                cursor.open_field(1, content.map_or(0, Self::feature_size));
+                if let Some(content) = content {
+                    Self::open_feature(content, &mut cursor);
+                    self.values.put(range_of(self.offsets, step), Cursor(cursor.take(content)));
+                }
+            }
+            layout.maps[*row][1] = total - cursor.0.len();
+        }
+        sizes.as_slice()
+    }
+
+    fn fill_context(&self, Layout { maps, present, .. }: &mut Layout, sizes: &[usize], out: &mut [u8]) {
+        // All that comes before the values depends only on their size, which is often that of the last row's.
+        let (mut head, mut head_is_for) = (Vec::new(), None);
+        for ((row, range), &content) in present.iter().zip(sizes) {
+            if head_is_for != Some(content) {
+                head_is_for = Some(content);
+                let feature = Self::feature_size(content);
+                head.resize(self.entry_size(feature) - content, 0);
+                let mut cursor = Cursor(&mut head);
+                self.open_entry(feature, &mut cursor);
+                Self::open_feature(content, &mut cursor);
+            }
+            let at = &mut maps[*row][0];
+            let (front, values) = out[*at..][..head.len() + content].split_at_mut(head.len());
+            *at += head.len() + content;
+            short::copy(front, &head);
+            self.values.put(range.clone(), Cursor(values));
+        }
+    }
 }

@@ -11,6 +11,7 @@ mod form;
 mod plan;
 mod ranking;
 mod store;
+mod values;
 
 use std::io::Write;
 use std::sync::Arc;

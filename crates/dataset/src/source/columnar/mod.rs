@@ -5,6 +5,7 @@
 
 mod by_name;
 mod ipc;
+mod pages;
 mod parquet;
 mod sizes;
 mod statistics;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
-use tfarrow_bridge::Format;
+use tfarrow_bridge::{Format, memory_size};
 
 use self::sizes::Sizes;
 use super::untrusted::{contain, guarded};
@@ -29,6 +30,9 @@ use crate::{Error, Monitor, Result, parallel, portable};
 const LARGE_VALUE: u64 = 16 << 10;
 /// A longer batch of an Arrow file is cut, so that the columns which are added to it stay small.
 const MOST_ROWS: usize = 1 << 16;
+/// So is a larger one. Each column costs a batch some upkeep, so a wide table's may be larger.
+const MOST_BYTES: usize = 16 << 20;
+const MOST_BYTES_PER_COLUMN: usize = 64 << 10;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct ColumnarFiles {
@@ -150,9 +154,27 @@ impl Reader for ColumnarReader {
 }
 
 fn slices(batch: Result<RecordBatch>) -> impl Iterator<Item = Result<RecordBatch>> {
-    let rows = batch.as_ref().map_or(1, RecordBatch::num_rows);
-    (0..rows).step_by(MOST_ROWS).map(move |start| match &batch {
-        Ok(batch) => Ok(batch.slice(start, MOST_ROWS.min(rows - start))),
-        Err(error) => Err(error.clone()),
+    let mut rest = Some(batch);
+    std::iter::from_fn(move || {
+        Some(rest.take()?.map(|rows| {
+            let count = first_slice_rows(&rows);
+            if count == rows.num_rows() {
+                return rows;
+            }
+            rest = Some(Ok(rows.slice(count, rows.num_rows() - count)));
+            rows.slice(0, count)
+        }))
     })
+}
+
+fn first_slice_rows(rows: &RecordBatch) -> usize {
+    let most_bytes = MOST_BYTES.max(MOST_BYTES_PER_COLUMN * rows.num_columns());
+    let size = |count| memory_size(&rows.slice(0, count));
+    // What all slices share, such as a dictionary, does not get smaller with them.
+    let is_too_large = |count| size(count) > most_bytes && size(count).saturating_sub(size(0)) > most_bytes;
+    let mut count = rows.num_rows().min(MOST_ROWS);
+    while count > 1 && is_too_large(count) {
+        count /= 2;
+    }
+    count
 }

@@ -103,7 +103,7 @@ fn tag_filter(hints: &Hints) -> Option<TagFilter> {
     Some(TagFilter(Arc::new(move |tag| {
         let tags: ArrayRef = Arc::new(LargeStringArray::from(vec![tag]));
         let row = RecordBatch::try_from_iter_with_nullable([(TAG, tags, true)]);
-        row.ok().is_none_or(|row| not_ruled_out(&hints, &row)[0])
+        row.ok().is_none_or(|row| not_ruled_out(&hints, &row).value(0))
     })))
 }
 

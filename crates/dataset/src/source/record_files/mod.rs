@@ -13,7 +13,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 use tfarrow_bridge::events::View;
-use tfarrow_bridge::{ColumnInfo, Declarations, Layout, Observations, RecordKind};
+use tfarrow_bridge::{ColumnInfo, Declarations, Layout, Members, Observations, RecordKind};
 
 pub(crate) use declare::load as load_declarations;
 pub(crate) use sample::{Observed, Observer, Sampler};
@@ -25,7 +25,7 @@ use crate::find::Found;
 use crate::store::{InputFile, is_small};
 use crate::{Error, Infer, ReadOptions, Result};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct RecordFiles {
     pub(crate) layout: Layout,
     /// The first damage that inference met.
@@ -34,6 +34,8 @@ pub(crate) struct RecordFiles {
     declared: Declarations,
     sampled: u64,
     basis: Basis,
+    /// What the layout has been narrowed to.
+    members: Option<Members>,
 }
 
 /// What inference has found.
@@ -49,6 +51,7 @@ struct Basis {
 pub(crate) struct Recipe {
     declared: Vec<tfarrow_bridge::Step>,
     basis: Basis,
+    members: Option<Members>,
 }
 
 /// Infers the schema of `found`, which may turn out to be event logs.
@@ -105,15 +108,27 @@ impl RecordFiles {
             is_complete: sample.is_complete(),
             mean_size: sample.bytes() / sampled.max(1),
         };
-        Ok(Self { layout, damage, tfds: None, declared: sampler.declared.clone(), sampled, basis })
+        Ok(Self {
+            layout,
+            damage,
+            tfds: None,
+            declared: sampler.declared.clone(),
+            sampled,
+            basis,
+            members: None,
+        })
     }
 
-    pub(super) fn from_recipe(Recipe { declared, basis }: Recipe, options: &ReadOptions) -> Result<Self> {
+    pub(super) fn from_recipe(
+        Recipe { declared, basis, members }: Recipe,
+        options: &ReadOptions,
+    ) -> Result<Self> {
         let declared = Declarations::from_steps(&declared)?;
         let mut inference = new_inference(options, &declared);
         inference.add(&basis.observations);
         let (layout, sampled) = (inference.finish()?, inference.records());
-        Ok(Self { layout, damage: None, tfds: None, declared, sampled, basis })
+        let layout = members.as_ref().and_then(|members| layout.narrowed(members)).unwrap_or(layout);
+        Ok(Self { layout, damage: None, tfds: None, declared, sampled, basis, members })
     }
 }
 
@@ -134,6 +149,7 @@ impl Source for RecordFiles {
         Some(super::Recipe::Records(Box::new(Recipe {
             declared: self.declared.steps(),
             basis: self.basis.clone(),
+            members: self.members.clone(),
         })))
     }
 
@@ -155,6 +171,11 @@ impl Source for RecordFiles {
         let wider =
             Self { tfds: self.tfds.clone(), ..Self::settle(&sample, sample.inference.finish()?, &sampler)? };
         Ok(Some(Opened { source: Arc::new(wider), files: files.to_vec() }))
+    }
+
+    fn narrowed(&self, members: &Members) -> Option<Arc<dyn Source>> {
+        let layout = self.layout.narrowed(members)?;
+        Some(Arc::new(Self { layout, members: Some(members.clone()), ..self.clone() }))
     }
 
     fn bytes_per_row(&self, column: usize) -> u64 {

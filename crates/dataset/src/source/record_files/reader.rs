@@ -50,7 +50,7 @@ impl Reader for RecordsReader {
         let start = Step::Start(records.position().offset);
         let decoders = lock(&shared.spare_decoders).pop().unwrap_or_else(|| Decoders {
             full: shared.builder.build(),
-            screen: shared.screening.as_ref().map(|screening| screening.screen(&shared.wanted.hints)),
+            screen: shared.screening.as_ref().map(Screening::screen),
         });
         let rows_left = part.limit.unwrap_or(u64::MAX);
         let mut unfinished = Some(Decoding { records, decoders, part, rows_left });

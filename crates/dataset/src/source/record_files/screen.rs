@@ -1,13 +1,14 @@
 //! Decodes a filter's columns first, so that the rest are decoded only for the records that can pass.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use tfarrow_bridge::{Decoder, DecoderBuilder, Layout};
 use tfarrow_core::{Position, Record};
 
 use crate::Result;
-use crate::filter::{Hints, not_ruled_out};
+use crate::filter::{Hints, RowFilter, not_ruled_out};
 use crate::source::Wanted;
 
 /// Screening pays only if the columns that it spares take at least this much in each row.
@@ -18,14 +19,16 @@ const HELD_BYTES: usize = 256 << 10;
 const LARGEST_HELD: usize = 32 << 10;
 /// A batch ends after this much has been screened, so that the first rows to pass do not wait for more.
 const BATCH_BYTES: usize = 16 << 20;
-/// After a batch in which most records have passed, this many are not screened.
-const PAUSE_BATCHES: u32 = 31;
+/// After a batch in which most records have passed, one is not screened, then two, and so on up to this many.
+const LONGEST_PAUSE: u32 = 64;
 
 /// What the screens of one scan share.
 #[derive(Debug)]
 pub(super) struct Screening {
+    hints: Hints,
     builder: DecoderBuilder,
     batches_to_pause: AtomicU32,
+    last_pause: AtomicU32,
 }
 
 /// Stands before a decoder, and gives it only the records that the hints do not rule out.
@@ -52,7 +55,12 @@ pub(super) struct Tally {
 impl Screening {
     /// `None` where it would not pay.
     pub(super) fn new(layout: &Layout, wanted: &Wanted) -> Result<Option<Self>> {
-        let names = wanted.hints.iter().flat_map(|hint| hint.columns());
+        let is_ours = |hint: &&Arc<dyn RowFilter>| {
+            hint.columns().iter().all(|name| layout.schema().index_of(name).is_ok())
+        };
+        let hints: Hints =
+            wanted.hints.iter().chain(wanted.changing_hints.iter().filter(is_ours)).cloned().collect();
+        let names = hints.iter().flat_map(|hint| hint.columns());
         let tested = names.map(|name| layout.schema().index_of(name)).collect::<Result<BTreeSet<_>, _>>()?;
         let spared = wanted.columns.iter().filter(|column| !tested.contains(column));
         let pays = spared.map(|&column| layout.bytes_per_row(column)).sum::<u64>() >= LEAST_SPARED_BYTES;
@@ -64,12 +72,12 @@ impl Screening {
         let builder = Decoder::builder(layout)
             .projection(tested.into_iter().collect())?
             .refuse_new_features(wanted.new_features || wants_all);
-        Ok(Some(Self { builder, batches_to_pause: 0.into() }))
+        Ok(Some(Self { hints, builder, batches_to_pause: 0.into(), last_pause: 0.into() }))
     }
 
-    pub(super) fn screen(&self, hints: &Hints) -> Screen {
+    pub(super) fn screen(&self) -> Screen {
         let (held, waiting, tally) = Default::default();
-        Screen { hints: hints.clone(), decoder: self.builder.build(), held, waiting, tally }
+        Screen { hints: self.hints.clone(), decoder: self.builder.build(), held, waiting, tally }
     }
 
     /// Whether the next batch is to be screened.
@@ -78,9 +86,14 @@ impl Screening {
     }
 
     pub(super) fn learn_from(&self, batch: &Tally) {
-        if 2 * batch.passed > batch.records {
-            self.batches_to_pause.store(PAUSE_BATCHES, Relaxed);
+        // The end of a part says nothing.
+        if batch.records == 0 {
+            return;
         }
+        let has_paid = 2 * batch.passed <= batch.records;
+        let pause = if has_paid { 0 } else { (2 * self.last_pause.load(Relaxed)).clamp(1, LONGEST_PAUSE) };
+        self.last_pause.store(pause, Relaxed);
+        self.batches_to_pause.store(pause, Relaxed);
     }
 }
 
@@ -124,7 +137,7 @@ impl Screen {
             (payload, rest) = rest.split_at(length);
             Record::new(payload, position)
         });
-        for (record, can_pass) in waiting.chain(last).zip(not_ruled_out(&self.hints, &tested)) {
+        for (record, can_pass) in waiting.chain(last).zip(&not_ruled_out(&self.hints, &tested)) {
             if can_pass {
                 full.push(record)?;
                 self.tally.passed += 1;

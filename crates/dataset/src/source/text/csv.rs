@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::quotes::Quotes;
-use super::{BATCH_ROWS, open};
+use super::{BATCH_BYTES, BATCH_ROWS, open};
 use crate::source::BatchIter;
 use crate::store::InputFile;
 use crate::{Error, ErrorKind, Monitor, ReadOptions, Result, counted};
@@ -267,7 +267,7 @@ pub(super) fn read(
     let mut rows =
         rows(Quotes::new(text, dialect.delimiter), dialect.delimiter).filter_map(Result::transpose).skip(1);
     let mut next_batch = move || {
-        let rows = rows.by_ref().take(BATCH_ROWS).collect::<Result<Vec<_>>>()?;
+        let rows = take_batch(&mut rows)?;
         rows.iter().try_for_each(|row| dialect.check_width(row))?;
         let columns =
             schema.fields().iter().zip(&positions).map(|(field, position)| column(field, *position, &rows));
@@ -277,6 +277,16 @@ pub(super) fn read(
         Ok((!rows.is_empty()).then_some(batch))
     };
     Ok(Box::new(std::iter::from_fn(move || next_batch().transpose())))
+}
+
+fn take_batch(rows: &mut impl Iterator<Item = Result<StringRecord>>) -> Result<Vec<StringRecord>> {
+    let (mut taken, mut bytes) = (Vec::new(), 0);
+    while taken.len() < BATCH_ROWS && bytes < BATCH_BYTES {
+        let Some(row) = rows.next().transpose()? else { break };
+        bytes += row.as_slice().len() + row.len();
+        taken.push(row);
+    }
+    Ok(taken)
 }
 
 /// An empty cell is NULL, and so is a column that the file does not have.

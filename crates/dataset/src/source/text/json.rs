@@ -4,18 +4,20 @@
 //! line it has failed.
 
 use std::fmt;
-use std::io::{BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
 use arrow::error::ArrowError;
 use arrow::json::ReaderBuilder;
+use arrow::json::reader::Decoder;
 use indexmap::IndexMap;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use tfarrow_bridge::MAX_FEATURES;
 
 use super::words::{Purpose, Words};
-use super::{BATCH_ROWS, open};
+use super::{BATCH_BYTES, BATCH_ROWS, open};
 use crate::source::BatchIter;
 use crate::source::untrusted::{guarded, of_arrow};
 use crate::store::InputFile;
@@ -178,8 +180,29 @@ pub(super) fn read(text: impl Read + Send + 'static, fields: Vec<Field>) -> Resu
     let reader = ReaderBuilder::new(Arc::new(Schema::new(fields)))
         .with_batch_size(BATCH_ROWS)
         .with_coerce_primitive(true);
-    let batches = reader.build(Words::new(text, Purpose::Values))?;
-    Ok(Box::new(guarded(batches.map(|batch| batch.map_err(explain)))))
+    let (mut decoder, mut text) =
+        (reader.build_decoder()?, BufReader::new(Words::new(text, Purpose::Values)));
+    let batches =
+        std::iter::from_fn(move || next_batch(&mut decoder, &mut text).map_err(explain).transpose());
+    Ok(Box::new(guarded(batches)))
+}
+
+fn next_batch(decoder: &mut Decoder, text: &mut impl BufRead) -> Result<Option<RecordBatch>, ArrowError> {
+    let mut bytes = 0;
+    while bytes < BATCH_BYTES || decoder.is_empty() || decoder.has_partial_record() {
+        let mut ready = text.fill_buf()?;
+        // A full batch takes only the rest of its last row, which most likely ends with a line.
+        if bytes >= BATCH_BYTES {
+            ready = ready.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
+        }
+        let (offered, taken) = (ready.len(), decoder.decode(ready)?);
+        text.consume(taken);
+        bytes += taken;
+        if offered == 0 || taken < offered {
+            break;
+        }
+    }
+    decoder.flush()
 }
 
 fn explain(error: ArrowError) -> Error {

@@ -25,7 +25,9 @@ use crate::{Error, ErrorKind, Monitor, ReadOptions, Result, portable};
 
 /// How many rows of each CSV file decide the types, where the input is large.
 const SAMPLE_ROWS: usize = 100_000;
+/// A batch ends at this many rows, or with the row that brings its text to this size.
 const BATCH_ROWS: usize = 2048;
+const BATCH_BYTES: usize = 4 << 20;
 
 #[derive(Debug)]
 pub(super) struct TextFiles {

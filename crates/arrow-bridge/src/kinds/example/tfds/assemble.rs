@@ -11,8 +11,9 @@ use arrow::datatypes::{DataType, Field, Fields, Int64Type};
 
 use crate::buffers::{Misfit, list_field, slot_of};
 use crate::kinds::Fault;
-use crate::kinds::example::Recipe;
+use crate::kinds::example::{Column, Recipe};
 use crate::types::ValueType;
+use crate::{ColumnInfo, Members};
 
 #[derive(Debug)]
 pub(super) enum Node {
@@ -56,10 +57,31 @@ impl Recipe for Node {
     fn build(&self, stored: Stored<'_>) -> Result<ArrayRef, (usize, Fault)> {
         self.assemble(stored).map(|built| built.values)
     }
+
+    fn narrowed(&self, name: &str, members: &Members) -> Option<Column> {
+        Some(self.only(members).into_column(name))
+    }
 }
 
 impl Node {
-    pub(super) fn field(&self, name: &str) -> Field {
+    pub(super) fn into_column(self, name: &str) -> Column {
+        let (field, mut inputs) = (self.field(name), Vec::new());
+        self.list_inputs(&mut inputs);
+        Column { info: ColumnInfo::new(&field, "tfds"), field, inputs, recipe: Some(Arc::new(self)) }
+    }
+
+    fn only(&self, used: &Members) -> Self {
+        match self {
+            Self::Struct(members) => {
+                let kept = used.kept(members.iter().map(|(name, _)| name)).into_iter();
+                Self::Struct(kept.map(|kept| (members[kept].0.clone(), members[kept].1.only(used))).collect())
+            }
+            Self::List(item) => Self::List(Box::new(item.only(used))),
+            Self::Leaf(leaf) => Self::Leaf(leaf.clone()),
+        }
+    }
+
+    fn field(&self, name: &str) -> Field {
         match self {
             Self::Struct(members) => Field::new(name, DataType::Struct(member_fields(members)), true),
             Self::List(item) => Field::new_large_list(name, item.field(Field::LIST_FIELD_DEFAULT_NAME), true),
@@ -68,7 +90,7 @@ impl Node {
         }
     }
 
-    pub(super) fn list_inputs(&self, inputs: &mut Vec<usize>) {
+    fn list_inputs(&self, inputs: &mut Vec<usize>) {
         match self {
             Self::Struct(members) => members.iter().for_each(|(_, member)| member.list_inputs(inputs)),
             Self::List(item) => item.list_inputs(inputs),

@@ -2,15 +2,13 @@
 
 mod assemble;
 
-use std::sync::Arc;
-
 use arrow::array::LargeStringArray;
 
-use super::{Column, Examples, Observer, Planner};
+use super::{Examples, Observer, Planner};
 use crate::declared::tfds::Feature;
 use crate::kinds::{Remarks, Sample};
 use crate::types::{Dims, Element, Encoding, ValueType};
-use crate::{ColumnInfo, Error, RecordKind};
+use crate::{Error, RecordKind};
 use assemble::{Flat, Leaf, Node};
 
 /// A column for each feature that is described. What the description cannot account for is left to inference.
@@ -27,14 +25,7 @@ pub(super) fn plan(
         planner.remarks.notes.push(note.to_owned());
     }
     for (name, node) in plan_members(&members(root), "", 0, &mut planner)? {
-        let (field, mut inputs) = (node.field(&name), Vec::new());
-        node.list_inputs(&mut inputs);
-        planner.add(Column {
-            info: ColumnInfo::new(&field, "tfds"),
-            field,
-            inputs,
-            recipe: Some(Arc::new(node)),
-        });
+        planner.add(node.into_column(&name));
     }
     planner.infer_the_rest()
 }

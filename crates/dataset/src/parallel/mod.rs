@@ -1,0 +1,64 @@
+//! Runs jobs on several threads, and delivers what they make in the order of the jobs.
+
+mod gate;
+mod streams;
+
+use std::sync::Mutex;
+use std::thread;
+
+pub(crate) use streams::{Ahead, Ordered, interleave};
+
+use crate::{Error, Result, lock};
+
+/// Gives each of several threads a state, and folds a share of `jobs` into it. Stops at the first error.
+pub(crate) fn fold<J: Sync, S: Send>(
+    jobs: &[J],
+    threads: usize,
+    start: impl Fn() -> S + Sync,
+    step: impl Fn(&mut S, &J) -> Result<()> + Sync,
+) -> Result<Vec<S>> {
+    let queue = Mutex::new(jobs.iter().enumerate());
+    let work = || {
+        let mut state = start();
+        let next = || lock(&queue).next();
+        while let Some((index, job)) = next() {
+            step(&mut state, job).map_err(|error| {
+                lock(&queue).by_ref().for_each(drop);
+                (index, error)
+            })?;
+        }
+        Ok(state)
+    };
+    let mut outcomes: Vec<Result<S, (usize, Error)>> = thread::scope(|scope| {
+        let others: Vec<_> = (1..threads.min(jobs.len())).map(|_| scope.spawn(work)).collect();
+        let own = work();
+        let joined =
+            others.into_iter().map(|other| other.join().unwrap_or_else(|p| std::panic::resume_unwind(p)));
+        joined.chain([own]).collect()
+    });
+    // The earliest job's error is the one that a single thread would have met.
+    outcomes.sort_by_key(|outcome| outcome.as_ref().err().map(|(index, _)| *index));
+    outcomes.into_iter().map(|outcome| outcome.map_err(|(_, error)| error)).collect()
+}
+
+/// `job` for each of `jobs`, on several threads, with the results in order.
+pub(crate) fn map<J: Sync, T: Send>(
+    jobs: &[J],
+    threads: usize,
+    job: impl Fn(&J) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let numbered: Vec<_> = jobs.iter().enumerate().collect();
+    let shares = fold(&numbered, threads, Vec::new, |done, &(index, input)| {
+        done.push((index, job(input)?));
+        Ok(())
+    })?;
+    let mut done: Vec<_> = shares.into_iter().flatten().collect();
+    done.sort_unstable_by_key(|(index, _)| *index);
+    Ok(done.into_iter().map(|(_, result)| result).collect())
+}
+
+/// How many of `threads` go to a file of `size` bytes among files of `total`. A pipe has no size, and gets all.
+pub fn thread_share(threads: usize, size: u64, total: u64) -> usize {
+    let share = if total == 0 { 1.0 } else { size as f64 / total as f64 };
+    ((threads as f64 * share).round() as usize).max(1)
+}
