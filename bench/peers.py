@@ -8,7 +8,7 @@ and no time counted for imports or start-up. Each figure is the best of the runs
 
     query    count records by `label`
     decode   every feature into memory: Arrow for tfx-bsl, tensors for tf.data
-    parquet  every feature into Parquet files, zstd level 1
+    parquet  every feature into Parquet files, zstd level 1: tfx-bsl decodes, and pyarrow or Polars writes
     write    Arrow batches, already in memory, back into TFRecord files
 """
 
@@ -25,6 +25,7 @@ from pathlib import Path
 
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -88,6 +89,9 @@ def tfx_shard(job: str, path: str, out: str, held: list[pa.RecordBatch]) -> None
             for batch in held:
                 for payload in example_coder.RecordBatchToExamples(batch):
                     writer.write(payload)
+    elif job == "polars":
+        frame = pl.DataFrame(pa.Table.from_batches(arrow_batches(path)))
+        frame.write_parquet(out, compression="zstd", compression_level=1)
     else:
         batches = arrow_batches(path)
         first = next(batches)
@@ -167,6 +171,9 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as out:
             seconds[job] = {"tfx-bsl": round(tfx_seconds(job, paths, args.runs, out), 3)}
             written[job] = sum(p.stat().st_size for p in Path(out).iterdir())
+        if job == "parquet":
+            with tempfile.TemporaryDirectory() as out:
+                seconds[job]["polars"] = round(tfx_seconds("polars", paths, args.runs, out), 3)
         if job in ("query", "decode"):
             seconds[job]["tf.data"] = round(tf_data_seconds(job, paths, args.runs), 3)
     print(json.dumps({"workload": args.workload.name, "seconds": seconds, "bytes": written}))

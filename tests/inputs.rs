@@ -120,5 +120,8 @@ fn a_series_of_any_claimed_length_is_counted_exactly() {
         sandbox.run(&format!("head {input}")).says(&[&missing]).ok();
     }
     let report = sandbox.run("check d").stdout;
-    assert!(report.contains("with 989997 more of its series") && report.contains("999997 missing shards"));
+    assert!(
+        report.contains("with 989997 more of its series")
+            && report.contains("no damage; 999997 missing shards")
+    );
 }

@@ -7,7 +7,10 @@ import subprocess
 
 import pytest
 from rows import ROWS, encode
+from standin import NO_METADATA, StandIn
 from stores import seaweedfs
+
+os.environ.update(NO_METADATA)
 
 
 @pytest.fixture(scope="session")
@@ -17,12 +20,17 @@ def binary():
 
 @pytest.fixture
 def command(binary, tmp_path):
-    """Runs the binary in the test's folder, with no credentials or proxies but those in `env`."""
+    """Runs the binary in the test's folder, with no credentials or proxies but those in `env`.
+
+    A variable or a `status` of None is left out.
+    """
 
     def run(*arguments, status=0, env=None):
         command = [binary, *map(str, arguments)]
-        done = subprocess.run(command, cwd=tmp_path, env=env or {}, capture_output=True, timeout=300)
-        assert done.returncode == status, done.stderr.decode()
+        env = NO_METADATA | {"HOME": str(tmp_path)} | (env or {})
+        env = {name: value for name, value in env.items() if value is not None}
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, timeout=300)
+        assert status in (None, done.returncode), done.stderr.decode()
         return done
 
     return run
@@ -39,6 +47,12 @@ def apart():
 def s3(tmp_path_factory):
     with seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as bucket:
         yield bucket
+
+
+@pytest.fixture
+def store():
+    with StandIn() as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

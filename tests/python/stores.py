@@ -1,8 +1,8 @@
-"""An S3 server on loopback."""
+"""Servers for S3 and for Azure on loopback, and what tests of buckets share."""
 
+import base64
 import contextlib
 import json
-import os
 import shutil
 import socket
 import subprocess
@@ -10,8 +10,19 @@ import time
 
 import pyarrow.fs
 import pytest
+from standin import NO_METADATA
+from workloads import entry, example, frame, ints
 
 KEY, SECRET = "test-access-key", "test-secret-key"
+AS_IDS = ["--columns", "id", "-o", "-", "--format", "jsonl"]
+
+
+def rows(ids):
+    return b"".join(frame(example([entry("id", ints([n]))])) for n in ids)
+
+
+def ids(done):
+    return [json.loads(line)["id"] for line in done.stdout.splitlines()]
 
 
 def free_ports(count):
@@ -32,7 +43,7 @@ class Bucket:
 
     def env(self, port=None, **changes):
         endpoint = {"AWS_ENDPOINT": f"http://127.0.0.1:{port or self.port}", "AWS_ALLOW_HTTP": "true"}
-        return endpoint | {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET} | changes
+        return NO_METADATA | endpoint | {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET} | changes
 
     def put(self, path, content):
         with self.files.open_output_stream(path, compression=None) as out:
@@ -45,13 +56,12 @@ class Bucket:
 
 @contextlib.contextmanager
 def seaweedfs(folder):
-    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     owner = {
         "name": "owner",
         "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
         "actions": ["Admin", "Read", "Write", "List"],
     }
-    everyone = {"name": "anonymous", "actions": ["Read:public", "List:public"]}
+    everyone = {"name": "anonymous", "actions": ["Read:public", "List:public", "Read:open", "List:open", "Write:open"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [owner, everyone]}))
     names = [f"{service}.port{suffix}" for service in ("s3", "master", "volume", "filer") for suffix in ("", ".grpc")]
     ports = free_ports(len(names))
@@ -66,7 +76,7 @@ def seaweedfs(folder):
         for _ in range(60):
             with contextlib.suppress(OSError):
                 socket.create_connection(("127.0.0.1", ports[0])).close()
-                for name in ("data", "public"):
+                for name in ("data", "public", "open"):
                     bucket.files.create_dir(name)
                 bucket.put("data/ready", b"ready")
                 break
@@ -77,3 +87,28 @@ def seaweedfs(folder):
     finally:
         server.kill()
         server.wait()
+
+
+@contextlib.contextmanager
+def azurite(folder):
+    """Gives the environment for its container `open`, and pyarrow's client."""
+    (port,), key = free_ports(1), base64.b64encode(SECRET.encode()).decode()
+    command = [shutil.which("node"), shutil.which("azurite-blob"), "--blobHost=127.0.0.1", f"--blobPort={port}"]
+    command += ["--inMemoryPersistence", "--skipApiVersionCheck", "--disableTelemetry", "--silent"]
+    env = {"AZURITE_ACCOUNTS": f"account:{key}"}
+    with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert any("successfully listens" in line for line in server.stdout)
+            files = pyarrow.fs.AzureFileSystem(
+                "account",
+                account_key=key,
+                blob_storage_authority=f"127.0.0.1:{port}",
+                blob_storage_scheme="http",
+                dfs_storage_authority=f"127.0.0.1:{port}",
+                dfs_storage_scheme="http",
+            )
+            files.create_dir("open")
+            login = {"AZURE_STORAGE_ACCOUNT_NAME": "account", "AZURE_STORAGE_ACCOUNT_KEY": key}
+            yield login | {"AZURE_STORAGE_ENDPOINT": f"http://127.0.0.1:{port}/account"}, files
+        finally:
+            server.kill()

@@ -171,7 +171,9 @@ def test_what_describes_the_records_travels_with_the_plan(query, command, cluste
 
 
 def test_the_executors_decode_the_members_that_a_query_uses(query, tmp_path):
-    (tmp_path / "m.proto").write_text('syntax = "proto3"; message M { In it = 1; message In { string a = 1; string b = 2; } }')
+    (tmp_path / "m.proto").write_text(
+        'syntax = "proto3"; message M { In it = 1; message In { string a = 1; string b = 2; } }'
+    )
     write(tmp_path / "data/a", frame(field(1, field(1, b"north") + field(2, b"south"))))
     assert query("SELECT it['b'] AS b FROM 'data'", "--proto", "m.proto", "--message", "M") == [{"b": "south"}]
 
@@ -353,6 +355,13 @@ def test_python_converts_on_a_cluster_and_gets_its_errors(cluster, tmp_path):
     assert (caught.value.file, caught.value.record) == (str(tmp_path / "in/b"), 4)
     with pytest.raises(tfarrow.UsageError):
         tfarrow.check(tmp_path / "in", cluster=cluster.address)
+
+
+def test_one_large_object_is_shared_out_in_ranges(cluster, query, s3):
+    s3.put("data/one-large", records(range(300), pad=blobs(bytes(100_000))))
+    before = cluster.finished_tasks()
+    assert query("SELECT count(id) AS n, sum(id) AS s FROM 's3://data/one-large'") == [{"n": 300, "s": 44850}]
+    assert cluster.finished_tasks() - before >= 7
 
 
 def test_executors_use_their_own_credentials_and_not_the_clients(binary, s3, command, tmp_path):

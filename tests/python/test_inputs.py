@@ -57,7 +57,9 @@ def write_lines(table, path):
 
 
 def write_records(table, path):
-    features = ([entry("id", ints([row["id"]])), entry("text", blobs(row["text"].encode()))] for row in table.to_pylist())
+    features = (
+        [entry("id", ints([row["id"]])), entry("text", blobs(row["text"].encode()))] for row in table.to_pylist()
+    )
     path.write_bytes(b"".join(frame(example(entries)) for entries in features))
 
 

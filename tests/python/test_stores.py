@@ -16,14 +16,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from stores import KEY
+from stores import AS_IDS, KEY, ids, rows
 from workloads import blobs, entry, example, frame, ints
 
 BLOBS = [random.Random(n).randbytes(500_000) for n in range(80)]
-
-
-def rows(ids):
-    return b"".join(frame(example([entry("id", ints([n]))])) for n in ids)
 
 
 def large():
@@ -41,13 +37,6 @@ def serving(handler):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server.server_port
         server.shutdown()
-
-
-def ids(done):
-    return [json.loads(line)["id"] for line in done.stdout.splitlines()]
-
-
-AS_IDS = ["--columns", "id", "-o", "-", "--format", "jsonl"]
 
 
 def test_more_objects_than_one_listing_holds(command, s3):

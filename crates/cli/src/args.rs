@@ -269,13 +269,13 @@ pub(crate) struct Reading {
     /// Read each file from start to end, not in byte ranges on several threads
     #[arg(long)]
     no_split: bool,
-    /// Use no credentials, for public buckets
+    /// Read inputs with no credentials, and look for none
     #[arg(long)]
     anonymous: bool,
     /// How many cores to use [default: all]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// Spill sorts, joins and aggregations to disk past this size, such as 4GiB
+    /// The memory to work in, such as 4GiB. Sorts, joins and aggregations spill to disk past it
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<u64>,
 }

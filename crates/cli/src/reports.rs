@@ -119,7 +119,7 @@ pub(crate) fn check(out: &mut impl Write, report: &CheckReport, salvaged: bool) 
     if salvaged {
         write!(out, ", all copied")?;
     }
-    match report.findings.len() as u64 - report.missing_shards {
+    match report.faults() {
         0 => write!(out, "; no damage")?,
         faults => write!(out, "; {} in {}", counted(faults, "fault"), counted(report.damaged_files, "file"))?,
     }

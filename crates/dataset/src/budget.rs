@@ -36,6 +36,11 @@ impl Budget {
         (self.half() / bytes_each).min(wanted as u64).max(1) as usize
     }
 
+    /// The most that downloads and uploads may hold.
+    pub(crate) fn for_transfers(self) -> u64 {
+        self.0.map_or(u64::MAX, |limit| limit / 4)
+    }
+
     /// Whether the holder of `lease` may make `more` bytes of rows ahead of their consumer.
     pub(crate) fn has_room(self, lease: &Lease, more: u64) -> bool {
         // A holder's own bytes count twice, so that one whose consumer has stopped leaves room for others.

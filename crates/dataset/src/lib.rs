@@ -69,7 +69,7 @@ pub mod internal {
     pub use crate::sink::faults::STEPS_LEFT;
     pub use crate::sink::{Draft, Inputs, Target};
     pub use crate::source::BatchIter;
-    pub use crate::store::MARKER;
+    pub use crate::store::{MARKER, Prefetch};
     pub use crate::suggest::quote_name;
     pub use crate::table::Opener;
     pub use tfarrow_bridge::Members;

@@ -72,7 +72,7 @@ pub struct ReadOptions {
     pub max_record_size: u64,
     /// Reads each file from start to end on one thread, not in byte ranges.
     pub no_split: bool,
-    /// Sends no credentials to a bucket, and looks for none.
+    /// Reads buckets and the Hub with no credentials, and looks for none. Output still takes them.
     pub anonymous: bool,
     /// Set by the table functions for TensorBoard's logs.
     pub(crate) events: Option<View>,

@@ -96,26 +96,49 @@ impl Records {
         monitor: &Monitor,
     ) -> Result<Self> {
         let offset = known_start.unwrap_or(range.start);
-        let (bytes, compression): (ByteStream, _) = if offset == 0 {
-            let bytes = file.decompress(pass, monitor)?;
+        let mut records = Self::open_bytes(file, offset..range.end, *reads_ahead, pass, options, monitor)?;
+        if range.end != u64::MAX {
+            records.container.expect_end(range.end);
+        } else if offset == 0 {
+            records.container.expect_records(file.listed_records());
+        }
+        if offset > 0 && known_start.is_none() {
+            records.container.guess_boundary(range.end);
+        }
+        Ok(records)
+    }
+
+    /// A preview of the records that start before `end`.
+    pub(crate) fn open_start(
+        file: &InputFile,
+        end: u64,
+        options: &ReadOptions,
+        monitor: &Monitor,
+    ) -> Result<Self> {
+        let mut records = Self::open_bytes(file, 0..end, false, Pass::Preview, options, monitor)?;
+        records.container.expect_records(file.listed_records());
+        Ok(records)
+    }
+
+    fn open_bytes(
+        file: &InputFile,
+        range: Range<u64>,
+        reads_ahead: bool,
+        pass: Pass,
+        options: &ReadOptions,
+        monitor: &Monitor,
+    ) -> Result<Self> {
+        let (bytes, compression): (ByteStream, _) = if range.start == 0 {
+            let bytes = file.decompress_start(range.end, pass, monitor)?;
             match bytes.compression() {
-                codec if *reads_ahead && codec != Compression::None => (read_ahead(bytes, monitor), codec),
+                codec if reads_ahead && codec != Compression::None => (read_ahead(bytes, monitor), codec),
                 codec => (Box::new(bytes), codec),
             }
         } else {
-            (file.open(offset, pass, monitor)?, Compression::None)
+            (file.open_range(range.clone(), pass, monitor)?, Compression::None)
         };
-        let mut container = container::open(bytes, offset, options.max_record_size);
-        if range.end != u64::MAX {
-            container.expect_end(range.end);
-        } else if offset == 0 {
-            container.expect_records(file.listed_records());
-        }
-        if offset > 0 && known_start.is_none() {
-            container.guess_boundary(range.end);
-        }
         Ok(Self {
-            container,
+            container: container::open(bytes, range.start, options.max_record_size),
             compression,
             name: file.name().to_string(),
             end: range.end,

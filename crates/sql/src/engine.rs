@@ -76,12 +76,14 @@ impl Engine {
         let mut environment = RuntimeEnvBuilder::new();
         if let Some(limit) = options.memory_limit {
             let limit = usize::try_from(limit).unwrap_or(usize::MAX);
-            environment = environment.with_memory_pool(Arc::new(SpillPool::new(limit, threads)));
-            // A hash join cannot spill, and a sort-merge join can.
+            // A hash join cannot spill. A sort-merge join can, and is planned only for several partitions.
+            let partitions = threads.max(2);
+            config = config.with_target_partitions(partitions);
+            environment = environment.with_memory_pool(Arc::new(SpillPool::new(limit, partitions)));
             config.options_mut().optimizer.prefer_hash_join = false;
             // Each sort sets this much aside for merging, which by default a small limit cannot afford.
             let reserved = &mut config.options_mut().execution.sort_spill_reservation_bytes;
-            *reserved = (*reserved).min(limit / (16 * threads));
+            *reserved = (*reserved).min(limit / (16 * partitions));
         }
         let mut state = SessionStateBuilder::new()
             .with_config(config)

@@ -32,7 +32,7 @@ impl SpillPool {
 
     /// A batch size with which the guaranteed amount is enough to merge.
     pub(crate) fn batch_bytes(limit: u64, threads: usize) -> u64 {
-        limit / (128 * threads as u64)
+        limit / (128 * threads.max(2) as u64)
     }
 }
 

@@ -47,10 +47,6 @@ pub trait Cluster: tasks::Cluster {
 /// In a session's configuration: its scans are for this cluster.
 pub(crate) struct OnCluster(pub(crate) Arc<dyn Cluster>);
 
-/// In a session's configuration: the scan has to fail at a feature that the sample missed, even if it
-/// is not asked for every column.
-pub(crate) struct WantsNewFeatures;
-
 /// Which file of the table a `PartitionedFile` stands for, and its share of the threads.
 struct Assignment {
     file: usize,
@@ -94,7 +90,7 @@ pub(crate) fn plan(
         table: Arc::clone(table),
         schema: TableSchema::builder(Arc::clone(schema)).build(),
         projection: SplitProjection::new(schema, &ProjectionExprs::from_indices(&request.columns, schema)),
-        request,
+        request: Request { prefetch: table.prefetch(&files), ..request.clone() },
         changing_filters: Vec::new(),
         metrics,
     };

@@ -12,8 +12,7 @@ use tfarrow_dataset::Table;
 use tfarrow_dataset::internal::{Opener, Request, available_threads, to_paths};
 
 use crate::condition::{columns_in, hints};
-use crate::scan::{self, WantsNewFeatures};
-use crate::{Monitor, ReadOptions, Result};
+use crate::{Monitor, ReadOptions, Result, scan};
 
 /// TFRecord files as a DataFusion table.
 ///
@@ -80,7 +79,7 @@ impl TableProvider for TfRecordTable {
         let schema = self.0.schema();
         let request = Request {
             columns: projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect()),
-            wants_new_features: state.config().get_extension::<WantsNewFeatures>().is_some(),
+            wants_new_features: self.0.is_watchful(),
             hints: hints(state, filters, schema),
             limit: limit.map(|rows| rows as u64),
             ..Request::default()

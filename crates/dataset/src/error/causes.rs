@@ -5,7 +5,7 @@ use std::{fmt, io};
 use arrow::error::ArrowError;
 use tfarrow_core::{Damage, Position};
 
-use super::{Error, ErrorKind, plain_words, redact};
+use super::{Error, ErrorKind, Setback, plain_words, redact};
 
 const SKIP_OR_CHECK: &str =
     "`--on-corrupt skip` reads the intact records; `tfarrow check` lists all the damage";
@@ -90,6 +90,11 @@ impl Error {
             .with_hint("replace or remove the file, or leave it out with a glob")
     }
 
+    /// Lets an error pass through object_store unchanged.
+    pub(crate) fn for_object_store(self) -> object_store::Error {
+        object_store::Error::Generic { store: "tfarrow", source: Box::new(self) }
+    }
+
     /// Callers print an error's sources, so one that quotes a secret is not kept.
     pub(super) fn caused_unless_secret(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
         let text = format!("{source} {source:?}");
@@ -112,15 +117,27 @@ impl From<Error> for io::Error {
 
 impl From<object_store::Error> for Error {
     fn from(error: object_store::Error) -> Self {
+        use object_store::Error::{AlreadyExists, InvalidPath, NotFound, PermissionDenied, Precondition};
+        if let Some(ours) = Self::within(&error) {
+            return ours.clone();
+        }
         let message = redact(&error.to_string());
+        let other = || Self::io(io::ErrorKind::Other, &message);
         let ours = match error {
-            object_store::Error::NotFound { .. } => Self::io(io::ErrorKind::NotFound, message),
-            object_store::Error::Precondition { .. } => {
-                Self::io(io::ErrorKind::Other, "the object was replaced while it was being read")
+            NotFound { .. } => Self::io(io::ErrorKind::NotFound, &message).with_setback(Setback::Absent),
+            PermissionDenied { .. } => {
+                Self::io(io::ErrorKind::PermissionDenied, &message).with_setback(Setback::Forbidden)
             }
-            _ => Self::io(io::ErrorKind::Other, message).with_hint(
-                "credentials and endpoints come from the environment; `--anonymous` reads public buckets",
+            Precondition { .. } | AlreadyExists { .. } => other().with_setback(Setback::Conflict),
+            InvalidPath { .. } => other().with_hint(
+                "a key with `//`, `/./` or a control character cannot be read; a glob such as `train-*` lists only \
+                 the keys that start so",
             ),
+            // S3 can report these in the body of a success.
+            _ if message.contains("<Code>InternalError<") || message.contains("<Code>SlowDown<") => {
+                other().with_setback(Setback::Busy(None))
+            }
+            _ => other(),
         };
         ours.caused_unless_secret(error)
     }

@@ -49,6 +49,8 @@ struct Details {
     /// The record's number, and its offset.
     position: Option<(u64, u64)>,
     cure: Option<Cure>,
+    #[serde(skip)]
+    setback: Option<Setback>,
     /// Another process gets only the message.
     #[serde(skip)]
     source: Option<Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>>,
@@ -61,6 +63,25 @@ pub(crate) enum Cure {
     Table(u64),
     /// That a column is missing from among these.
     Column { missing: String, known: Vec<String> },
+}
+
+/// Why a request to a store has failed, where that decides what is done next.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Setback {
+    /// There was no connection, or it was cut or went silent.
+    Link,
+    /// The server is overloaded or failing, and may have said how long to wait.
+    Busy(Option<std::time::Duration>),
+    /// The bucket is in this other region.
+    Region(String),
+    /// The server says that there is no such object.
+    Absent,
+    /// S3 also says this of an object that does not exist, to those who may not list the bucket.
+    Forbidden,
+    /// The object is not as the request expected.
+    Conflict,
+    /// The server answers a request for a part with the whole.
+    NoRanges,
 }
 
 impl Error {
@@ -126,6 +147,24 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_setback(mut self, setback: Setback) -> Self {
+        self.0.setback = Some(setback);
+        self
+    }
+
+    pub(crate) fn setback(&self) -> Option<&Setback> {
+        self.0.setback.as_ref()
+    }
+
+    /// Whether it says nothing about a file, but only about the way to it just now.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(self.setback(), Some(Setback::Link | Setback::Busy(_)))
+    }
+
+    pub(crate) fn is_forbidden(&self) -> bool {
+        self.setback() == Some(&Setback::Forbidden)
+    }
+
     pub(crate) fn cure(&self) -> Option<&Cure> {
         self.0.cure.as_ref()
     }
@@ -136,8 +175,16 @@ impl Error {
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        let details =
-            Details { kind, message, hint: None, file: None, position: None, cure: None, source: None };
+        let details = Details {
+            kind,
+            message,
+            hint: None,
+            file: None,
+            position: None,
+            cure: None,
+            setback: None,
+            source: None,
+        };
         Self(Box::new(details))
     }
 

@@ -7,7 +7,7 @@ pub fn redact(message: &str) -> String {
     let mut message: String = words.map(redact_url).collect();
     for (name, value) in std::env::vars_os() {
         let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
-        let is_secret = ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|store| name.starts_with(store))
+        let is_secret = ["AWS_", "AZURE_", "GOOGLE_", "HF_"].iter().any(|store| name.starts_with(store))
             && ["KEY", "SECRET", "TOKEN", "PASSWORD"].iter().any(|word| name.contains(word));
         if is_secret && value.len() >= 4 {
             message = message.replace(&*value, "***");

@@ -7,14 +7,16 @@ use tfarrow_bridge::{Format, Inference, Likeness};
 use tfarrow_core::{DEFAULT_MAX_RECORD_SIZE, Damage, TEXT_FILE, container};
 
 use crate::store::names::{Name, ShardNames, is_dotted, is_hidden, is_named_like_log, starts_with};
-use crate::store::{InputFile, Pass, REQUESTS};
-use crate::{Error, Monitor, Result, counted, parallel};
+use crate::store::{InputFile, Pass, lookers, requests};
+use crate::{Error, ErrorKind, Monitor, Result, counted, parallel};
 
 /// How many hidden files, or files beside event logs, are opened to see whether they hold records.
 /// A `.git` folder can be huge.
 const OPENED_ON_SUSPICION: usize = 256;
 /// In a bucket, how many files are opened of each extension that stands for something other than records.
 const REQUESTS_PER_EXTENSION: usize = 16;
+/// How many files are opened before any is known to hold records. Each further round opens twice as many.
+const FIRST_ROUND: usize = 16;
 
 /// What a file starts with.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -29,14 +31,27 @@ enum Start {
     Unreadable,
 }
 
+/// `otherwise` for a file that cannot be read. A request that has failed says nothing of what a file holds.
+fn if_unreadable<T>(error: impl Into<Error>, file: &InputFile, otherwise: T) -> Result<T> {
+    let error = error.into();
+    if error.may_pass() || error.kind() == ErrorKind::Cancelled {
+        Err(error.in_file(file.name()))
+    } else {
+        Ok(otherwise)
+    }
+}
+
 impl InputFile {
-    fn start(&self, monitor: &Monitor) -> Start {
+    fn start(&self, monitor: &Monitor) -> Result<Start> {
         if self.size == 0 && !self.is_pipe() {
-            return Start::Nothing;
+            return Ok(Start::Nothing);
         }
-        let Ok(bytes) = self.decompress(Pass::Preview, monitor) else { return Start::Unreadable };
+        let bytes = match self.decompress(Pass::Preview, monitor) {
+            Ok(bytes) => bytes,
+            Err(error) => return if_unreadable(error, self, Start::Unreadable),
+        };
         // With a limit of nothing, a sound header is refused before any payload is fetched.
-        match container::open(bytes, 0, 0).next_record() {
+        Ok(match container::open(bytes, 0, 0).next_record() {
             Ok(Some(_)) => Start::Record,
             Ok(None) => Start::Nothing,
             Err(tfarrow_core::Error::Damaged { damage, .. }) => match damage {
@@ -46,8 +61,8 @@ impl InputFile {
                 Damage::Compression(_) => Start::Unreadable,
                 _ => Start::Unknown,
             },
-            Err(_) => Start::Unreadable,
-        }
+            Err(error) => if_unreadable(error, self, Start::Unreadable)?,
+        })
     }
 
     /// For a file that is shorter than a record's header, of which the reader says only that it is cut.
@@ -58,27 +73,36 @@ impl InputFile {
     }
 
     /// Whether the file starts with a record's header. One that cannot be read does not.
-    pub(super) fn holds_records(&self, monitor: &Monitor) -> bool {
-        self.start(monitor) == Start::Record
+    pub(super) fn holds_records(&self, monitor: &Monitor) -> Result<bool> {
+        Ok(self.start(monitor)? == Start::Record)
     }
 
     /// Whether its first record has features, as the statistics and specs that are stored as records do not.
-    fn holds_examples(&self, monitor: &Monitor) -> bool {
-        let Ok(bytes) = self.decompress(Pass::Preview, monitor) else { return false };
-        let mut records = container::open(bytes, 0, DEFAULT_MAX_RECORD_SIZE);
-        let Ok(Some(first)) = records.next_record() else { return false };
-        matches!(Inference::default().observe(first.payload), Likeness::Like | Likeness::Ranking)
+    fn holds_examples(&self, monitor: &Monitor) -> Result<bool> {
+        let has_features =
+            |payload| matches!(Inference::default().observe(payload), Likeness::Like | Likeness::Ranking);
+        let mut records = match self.decompress(Pass::Preview, monitor) {
+            Ok(bytes) => container::open(bytes, 0, DEFAULT_MAX_RECORD_SIZE),
+            Err(error) => return if_unreadable(error, self, false),
+        };
+        match records.next_record() {
+            Ok(first) => Ok(first.is_some_and(|first| has_features(first.payload))),
+            Err(error) => if_unreadable(error, self, false),
+        }
     }
 
     /// The format of a file that the user has named. `None` for TFRecord.
-    pub(super) fn format(&self, monitor: &Monitor) -> Option<Format> {
-        Name::of(&self.path).table_format().filter(|_| !self.is_pipe() && !self.holds_records(monitor))
+    pub(super) fn format(&self, monitor: &Monitor) -> Result<Option<Format>> {
+        match Name::of(&self.path).table_format() {
+            Some(format) if !self.is_pipe() && !self.holds_records(monitor)? => Ok(Some(format)),
+            _ => Ok(None),
+        }
     }
 
     /// What has been made from a log, such as its index, has the log's name too.
-    pub(super) fn is_log(&self, monitor: &Monitor) -> bool {
-        is_named_like_log(&self.path)
-            && (!Name::of(&self.path).has_other_extension() || self.holds_records(monitor))
+    pub(super) fn is_log(&self, monitor: &Monitor) -> Result<bool> {
+        Ok(is_named_like_log(&self.path)
+            && (!Name::of(&self.path).has_other_extension() || self.holds_records(monitor)?))
     }
 }
 
@@ -103,8 +127,11 @@ pub(super) struct Wish {
 
 pub(super) fn choose(files: Vec<InputFile>, wish: Wish, monitor: &Monitor) -> Result<Chosen> {
     // A run whose folder starts with `_` is a run, as in TensorBoard.
-    let is_log = |file: &InputFile| !is_dotted(&file.relative) && file.is_log(monitor);
-    let (logs, others): (Vec<_>, Vec<_>) = files.into_iter().partition(is_log);
+    let (mut logs, mut others) = (Vec::new(), Vec::new());
+    for file in files {
+        let is_log = !is_dotted(&file.relative) && file.is_log(monitor)?;
+        if is_log { &mut logs } else { &mut others }.push(file);
+    }
     let (mut hidden, mut others): (Vec<_>, Vec<_>) =
         others.into_iter().partition(|file| is_hidden(&file.relative));
     let takes_logs = match logs.is_empty() {
@@ -136,14 +163,14 @@ fn has_shards(files: &[InputFile], monitor: &Monitor) -> Result<bool> {
     let spread = candidates.iter().step_by(candidates.len().div_ceil(OPENED_ON_SUSPICION).max(1));
     let by_extension = candidates.iter().find(|file| Name::of(&file.path).has_record_extension());
     let opened: Vec<_> = spread.chain(by_extension).collect();
-    Ok(parallel::map(&opened, REQUESTS, |file| Ok(file.holds_records(monitor)))?.contains(&true))
+    Ok(parallel::map(&opened, lookers(files), |file| file.holds_records(monitor))?.contains(&true))
 }
 
 fn mention_hidden_records(hidden: &[InputFile], monitor: &Monitor) -> Result<()> {
     let suspects = hidden.iter().filter(|file| Name::of(&file.path).extension() != "crc");
     let suspects: Vec<_> = suspects.filter(|file| file.size > 0).take(OPENED_ON_SUSPICION).collect();
     let holding =
-        parallel::map(&suspects, REQUESTS, |file| Ok(file.holds_records(monitor).then_some(*file)))?;
+        parallel::map(&suspects, lookers(hidden), |file| Ok(file.holds_records(monitor)?.then_some(*file)))?;
     holding.into_iter().flatten().for_each(|file| mention_records(file, monitor));
     Ok(())
 }
@@ -236,7 +263,7 @@ fn split(
 fn find_shard_names(candidates: &mut [Candidate], monitor: &Monitor) -> Result<ShardNames> {
     let mut names = ShardNames::default();
     candidates.iter().filter(|shard| shard.is_declared_shard()).for_each(|shard| names.add(&shard.name));
-    let mut requests = HashMap::<String, usize>::new();
+    let mut looks = HashMap::<String, usize>::new();
     let mut waiting = candidates.iter_mut();
     for round in 0.. {
         let is_worth_a_look = |candidate: &&mut Candidate| {
@@ -244,22 +271,21 @@ fn find_shard_names(candidates: &mut [Candidate], monitor: &Monitor) -> Result<S
             if names.has(name) {
                 return false;
             }
-            let spent = requests.entry(name.extension().to_owned()).or_default();
+            let spent = looks.entry(name.extension().to_owned()).or_default();
             *spent += usize::from(!file.is_local() && name.has_other_extension());
             *spent <= REQUESTS_PER_EXTENSION
         };
         let opened: Vec<_> =
-            waiting.by_ref().filter(is_worth_a_look).take(REQUESTS << round.min(6)).collect();
+            waiting.by_ref().filter(is_worth_a_look).take(FIRST_ROUND << round.min(6)).collect();
         if opened.is_empty() {
             break;
         }
-        let threads = if opened.iter().all(|candidate| candidate.file.is_local()) { 1 } else { REQUESTS };
-        let starts = parallel::map(&opened, threads, |candidate| Ok(candidate.file.start(monitor)))?;
-        monitor.check_cancelled()?;
+        let threads = if opened.iter().all(|candidate| candidate.file.is_local()) { 1 } else { requests() };
+        let starts = parallel::map(&opened, threads, |candidate| candidate.file.start(monitor))?;
         for (candidate, start) in opened.into_iter().zip(starts) {
             candidate.start = Some(start);
             if start == Start::Record
-                && (!candidate.name.is_sidecar() || candidate.file.holds_examples(monitor))
+                && (!candidate.name.is_sidecar() || candidate.file.holds_examples(monitor)?)
             {
                 names.add(&candidate.name);
             }

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::Missing;
 use crate::store::names::{Name, ShardNames, is_hidden, without_compression};
-use crate::store::{InputFile, Listing, Place};
-use crate::{Error, ErrorKind, Monitor, Result, counted};
+use crate::store::{InputFile, Listing, Place, Store};
+use crate::{Error, ErrorKind, Monitor, Result, counted, parallel};
 
 pub(crate) const INFO: &str = "dataset_info.json";
 pub(crate) const TEMPLATE: &str = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}";
@@ -161,14 +161,9 @@ pub(super) struct Search<'a> {
 impl Place {
     /// The content of one of TFDS's files in this folder, if it is there.
     pub(crate) fn read_metadata(&self, name: &str, monitor: &Monitor) -> Result<Option<Vec<u8>>> {
-        let place = self.with_path(self.path.join(name));
-        match place.read_small(monitor) {
-            // A store may refuse to say that an object does not exist.
-            Err(_) if place.store.is_some() && place.file(monitor).is_err() => {
-                monitor.check_cancelled().map(|()| None)
-            }
-            content => content,
-        }
+        self.with_path(self.path.join(name)).look_for(monitor, |refusal| {
+            monitor.warn(format!("{refusal}; it may not exist, and the shards are read without it"));
+        })
     }
 }
 
@@ -176,7 +171,8 @@ impl Place {
 fn load(folder: Place, seen: Option<&InputFile>, monitor: &Monitor) -> Result<Option<Arc<DataSet>>> {
     let content = match seen {
         Some(file) => file.place().read_small(monitor)?,
-        None => folder.read_metadata(INFO, monitor)?,
+        // If the shards are named like those of TFDS, reading them warns of a doubt.
+        None => folder.with_path(folder.path.join(INFO)).look_for(monitor, drop)?,
     };
     let Some(content) = content else { return Ok(None) };
     match Manifest::parse(&encoding_rs::UTF_8.decode(&content).0) {
@@ -215,7 +211,7 @@ impl Manifests {
         }
         for (folder, files) in members {
             let selects = |below: &Path| (search.selects)(&folder.join(below));
-            data_sets[folder].hold(files, &Scope { folder, selects: &selects }, &mut held, monitor);
+            data_sets[folder].hold(files, &Scope { folder, selects: &selects }, &mut held, monitor)?;
         }
         held.files.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(held)
@@ -246,22 +242,30 @@ impl Manifests {
         flaws: &mut Vec<Error>,
         monitor: &Monitor,
     ) -> Result<BTreeMap<PathBuf, Arc<DataSet>>> {
-        let mut folders = BTreeMap::new();
+        let (mut folders, is_web) = (BTreeMap::new(), search.root.store.as_ref().is_some_and(Store::is_web));
         for file in files.iter().filter(|file| !is_hidden(&file.relative) && !file.is_pipe()) {
             let above = file.relative.ancestors().skip(1);
             if file.relative.ends_with(INFO) {
                 folders.extend(above.take(1).map(|folder| (folder, Some(file))));
-            // In a bucket each look costs a request, so the name has to give a reason.
-            } else if !search.is_whole_folder && (file.is_local() || usual_split(&file.path).is_some()) {
+            // A web server may answer anything for a file that it lacks, so there the name has to give a reason.
+            } else if !search.is_whole_folder && (!is_web || usual_split(&file.path).is_some()) {
                 above.for_each(|folder| _ = folders.entry(folder).or_default());
             }
         }
+        let place_of = |relative: &Path| search.root.with_path(search.root.path.join(relative));
+        let new = folders.iter().map(|(relative, seen)| (place_of(relative), *seen));
+        let new: Vec<_> = new.filter(|(folder, _)| !self.known.contains_key(&folder.shown())).collect();
+        self.known.extend(parallel::map(&new, search.root.threads(), |(folder, seen)| {
+            match load(folder.clone(), *seen, monitor) {
+                // Without it, a store that fails for a moment would give other rows or types.
+                Err(error) if folder.store.is_some() && error.kind() != ErrorKind::Data => Err(error),
+                loaded => monitor.check_cancelled().map(|()| (folder.shown(), loaded)),
+            }
+        })?);
         let mut data_sets = BTreeMap::new();
-        for (relative, seen) in folders {
-            let folder = search.root.with_path(search.root.path.join(relative));
-            match self.known.entry(folder.shown()).or_insert_with(|| load(folder, seen, monitor)) {
+        for relative in folders.into_keys() {
+            match &self.known[&place_of(relative).shown()] {
                 Ok(data_set) => data_sets.extend(data_set.clone().map(|found| (relative.to_owned(), found))),
-                Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error.clone()),
                 Err(error) => flaws.push(error.clone()),
             }
         }
@@ -278,7 +282,13 @@ struct Scope<'a> {
 }
 
 impl DataSet {
-    fn hold(&self, files: Vec<InputFile>, scope: &Scope<'_>, held: &mut Held, monitor: &Monitor) {
+    fn hold(
+        &self,
+        files: Vec<InputFile>,
+        scope: &Scope<'_>,
+        held: &mut Held,
+        monitor: &Monitor,
+    ) -> Result<()> {
         let below =
             |file: &InputFile| file.relative.strip_prefix(scope.folder).unwrap_or(&file.relative).to_owned();
         let present: HashSet<_> = files.iter().map(|file| without_compression(&below(file))).collect();
@@ -286,7 +296,8 @@ impl DataSet {
         let Some(shards) = self.formats.iter().find(has_any) else {
             // The files have been renamed or converted, or a glob has picked others.
             self.report_absent(&self.formats[0], &HashSet::new(), scope, held);
-            return held.files.extend(files);
+            held.files.extend(files);
+            return Ok(());
         };
 
         let (mut taken, mut names, mut unlisted) = (HashSet::new(), ShardNames::default(), Vec::new());
@@ -308,14 +319,14 @@ impl DataSet {
         }
         self.report_absent(shards, &taken, scope, held);
 
-        let holds_data = |file: &InputFile| {
+        let mut strays = Vec::new();
+        for file in unlisted {
             let name = Name::of(&file.path);
-            names.has(&name)
+            let holds_data = names.has(&name)
                 || name.has_record_extension()
-                || (!name.is_sidecar() && file.holds_records(monitor))
-        };
-        let (strays, others): (Vec<_>, Vec<_>) = unlisted.into_iter().partition(holds_data);
-        held.passed_over.extend(others);
+                || (!name.is_sidecar() && file.holds_records(monitor)?);
+            if holds_data { &mut strays } else { &mut held.passed_over }.push(file);
+        }
         if let Some(first) = strays.first() {
             let others = match strays.len() as u64 - 1 {
                 0 => String::new(),
@@ -325,6 +336,7 @@ impl DataSet {
                 format!("{INFO} does not list this file{others}; name a file to read it all the same");
             held.flaws.push(Error::new(ErrorKind::Data, message).in_file(first.name()));
         }
+        Ok(())
     }
 
     /// Adds to `held`, split by split, the shards that are asked for and are not `present`.

@@ -25,7 +25,7 @@ use self::pattern::Glob;
 use self::repeats::{Sighting, real_path, without_repeats};
 use crate::store::names::{Name, is_dotted, is_hidden, is_named_like_log, starts_with};
 use crate::store::{
-    BrokenLink, Entries, InputFile, Location, MARKER, Pipe, Place, REQUESTS, read_ahead, unfinished,
+    BrokenLink, Entries, InputFile, Location, MARKER, Pipe, Place, read_ahead, requests, unfinished,
 };
 use crate::{Error, ErrorKind, Monitor, ReadOptions, Result, counted, lock, parallel};
 
@@ -72,8 +72,8 @@ impl Found {
     }
 
     /// Whether all the files have the names of event files.
-    pub(crate) fn are_logs(&self, monitor: &Monitor) -> bool {
-        self.files.iter().all(|file| file.is_log(monitor))
+    pub(crate) fn are_logs(&self, monitor: &Monitor) -> Result<bool> {
+        self.files.iter().try_fold(true, |so_far, file| Ok(so_far && file.is_log(monitor)?))
     }
 
     /// A missing shard is an error if it was asked for, and otherwise a warning.
@@ -216,22 +216,37 @@ impl Lister<'_> {
             let error = Error::usage("this command is for files, not for a cache");
             return Err(error.with_hint("`sql`, `convert`, `head` and `schema` read a cache"));
         }
-        let (place, monitor) = (Place::parse(input, self.options)?, self.monitor);
-        let pipe = self.finder.pipe(&place, monitor)?;
-        if let Some(file) = pipe.map_or_else(|| place.file(monitor), |pipe| Ok(Some(pipe)))? {
-            if place.is_folder_mark(&file, monitor)? {
-                return self.list_below(&place);
-            }
-            return self.list_named(&place.parent(), vec![file]);
-        }
-        let exists = place.store.is_none() && place.path.exists();
-        let Some(series) = ShardSpec::parse(&place.path).filter(|_| !exists) else {
-            return self.list_below(&place);
+        let place = Place::parse(input, self.options)?;
+        let named = self.list_place(&place)?;
+        place.store.inspect(|store| store.mention_lack_of_credentials(self.monitor));
+        Ok(named)
+    }
+
+    fn list_place(&mut self, place: &Place) -> Result<Named> {
+        let pipe = self.finder.pipe(place, self.monitor)?;
+        let refusal = match pipe.map_or_else(|| place.file(self.monitor), |pipe| Ok(Some(pipe))) {
+            Ok(Some(file)) if place.is_folder_mark(&file, self.monitor)? => return self.list_below(place),
+            Ok(Some(file)) => return self.list_named(&place.parent(), vec![file]),
+            Ok(None) => None,
+            // A store may refuse to say that there is no such object, and still have a series or a folder.
+            Err(error) if error.is_forbidden() => Some(error),
+            Err(error) => return Err(error),
         };
+        let exists = place.store.is_none() && place.path.exists();
+        if let Some(series) = ShardSpec::parse(&place.path).filter(|_| !exists) {
+            return self.list_series(place, &series);
+        }
+        self.list_below(place).map_err(|error| match (error.kind(), refusal) {
+            (ErrorKind::Io(io::ErrorKind::NotFound), Some(refusal)) => refusal,
+            _ => error,
+        })
+    }
+
+    fn list_series(&mut self, place: &Place, series: &ShardSpec) -> Result<Named> {
         let shards: Vec<_> = (0..series.count)
             .map(|number| place.with_path(place.path.with_file_name(series.name(number))))
             .collect();
-        let files = parallel::map(&shards, REQUESTS, |shard| shard.file(monitor))?;
+        let files = parallel::map(&shards, requests(), |shard| shard.file(self.monitor))?;
         let absent = shards.iter().zip(&files).filter(|(_, file)| file.is_none());
         let missing = Missing {
             names: absent.map(|(shard, _)| shard.shown()).collect(),
@@ -245,7 +260,7 @@ impl Lister<'_> {
     /// Files that the user has named are read whatever they are. A manifest only adds their lengths.
     fn list_named(&mut self, folder: &Place, mut files: Vec<InputFile>) -> Result<Named> {
         self.manifests.annotate(&mut files, folder, self.monitor)?;
-        let format = files.first().and_then(|file| file.format(self.monitor));
+        let format = files.first().map_or(Ok(None), |file| file.format(self.monitor))?;
         let sighting = |file: InputFile| {
             let is_log = file.is_local() && is_named_like_log(&file.path);
             Sighting { run: is_log.then(|| real_path(folder.local_path())), file }
@@ -264,8 +279,12 @@ impl Lister<'_> {
         let glob = Glob::parse(&place.path, is_local).map_err(|error| place.fault(error))?;
         let folder = glob.as_ref().map_or(place.clone(), |glob| place.with_path(&glob.root));
         let selects = |relative: &Path| glob.as_ref().is_none_or(|glob| glob.selects(relative));
-        let Entries { mut files, mut broken_links } =
-            folder.entries_below(&|path| glob.as_ref().is_none_or(|glob| glob.admits(path)), monitor)?;
+        let starts = glob.as_ref().map(Glob::fixed_starts).unwrap_or_default();
+        let Entries { mut files, mut broken_links } = folder.entries_below(
+            &starts,
+            &|path| glob.as_ref().is_none_or(|glob| glob.admits(path)),
+            monitor,
+        )?;
         files.retain(|file| selects(&file.relative) && !file.relative.ends_with(MARKER));
         files.sort_by(|a, b| a.path.cmp(&b.path));
         broken_links.retain(|link| selects(&link.relative));

@@ -41,6 +41,13 @@ impl Glob {
         self.whole.as_str().contains(|c: char| c.is_ascii_digit() || "?[".contains(c))
     }
 
+    /// For each depth, what all the names that match there begin with.
+    pub(super) fn fixed_starts(&self) -> Vec<String> {
+        let start =
+            |part: &Pattern| part.as_str().split(['*', '?', '[']).next().unwrap_or_default().to_owned();
+        self.parts.iter().map(start).collect()
+    }
+
     /// Whether anything at or below `relative` could match.
     pub(super) fn admits(&self, relative: &Path) -> bool {
         self.parts

@@ -14,7 +14,7 @@ use crate::session::to_paths;
 use crate::sink::{Inputs, Permission, Staging, Supersedes, check_distinct};
 use crate::source::{Sampler, load_declarations};
 use crate::store::names::without_compression;
-use crate::store::{InputFile, Pass, Place, total_size};
+use crate::store::{InputFile, Pass, Place, Prefetch, lookers, total_size};
 use crate::{Error, ErrorKind, OnCorrupt, ReadOptions, Result, Session, parallel};
 
 /// One thing that is wrong with a data set.
@@ -49,6 +49,16 @@ pub struct CheckReport {
     pub findings: Vec<Finding>,
 }
 
+const MISSING: &str = "this shard is missing";
+
+impl CheckReport {
+    /// How many findings are not missing shards. Shared with the command; not a stable interface.
+    #[doc(hidden)]
+    pub fn faults(&self) -> u64 {
+        self.findings.iter().filter(|finding| !finding.cause.starts_with(MISSING)).count() as u64
+    }
+}
+
 struct Checker<'a> {
     session: &'a Session,
     options: ReadOptions,
@@ -81,11 +91,15 @@ impl Session {
         let staging = salvage.map(|folder| checker.stage(folder, &files)).transpose()?;
         monitor.start_step(total_size(&files));
         let numbered: Vec<_> = files.iter().enumerate().collect();
-        let checked = parallel::map(&numbered, threads, |&(nth, file)| match &staging {
-            Some((staging, copies)) => {
-                staging.write(&copies[nth].0, |sink| checker.salvage(file, copies[nth].1, sink))
+        let prefetch = Prefetch::of_files(&files, monitor);
+        let checked = parallel::map(&numbered, threads, |&(nth, file)| {
+            let _fetched = prefetch.begin(nth);
+            match &staging {
+                Some((staging, copies)) => {
+                    staging.write(&copies[nth].0, |sink| checker.salvage(file, copies[nth].1, sink))
+                }
+                None => checker.check(file, &mut |_| Ok(())),
             }
-            None => checker.check(file, &mut |_| Ok(())),
         })?;
         if let Some((staging, _)) = staging {
             staging.commit()?;
@@ -105,7 +119,7 @@ impl Session {
         for series in missing {
             report.missing_shards += series.names.len() as u64 + series.unnamed;
             report.findings.extend(series.names.iter().map(|name| {
-                let (file, cause) = (name.display().to_string(), "this shard is missing".to_owned());
+                let (file, cause) = (name.display().to_string(), MISSING.to_owned());
                 Finding { file, record: None, offset: None, bytes: 0, cause }
             }));
             if let Some(last) = report.findings.last_mut().filter(|_| series.unnamed > 0) {
@@ -123,8 +137,8 @@ impl Checker<'_> {
         folder: &Path,
         files: &[std::sync::Arc<InputFile>],
     ) -> Result<(Staging, Vec<(PathBuf, Compression)>)> {
-        let (monitor, folder) = (self.session.monitor(), Place::parse(folder, &self.options)?);
-        let copies = parallel::map(files, self.session.opener.threads, |file| {
+        let (monitor, folder) = (self.session.monitor(), Place::parse_output(folder, &self.options)?);
+        let copies = parallel::map(files, lookers(files.iter().map(|file| &**file)), |file| {
             Ok(
                 match file
                     .decompress(Pass::Preview, monitor)
@@ -178,6 +192,8 @@ impl Checker<'_> {
     ) -> Result<(u64, Vec<Finding>)> {
         let finding = |Skipped { error, bytes }| match error.kind() {
             ErrorKind::Cancelled => Err(error),
+            // A network that fails is no finding about a file, and a salvaged copy would lack records.
+            _ if error.may_pass() => Err(error.in_file(file.name())),
             _ => Ok(Finding {
                 file: file.name().to_string(),
                 record: error.position().map(|position| position.record),

@@ -11,6 +11,7 @@ use tfarrow_bridge::{Codec, Format, RecordKind, WriteOptions};
 use super::tfds_subset::Subset;
 use crate::find::partition_pairs;
 use crate::scan::{ByDefault, Plan};
+use crate::session::to_paths;
 use crate::sink::{Encoding, Inputs, Shape, Staging, Target, commit, sum_up};
 use crate::store::total_size;
 use crate::table::{Origin, Table};
@@ -26,7 +27,8 @@ impl Session {
         selection: &Selection,
         consume: impl FnMut(Batches<'_>) -> Result<T>,
     ) -> Result<T> {
-        self.read_table(&*self.table(inputs)?, selection, consume)
+        let table = self.opener.open_for(selection.glance(), &to_paths(inputs), &self.options)?;
+        self.read_table(&table, selection, consume)
     }
 
     /// Like [`read`](Self::read), for a table that is open already. It keeps its own reading options.
@@ -55,8 +57,13 @@ impl Session {
         output: &Output,
     ) -> Result<u64> {
         // A mistake in the output should not wait for inference.
-        output.resolve(&self.options)?;
-        self.convert_table(&*self.table(inputs)?, selection, output)
+        let is_shown = matches!(output.resolve(&self.options)?.shape, Shape::Stdout);
+        let glance = selection.glance().filter(|_| is_shown);
+        self.convert_table(
+            &*self.opener.open_for(glance, &to_paths(inputs), &self.options)?,
+            selection,
+            output,
+        )
     }
 
     /// Like [`convert`](Self::convert), for a table that is open already.

@@ -11,7 +11,7 @@ use crate::records::Records;
 use crate::session::to_paths;
 use crate::sink::index::name_for;
 use crate::sink::{Inputs, Permission, Staging, Supersedes, check_distinct, commit};
-use crate::store::{InputFile, Pass, Place, total_size};
+use crate::store::{InputFile, Pass, Place, Prefetch, total_size};
 use crate::{Error, Result, Session, parallel};
 
 impl Session {
@@ -27,11 +27,14 @@ impl Session {
     ) -> Result<u64> {
         let (found, monitor) = (self.find_records(&to_paths(inputs))?, self.monitor());
         found.report_missing(monitor)?;
-        let folder = folder.map(|folder| Place::parse(folder, &self.options)).transpose()?;
+        let folder = folder.map(|folder| Place::parse_output(folder, &self.options)).transpose()?;
         let name = |file: &Arc<InputFile>| match &folder {
             Some(folder) => Ok((folder.clone(), name_for(&file.relative))),
             None if file.is_pipe() => Err(Error::usage("the index of a pipe needs a folder (`-o`)")),
-            None => Ok((file.place().parent(), name_for(file.path.file_name().unwrap_or_default().as_ref()))),
+            None => Ok((
+                file.place().parent().for_writing(),
+                name_for(file.path.file_name().unwrap_or_default().as_ref()),
+            )),
         };
         let places = found.files.iter().map(name).collect::<Result<Vec<_>>>()?;
         let paths: Vec<_> = places.iter().map(|(folder, name)| folder.shown().join(name)).collect();
@@ -46,9 +49,11 @@ impl Session {
         let stagings =
             places.chunk_by(|a, b| a.0.shown() == b.0.shown()).map(stage).collect::<Result<Vec<_>>>()?;
         let of_each = stagings.iter().flat_map(|(staging, count)| std::iter::repeat_n(staging, *count));
-        let jobs: Vec<_> = of_each.zip(&places).zip(&found.files).collect();
+        let jobs: Vec<_> = of_each.zip(&places).zip(&found.files).enumerate().collect();
+        let prefetch = Prefetch::of_files(&found.files, monitor);
         monitor.start_step(total_size(&found.files));
-        let counts = parallel::map(&jobs, self.opener.threads, |((staging, (_, name)), file)| {
+        let counts = parallel::map(&jobs, self.opener.threads, |(nth, ((staging, (_, name)), file))| {
+            let _fetched = prefetch.begin(*nth);
             staging
                 .write(name, |sink| self.index_file(file, sink).map_err(|error| error.in_file(file.name())))
         })?;

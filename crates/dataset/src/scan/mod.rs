@@ -12,8 +12,8 @@ mod stitch;
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -32,7 +32,7 @@ use crate::parallel::{self, Ahead, Ordered};
 use crate::records::Extent;
 use crate::shard::Share;
 use crate::source::{BatchIter, Decoded, Part, Reader, Step, Steps, Wanted};
-use crate::store::Pass;
+use crate::store::{Pass, Prefetch};
 use crate::table::{Origin, Table};
 
 const BATCH_ROWS: usize = 8192;
@@ -43,6 +43,8 @@ const RANGE_DECODED_BYTES_PER_COLUMN: u64 = 24 << 10;
 /// A range has at least this many records, unless they would take half of `WAITING_BYTES`.
 const LEAST_RANGE_RECORDS: u64 = 32;
 const RANGE_BYTES: Range<u64> = 256 << 10..32 << 20;
+/// The ranges of an object are short, since each is held from when it is fetched until it has been decoded.
+const MOST_REMOTE_RANGE_BYTES: u64 = 8 << 20;
 /// A smaller file is not worth opening several times.
 const LEAST_CUT_BYTES: u64 = 4 << 20;
 /// About how much decoded data a piece may hold while it waits for its turn.
@@ -72,6 +74,8 @@ pub struct Request {
     pub limit: Option<u64>,
     /// The most rows in a batch.
     pub batch_size: Option<usize>,
+    /// From [`Table::prefetch`]. The scans that share out some files share this too.
+    pub prefetch: Prefetch,
 }
 
 /// A request, made ready to run on any of the table's files.
@@ -94,6 +98,8 @@ pub struct Scan {
 struct Piece {
     file: usize,
     extent: Extent,
+    /// For a file that is cut: what fetches its pieces, and this one's number among them.
+    prefetch: Option<(Prefetch, usize)>,
 }
 
 impl Scan {
@@ -178,7 +184,8 @@ impl Scan {
     pub(crate) fn range(&self, file: usize, range: Range<u64>) -> impl Iterator<Item = Result<Step>> {
         let (name, monitor) = (self.table.files[file].name().to_string(), &self.table.monitor);
         let mut start = 0;
-        self.read(Piece { file, extent: Extent { range, ..Extent::WHOLE_FILE } }, 1).map(move |step| {
+        let piece = Piece { file, extent: Extent { range, ..Extent::WHOLE_FILE }, prefetch: None };
+        self.read(piece, 1).map(move |step| {
             let mut step = step?;
             match &mut step {
                 Step::Start(offset) => start = *offset,
@@ -204,22 +211,22 @@ impl Scan {
     }
 
     fn start(self: Arc<Self>, files: &[usize], threads: usize) -> Stitcher {
-        let threads = if self.rows_to_read().is_some_and(|rows| rows <= SMALL_LIMIT) { 1 } else { threads };
-        let counts: Vec<_> = files.iter().map(|&file| (file, self.piece_count(file, threads))).collect();
-        let (count, size) = (counts.iter().map(|(_, count)| count).sum::<u64>(), self.range_bytes);
-        // The readers of later files soon wait for their turn, and leave their cores to one that inflates.
-        let reads_ahead = threads > 1;
-        // Pieces are made as they are needed: a terabyte can have millions.
-        let pieces = counts.into_iter().flat_map(move |(file, count)| {
-            (0..count).map(move |nth| {
-                let range = nth * size..if nth + 1 == count { u64::MAX } else { (nth + 1) * size };
-                Piece { file, extent: Extent { range, known_start: None, reads_ahead } }
-            })
-        });
+        let threads = if self.is_short() { 1 } else { threads };
+        // Cutting a file takes a look at it, and a terabyte can have millions of pieces. So only the
+        // first files are cut now, which is enough to see whether all threads have work.
+        let (first, later) = files.split_at(files.len().min(threads));
+        let first: Vec<_> = first.iter().map(|&file| self.pieces(file, threads)).collect();
+        let count = (first.iter().map(ExactSizeIterator::len).sum::<usize>() + later.len()) as u64;
+        let (scan, later) = (Arc::clone(&self), later.to_vec());
+        let later = later.into_iter().flat_map(move |file| scan.pieces(file, threads));
+        // The stitcher gets each piece with its reader.
+        let (made, pieces_made) = mpsc::channel();
+        let pieces =
+            first.into_iter().flatten().chain(later).inspect(move |piece| _ = made.send(piece.clone()));
         let (scan, threads_each) = (Arc::clone(&self), (threads as u64 / count.max(1)).max(1) as usize);
         let read = move |piece: Piece| scan.read(piece, threads_each);
         let readers: Box<dyn Iterator<Item = Steps> + Send> = if threads == 1 || count <= 1 {
-            Box::new(pieces.clone().map(read))
+            Box::new(pieces.map(read))
         } else if self.table.source.has_files() {
             let ahead = Ahead {
                 threads: count.min(threads as u64) as usize,
@@ -227,30 +234,63 @@ impl Scan {
                 item_bytes: self.batch_bytes,
                 weigh: Step::held_bytes,
             };
-            let readers = Ordered::new(pieces.clone(), ahead, &self.table.monitor, read);
+            let readers = Ordered::new(pieces, ahead, &self.table.monitor, read);
             Box::new(readers.map(|steps| Box::new(steps) as Steps))
         } else {
             // The rows have no order, so the first piece gives those of all.
-            let all = parallel::interleave(pieces.clone().collect(), &self.table.monitor, read);
+            let all = parallel::interleave(pieces.collect(), &self.table.monitor, read);
             Box::new([Box::new(all) as Steps].into_iter())
         };
-        Stitcher::new(self, Box::new(pieces.zip(readers)))
+        Stitcher::new(
+            self,
+            Box::new(readers.map_while(move |steps| Some((pieces_made.try_recv().ok()?, steps)))),
+        )
     }
 
-    fn piece_count(&self, file: usize, threads: usize) -> u64 {
-        let size = self.table.files[file].size;
+    fn pieces(&self, file: usize, threads: usize) -> impl ExactSizeIterator<Item = Piece> + Send + use<> {
+        let (stored, record_size) = (&self.table.files[file], self.table.source.record_size().unwrap_or(0));
+        let length = match stored.is_remote() {
+            true => self.range_bytes.min(MOST_REMOTE_RANGE_BYTES.max(record_size)),
+            false => self.range_bytes,
+        };
         // A range does not know the numbers of its records, which a share goes by.
-        let may_split = threads > 1 && size >= LEAST_CUT_BYTES && self.share_of(file).is_none();
-        let count = size / self.range_bytes;
-        if may_split && count > 1 && has_ranges(&self.table, file) { count } else { 1 }
+        let may_split = threads > 1 && stored.size >= LEAST_CUT_BYTES && self.share_of(file).is_none();
+        let count = (stored.size / length) as usize;
+        let count = if may_split && count > 1 && has_ranges(&self.table, file) { count } else { 1 };
+        let range = move |nth: usize| {
+            nth as u64 * length..if nth + 1 == count { u64::MAX } else { (nth as u64 + 1) * length }
+        };
+        // A piece also reads the rest of its last record.
+        let read = |nth| (nth, stored, range(nth).start..range(nth).end.saturating_add(record_size));
+        let prefetch = (count > 1 && stored.is_remote())
+            .then(|| Prefetch::new((0..count).map(read), &self.table.monitor));
+        // The readers of later files soon wait for their turn, and leave their cores to one that inflates.
+        let reads_ahead = threads > 1;
+        (0..count).map(move |nth| Piece {
+            file,
+            extent: Extent { range: range(nth), known_start: None, reads_ahead },
+            prefetch: prefetch.clone().map(|prefetch| (prefetch, nth)),
+        })
     }
 
-    fn read(&self, Piece { file, extent }: Piece, threads: usize) -> Steps {
+    /// Whether so few rows are wanted that work done ahead would likely be wasted.
+    fn is_short(&self) -> bool {
+        self.rows_to_read().is_some_and(|rows| rows <= SMALL_LIMIT)
+    }
+
+    fn read(&self, Piece { file, extent, prefetch }: Piece, threads: usize) -> Steps {
+        let fetched = (
+            prefetch.map(|(pieces, nth)| pieces.begin(nth)),
+            (extent.range.start == 0 && !self.is_short()).then(|| self.request.prefetch.begin(file)),
+        );
         let part =
             Part { file, extent, share: self.share_of(file).cloned(), limit: self.rows_to_read(), threads };
         let (steps, table) = (self.reader.read(part), Arc::clone(&self.table));
         let steps = steps.unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
-        Box::new(steps.map(move |step| step.map_err(|error| table.blame_sample(error))))
+        Box::new(steps.map(move |step| {
+            let _held_until_the_piece_ends = &fetched;
+            step.map_err(|error| table.blame_sample(error))
+        }))
     }
 
     /// The wanted columns of those rows that pass the filter and the limit.
@@ -280,10 +320,11 @@ pub(crate) fn can_be_cut(table: &Table, file: usize) -> bool {
 /// Whether a file can be read in byte ranges.
 fn has_ranges(Table { files, source, options, monitor, .. }: &Table, file: usize) -> bool {
     let is_plain = || {
-        let bytes = files[file].decompress(Pass::Preview, monitor);
+        let bytes = files[file].decompress_start(0, Pass::Preview, monitor);
         bytes.is_ok_and(|bytes| bytes.compression() == Compression::None)
     };
     // The search after damage depends on what came before it, so a range cannot do it alone.
     let needs_start = source.record_size().is_none() || options.skips_damage();
-    files[file].is_local() && !options.no_split && !needs_start && is_plain()
+    // The look at a file also shows whether its server takes ranges.
+    files[file].can_seek() && !options.no_split && !needs_start && is_plain() && files[file].can_seek()
 }

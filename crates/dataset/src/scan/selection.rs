@@ -76,11 +76,21 @@ impl<'a> Plan<'a> {
             hints,
             shares,
             limit: selection.limit,
+            prefetch: table.prefetch(&files),
             ..Request::default()
         };
         let scan = Scan::new(table, request)?;
         table.monitor.expect_more(total_size(files.iter().map(|&file| &table.files[file])));
         Ok(Self { table, selection, files, scan, payloads })
+    }
+}
+
+impl Selection {
+    /// The number of its rows, if they are only the first few of the input.
+    pub(crate) fn glance(&self) -> Option<u64> {
+        const MOST_ROWS: u64 = 100;
+        self.limit
+            .filter(|rows| *rows <= MOST_ROWS && self.filter.is_none() && self.shard == Shard::default())
     }
 }
 

@@ -6,17 +6,15 @@
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use object_store::path::Path as Key;
-use object_store::{ObjectStore, PutMode, UpdateVersion};
+use object_store::{PutMode, UpdateVersion};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crate::notice::CANCEL_POLL;
-use crate::store::{Listed, Place, Store, block_on, key, runtime};
+use crate::store::{Listed, Place, Store, block_on, runtime};
 use crate::{Error, Monitor, Result};
 
 /// How long a run waits for another to finish its commit.
@@ -147,7 +145,7 @@ fn rewrite(path: &Path, text: &str) -> io::Result<()> {
 
 /// Another run's marker in a bucket, and since when it has had that content.
 #[derive(Default)]
-struct Watch(Option<(bytes::Bytes, Instant)>);
+struct Watch(Option<(Vec<u8>, Instant)>);
 
 /// `None` while another run may hold the marker.
 fn try_lease(
@@ -158,9 +156,14 @@ fn try_lease(
     monitor: &Monitor,
 ) -> Result<Option<(Listed, Hold)>> {
     let (mut leftover, mut mode) = (Listed::default(), PutMode::Create);
-    if let Some((content, object)) = store.fetch(path, monitor)? {
+    let found = match store.fetch(path, monitor) {
+        // If there is one after all, the attempt to create it fails.
+        Err(error) if error.is_forbidden() => None,
+        found => found?,
+    };
+    if let Some((content, version)) = found {
         leftover = Listed::parse(&content);
-        mode = PutMode::Update(UpdateVersion { e_tag: object.e_tag, version: object.version });
+        mode = PutMode::Update(version);
         watch.0.take_if(|(seen, _)| *seen != content);
         let (_, since) = watch.0.get_or_insert((content, Instant::now()));
         if since.elapsed() < LEASE {
@@ -170,7 +173,7 @@ fn try_lease(
     let text = with_names(&leftover, names).to_text();
     let Some(version) = put_now(store, path, stamped(&text), mode)? else { return Ok(None) };
     let (stop, stopped) = oneshot::channel();
-    let renewing = runtime()?.spawn(renew(store.client()?, key(path)?, text, version, stopped));
+    let renewing = runtime()?.spawn(renew(store.clone(), path.to_owned(), text, version, stopped));
     Ok(Some((leftover, Hold::Lease { stop, renewing })))
 }
 
@@ -181,15 +184,17 @@ fn stamped(text: &str) -> String {
 }
 
 async fn renew(
-    client: Arc<dyn ObjectStore>,
-    key: Key,
+    store: Store,
+    path: PathBuf,
     text: String,
     mut version: UpdateVersion,
     mut stopped: oneshot::Receiver<()>,
 ) {
     while tokio::time::timeout(RENEWAL, &mut stopped).await.is_err() {
-        match put(&client, &key, stamped(&text), PutMode::Update(version)).await {
-            Ok(Some(next)) => version = next,
+        let renewal = store.clone().put(path.clone(), stamped(&text), PutMode::Update(version));
+        // Past the lease, another run may have taken the marker.
+        match tokio::time::timeout(LEASE - RENEWAL, renewal).await {
+            Ok(Ok(Some(next))) => version = next,
             _ => return,
         }
     }
@@ -197,23 +202,5 @@ async fn renew(
 
 /// Not cancellable: a marker that has been written must be known.
 fn put_now(store: &Store, path: &Path, text: String, mode: PutMode) -> Result<Option<UpdateVersion>> {
-    let (client, key) = (store.client()?, key(path)?);
-    block_on(async move { put(&client, &key, text, mode).await }, &Monitor::default())
-}
-
-/// `None` if another run has written the object first.
-async fn put(
-    client: &Arc<dyn ObjectStore>,
-    key: &Key,
-    text: String,
-    mode: PutMode,
-) -> Result<Option<UpdateVersion>> {
-    use object_store::Error::{AlreadyExists, NotImplemented, Precondition};
-    let written = match client.put_opts(key, text.clone().into(), mode.into()).await {
-        Err(AlreadyExists { .. } | Precondition { .. }) => return Ok(None),
-        // The user has said that the store knows no conditions.
-        Err(NotImplemented { .. }) => client.put_opts(key, text.into(), PutMode::Overwrite.into()).await,
-        written => written,
-    };
-    Ok(Some(written?.into()))
+    block_on(store.clone().put(path.to_owned(), text, mode), &Monitor::default())
 }

@@ -12,7 +12,7 @@ use tempfile::TempPath;
 
 use super::claim::Claim;
 use super::rule::{Arrivals, Verdict, files_in};
-use super::staging::{REQUESTS, consume};
+use super::staging::consume;
 use super::{Staging, Supersedes};
 use crate::store::{Listed, Place, Upload};
 use crate::{Error, Monitor, Result, counted, lock, parallel};
@@ -45,6 +45,7 @@ impl Staging {
 /// Commits several stagings as one output.
 pub(crate) fn commit(stagings: Vec<Staging>) -> Result<()> {
     let Some(monitor) = stagings.first().map(|staging| &staging.monitor) else { return Ok(()) };
+    stagings.iter().try_for_each(Staging::settle)?;
     monitor.check_cancelled()?;
     if !matches!(&stagings[..], [only] if only.appears_as_new_folder()?) {
         deliver(&stagings, monitor)?;
@@ -90,12 +91,12 @@ fn deliver(stagings: &[Staging], monitor: &Monitor) -> Result<()> {
         own[0].0.staging.put_in_place(by_folder, &still_held)?;
     }
     for (delivery, verdict) in judged {
-        consume(verdict.removed.iter().collect(), threads_for(&delivery.arrivals.folder), |name| {
+        consume(verdict.removed.iter().collect(), delivery.arrivals.folder.threads(), |name| {
             still_held().and_then(|()| remove(&delivery.arrivals.place_of(name)))
         })?;
     }
     stagings.iter().try_for_each(Staging::mark_success)?;
-    let threads = changed.first().map_or(1, |first| threads_for(&first.folder));
+    let threads = changed.first().map_or(1, |first| first.folder.threads());
     consume(claims.into_iter().zip(&changed).collect(), threads, |(claim, changed)| {
         let unfinished = changed.still_unfinished(&claim.leftover, monitor)?;
         step().map_err(|error| changed.folder.marker().fault(error))?;
@@ -103,11 +104,6 @@ fn deliver(stagings: &[Staging], monitor: &Monitor) -> Result<()> {
     })?;
     tell(&deliveries, &verdicts, monitor);
     Ok(())
-}
-
-/// In a bucket the time goes into waiting. On a disk, changes to one folder take turns anyway.
-fn threads_for(place: &Place) -> usize {
-    if place.store.is_some() { REQUESTS } else { 1 }
 }
 
 /// Whether there is one file and nothing else to do. A series may gain members until it is claimed.
@@ -149,7 +145,7 @@ fn claim_all(changed: &[Changed], claims: &mut Vec<Claim>, monitor: &Monitor) ->
     let mut rest = changed;
     while let Some(next) = rest.first() {
         // The first is claimed alone, so that two runs do not get half of the folders each.
-        let count = if claims.is_empty() { 1 } else { threads_for(&next.folder).min(rest.len()) };
+        let count = if claims.is_empty() { 1 } else { next.folder.threads().min(rest.len()) };
         let mut failure = Ok(());
         for taken in parallel::map(&rest[..count], count, |changed| Ok(take(changed)))? {
             match taken {
@@ -232,7 +228,7 @@ impl Staging {
             verdicts.get(folder).is_some_and(|verdict| verdict.replaced.contains(name))
         };
         let (finished, draft) = (std::mem::take(&mut *lock(&self.finished)), self.draft());
-        consume(finished, threads_for(&self.folder), |(name, upload)| {
+        consume(finished, self.folder.threads(), |(name, upload)| {
             still_held()?;
             let place = self.place_of(&name);
             let done = match &draft {

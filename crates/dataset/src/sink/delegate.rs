@@ -11,7 +11,6 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::scratch::{Scratch, place_in_draft};
-use super::staging::REQUESTS;
 use super::{Staging, Target, index};
 use crate::store::Upload;
 use crate::{Error, Monitor, Result, lock, parallel};
@@ -52,11 +51,11 @@ impl Target {
         let begin = |name: PathBuf| {
             staging.monitor.check_cancelled()?;
             let Some(upload) = staging.begin_upload(&name)? else { return Ok(None) };
-            let id = upload.id.clone();
+            let id = upload.id().map_err(|error| staging.place_of(&name).fault(error))?;
             lock(&staging.reserved).insert(name, upload);
             Ok(Some(id))
         };
-        parallel::map(names, REQUESTS, |name| {
+        parallel::map(names, staging.folder.threads(), |name| {
             let uploads = self.with_index(name).filter_map(|name| begin(name).transpose());
             Ok(Slot { name: name.clone(), uploads: uploads.collect::<Result<_>>()? })
         })
@@ -73,6 +72,7 @@ impl Delegation {
     ) -> Result<(T, Filled)> {
         let staging = self.stage(slot, monitor)?;
         let outcome = write(&staging)?;
+        staging.settle()?;
         let hand_over = |(name, upload): (PathBuf, Option<Upload>)| {
             if let Some((own, shared)) = staging.draft().zip(self.scratch.as_ref()) {
                 let moved =
@@ -95,7 +95,7 @@ impl Delegation {
         let mut staging = Staging::empty(folder, scratch, monitor);
         if let Some(store) = &folder.store {
             let join = |(name, id): (PathBuf, &String)| {
-                Upload::join(store, &staging.place_of(&name).path, id.clone(), monitor)
+                Upload::join(store, &staging.place_of(&name).path, id.clone(), &staging.outbox, monitor)
                     .map(|upload| (name, upload))
             };
             let uploads = self.target.with_index(&slot.name).zip(&slot.uploads).map(join);

@@ -99,7 +99,7 @@ impl Output {
     /// Refuses parts that do not fit together. Shared with `tfarrow-sql`; not a stable interface.
     #[doc(hidden)]
     pub fn resolve(&self, read: &ReadOptions) -> Result<Target> {
-        let place = Place::parse(&self.path, read)?;
+        let place = Place::parse_output(&self.path, read)?;
         let local = place.store.is_none().then(|| place.path.metadata().ok()).flatten();
         let shape = match (local, ShardSpec::parse(&place.path)) {
             _ if self.path == Path::new("-") => Shape::Stdout,
@@ -134,7 +134,7 @@ impl Output {
         }
         options.check(format).map_err(|error| Error::usage(error.to_string()))?;
         self.check(format, &shape, options.compression)?;
-        let schema = self.write_schema.as_ref().map(|path| Place::parse(path, read)).transpose()?;
+        let schema = self.write_schema.as_ref().map(|path| Place::parse_output(path, read)).transpose()?;
         let (overwrite, index, extract) = (self.overwrite, self.index, self.extract.clone());
         Ok(Target { shape, place, format, overwrite, options, index, schema, extract, shares_record_option })
     }

@@ -10,7 +10,6 @@ use std::{fs, io};
 
 use tfarrow_bridge::Format;
 
-use super::staging::REQUESTS;
 use super::{Inputs, extract, index, names};
 use crate::find::Series;
 use crate::store::{MARKER, Place};
@@ -113,7 +112,7 @@ fn survey(new: &Arrivals, supersedes: Supersedes, monitor: &Monitor) -> Result<V
         return Err(new.folder.marker().fault(Error::usage("this name is tfarrow's own")));
     }
     let taken = |names: &[OsString]| {
-        let threads = if new.folder.store.is_some() { REQUESTS } else { 1 };
+        let threads = new.folder.threads();
         let found =
             parallel::map(names, threads, |name| Ok(new.is_taken(name, monitor)?.then(|| name.clone())))?;
         Ok::<Vec<_>, Error>(found.into_iter().flatten().collect())
@@ -172,7 +171,7 @@ fn survey(new: &Arrivals, supersedes: Supersedes, monitor: &Monitor) -> Result<V
 pub(super) fn files_in(folder: &Place, monitor: &Monitor) -> Result<Vec<OsString>> {
     let list = || {
         if let Some(store) = &folder.store {
-            return Ok(store.names_in(&folder.path, monitor)?.into_iter().map(OsString::from).collect());
+            return Ok(store.names_in(&folder.path, "", monitor)?.into_iter().map(OsString::from).collect());
         }
         let mut names = Vec::new();
         if folder.local_path().is_dir() {

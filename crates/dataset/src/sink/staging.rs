@@ -4,16 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::rule::Arrivals;
 use super::scratch::{Scratch, place_in_draft};
 use super::{Permission, Supersedes};
-use crate::store::{Place, Upload};
+use crate::store::{Outbox, Place, Upload};
 use crate::{Error, Monitor, Result, lock, parallel};
-
-/// How many uploads are begun or ended at once. The time goes into waiting, not computing.
-pub(super) const REQUESTS: usize = 32;
 
 /// The files of one output, until they are [committed](Self::commit). Dropping it discards them.
 pub(crate) struct Staging {
@@ -22,6 +19,7 @@ pub(crate) struct Staging {
     pub(super) permission: Permission,
     /// Only for local output.
     pub(super) scratch: Option<Scratch>,
+    pub(super) outbox: Arc<Outbox>,
     /// Uploads that have been begun for files that are not written yet.
     pub(super) reserved: Mutex<HashMap<PathBuf, Upload>>,
     /// The name of each finished file, with its upload if it is for a bucket.
@@ -57,7 +55,7 @@ impl Staging {
         permission: Permission,
         monitor: &Monitor,
     ) -> Result<Self> {
-        if folder.store.as_ref().is_some_and(|store| store.is_web()) {
+        if folder.store.as_ref().is_some_and(|store| !store.is_bucket()) {
             return Err(folder.fault(Error::usage("a web server cannot be written to")));
         }
         let mut staging = Self::empty(folder, None, monitor);
@@ -82,6 +80,7 @@ impl Staging {
             supersedes: Supersedes::Nothing,
             permission: Permission::default(),
             scratch,
+            outbox: Arc::default(),
             reserved: Mutex::default(),
             finished: Mutex::default(),
             marks_success: false,
@@ -143,8 +142,9 @@ impl Staging {
     /// `None` for local output.
     pub(super) fn begin_upload(&self, name: &Path) -> Result<Option<Upload>> {
         let place = self.place_of(name);
-        let begin =
-            |store| Upload::begin(store, &place.path, &self.monitor).map_err(|error| place.fault(error));
+        let begin = |store| {
+            Upload::begin(store, &place.path, &self.outbox, &self.monitor).map_err(|error| place.fault(error))
+        };
         place.store.as_ref().map(begin).transpose()
     }
 
@@ -160,7 +160,7 @@ impl Staging {
         let (outcome, upload) = match (upload, &self.scratch) {
             (Some(mut upload), _) => {
                 let outcome = fill(&mut upload)?;
-                upload.close().map_err(|error| place.fault(error))?;
+                upload.send().map_err(|error| place.fault(error))?;
                 (outcome, Some(upload))
             }
             (None, scratch) => {
@@ -172,18 +172,31 @@ impl Staging {
         lock(&self.finished).push((name.to_owned(), upload));
         Ok(outcome)
     }
+
+    /// Waits until all that has been written is in the bucket.
+    pub(super) fn settle(&self) -> Result<()> {
+        for (name, upload) in &mut *lock(&self.finished) {
+            upload
+                .iter_mut()
+                .try_for_each(Upload::settle)
+                .map_err(|error| self.place_of(name).fault(error))?;
+        }
+        Ok(())
+    }
 }
 
 impl Drop for Staging {
     fn drop(&mut self) {
         // Each upload that is dropped takes a request.
         let finished = lock(&self.finished).drain(..).filter_map(|(_, upload)| upload).collect::<Vec<_>>();
-        let uploads = lock(&self.reserved).drain().map(|(_, upload)| upload).chain(finished).collect();
+        let mut uploads: Vec<_> =
+            lock(&self.reserved).drain().map(|(_, upload)| upload).chain(finished).collect();
+        uploads.iter_mut().for_each(Upload::stop);
         let abort = |upload| {
             drop(upload);
             Ok(())
         };
-        consume(uploads, REQUESTS, abort).ok();
+        consume(uploads, self.folder.threads(), abort).ok();
     }
 }
 

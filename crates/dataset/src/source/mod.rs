@@ -72,6 +72,11 @@ pub(crate) trait Source: Any + Debug + Send + Sync {
         None
     }
 
+    /// Whether its reader needs every byte of `file`, whatever columns are wanted.
+    fn reads_all_of(&self, _file: &InputFile) -> bool {
+        true
+    }
+
     /// `None` if the rows are not records.
     fn record_kind(&self) -> Option<RecordKind> {
         None
@@ -135,6 +140,8 @@ pub(crate) struct Opening<'a> {
     /// Whether whoever runs the scans starts again when a sample was wrong.
     pub(crate) can_restart: bool,
     pub(crate) observer: Option<&'a dyn Observer>,
+    /// How many rows will be shown, if only the first few will.
+    pub(crate) glance: Option<u64>,
 }
 
 /// A source and its files.

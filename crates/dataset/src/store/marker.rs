@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
-use super::{InputFile, Place};
+use super::{InputFile, Place, requests};
 use crate::{Error, ErrorKind, Monitor, Result, parallel};
 
 /// Spark, pyarrow and other readers of folders pass over a name that starts with `_`.
@@ -19,8 +19,6 @@ pub const MARKER: &str = "_TFARROW_UNFINISHED";
 
 const HEADING: &str = "# tfarrow has not finished putting these files in place. They may be of two runs.";
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b'#');
-/// How many markers are asked for at once. The time goes into waiting, not computing.
-const REQUESTS: usize = 32;
 
 /// The names in a marker, percent-encoded so that each is one line of ASCII.
 #[derive(Debug, Clone, Default)]
@@ -69,10 +67,8 @@ impl Place {
     pub(crate) fn read_marker(&self, monitor: &Monitor) -> Result<Option<Listed>> {
         let marker = self.marker();
         let content = match &self.store {
-            Some(store) if store.is_web() => Ok(None),
-            Some(store) => {
-                store.fetch(&marker.path, monitor).map(|found| found.map(|(bytes, _)| bytes.into()))
-            }
+            Some(store) if store.is_bucket() => marker.look_for(monitor, drop),
+            Some(_) => Ok(None),
             None if marker.path.is_file() => match std::fs::read(&marker.path) {
                 // Its run has just finished.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -91,7 +87,7 @@ pub(crate) fn unfinished(files: &[Arc<InputFile>], monitor: &Monitor) -> Result<
         folders.entry(file.path.parent().unwrap_or(Path::new(""))).or_default().push(file);
     }
     let folders: Vec<_> = folders.into_values().collect();
-    let threads = if files.iter().all(|file| file.is_local()) { 1 } else { REQUESTS };
+    let threads = if files.iter().any(|file| file.is_remote()) { requests() } else { 1 };
     let errors = parallel::map(&folders, threads, |files| {
         let folder = files[0].place().parent();
         let listed = folder.read_marker(monitor)?.unwrap_or_default();

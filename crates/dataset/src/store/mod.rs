@@ -8,11 +8,11 @@ mod ranges;
 mod remote;
 mod runtime;
 mod stamp;
-mod upload;
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::iter::Fuse;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -24,19 +24,24 @@ pub use marker::MARKER;
 pub(crate) use marker::{Listed, unfinished};
 pub(crate) use pipe::Pipe;
 pub(crate) use place::{BrokenLink, Entries, Place};
-pub(crate) use remote::{Store, key};
+pub use remote::Prefetch;
+pub(crate) use remote::{Outbox, Store, Upload, requests};
 pub(crate) use runtime::{block_on, iterate, runtime};
-pub(crate) use upload::Upload;
 
-use self::remote::Object;
+use self::remote::{Download, Object};
 use self::stamp::Stamp;
 use crate::parallel::{Ahead, Ordered};
 use crate::{Error, Monitor, Result};
 
 pub(crate) type ByteStream = Box<dyn Read + Send>;
 
-/// How many files are asked about at once. The time goes into waiting, not computing.
-pub(crate) const REQUESTS: usize = 16;
+/// How many local files are asked about at once. On a network's file system the time goes into waiting.
+const LOCAL_LOOKS: usize = 16;
+
+/// How many threads take a short look at each of `files`.
+pub(crate) fn lookers<'a>(files: impl IntoIterator<Item = &'a InputFile>) -> usize {
+    if files.into_iter().any(InputFile::is_remote) { requests() } else { LOCAL_LOOKS }
+}
 
 /// One file of an input.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -101,6 +106,19 @@ impl InputFile {
         matches!(self.location, Location::Local(_))
     }
 
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self.location, Location::Remote(..))
+    }
+
+    /// Whether it can be opened past its start. Of a server that is known only once it has been asked.
+    pub(crate) fn can_seek(&self) -> bool {
+        match &self.location {
+            Location::Local(_) => true,
+            Location::Remote(_, object) => object.takes_ranges(),
+            Location::Pipe(_) | Location::Nowhere => false,
+        }
+    }
+
     /// For a local file, a path that holds in any working directory.
     pub(crate) fn absolute_path(&self) -> &Path {
         match &self.location {
@@ -135,7 +153,11 @@ impl InputFile {
 
     /// This file, as it is sent to another process.
     pub(crate) fn for_travel(&self) -> Self {
-        Self { folder_stamp: self.stamp_of_folder(), ..self.clone() }
+        let location = match &self.location {
+            Location::Remote(store, object) => Location::Remote(store.clone(), object.for_travel()),
+            other => other.clone(),
+        };
+        Self { location, folder_stamp: self.stamp_of_folder(), ..self.clone() }
     }
 
     fn stamp_of_folder(&self) -> Option<Stamp> {
@@ -149,13 +171,19 @@ impl InputFile {
         self.folder_stamp.is_some_and(|sent| !is_here(sent))
     }
 
-    /// The stored bytes. Only a local file can be opened past its start.
+    /// The stored bytes from `offset` on.
     pub(crate) fn open(&self, offset: u64, pass: Pass, monitor: &Monitor) -> Result<ByteStream> {
+        self.open_range(offset..u64::MAX, pass, monitor)
+    }
+
+    /// For a reader that will stop near the end of `range`. It may go on, but nothing past it is fetched ahead.
+    pub(crate) fn open_range(&self, range: Range<u64>, pass: Pass, monitor: &Monitor) -> Result<ByteStream> {
+        let offset = range.start;
         let bytes: ByteStream = match &self.location {
             Location::Local(path) => {
                 Box::new(self.open_local(path, offset).map_err(|error| error.in_file(self.name()))?)
             }
-            Location::Remote(store, object) => Box::new(ChunkReader::new(store.download(object, monitor)?)),
+            Location::Remote(store, object) => Box::new(Download::new(store, object, range, monitor)?),
             Location::Pipe(pipe) => Box::new(pipe.reader(pass)),
             Location::Nowhere => return Err(Error::usage("this is not a file").in_file(self.name())),
         };
@@ -177,7 +205,17 @@ impl InputFile {
 
     /// The uncompressed bytes.
     pub(crate) fn decompress(&self, pass: Pass, monitor: &Monitor) -> Result<Decompressor<ByteStream>> {
-        Decompressor::new(self.open(0, pass, monitor)?)
+        self.decompress_start(u64::MAX, pass, monitor)
+    }
+
+    /// Like [`decompress`](Self::decompress), for a reader that will stop after about `bytes`.
+    pub(crate) fn decompress_start(
+        &self,
+        bytes: u64,
+        pass: Pass,
+        monitor: &Monitor,
+    ) -> Result<Decompressor<ByteStream>> {
+        Decompressor::new(self.open_range(0..bytes, pass, monitor)?)
             .map_err(|error| Error::from(error).in_file(self.name()))
     }
 }
@@ -215,7 +253,7 @@ impl Read for Watched {
 
 /// Reads chunks that another thread makes.
 struct ChunkReader<I> {
-    /// A reader may be asked again after its end, which a download may not.
+    /// A reader may be asked again after its end, which a channel may not.
     chunks: Fuse<I>,
     current: Bytes,
 }

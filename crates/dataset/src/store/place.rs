@@ -9,10 +9,9 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::names::{is_hidden, starts_with};
-use super::{ByteStream, InputFile, Location, Object, Pass, Stamp, Store};
+use super::remote::SMALL_FILE;
+use super::{InputFile, Location, Object, Stamp, Store, requests};
 use crate::{Error, Monitor, ReadOptions, Result};
-
-const SMALL_FILE: u64 = 64 << 20;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Place {
@@ -49,11 +48,25 @@ impl Place {
                 local(percent_encoding::percent_decode_str(path).decode_utf8_lossy().as_ref().into())
             }
             Some((scheme, rest)) if scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
-                let (store, key) = Store::connect(&scheme.to_ascii_lowercase(), rest, options)?;
+                let (store, key) = Store::parse(&scheme.to_ascii_lowercase(), rest, options)?;
                 Ok(Self { store: Some(store), path: key.into() })
             }
             _ => local(text.to_owned()),
         }
+    }
+
+    /// The place of an output. `anonymous` does not apply to it.
+    pub(crate) fn parse_output(text: &Path, options: &ReadOptions) -> Result<Self> {
+        Self::parse(text, options).map(Self::for_writing)
+    }
+
+    pub(crate) fn for_writing(self) -> Self {
+        Self { store: self.store.as_ref().map(Store::for_writing), ..self }
+    }
+
+    /// How many threads ask about files here, or change them. On a disk, changes to one folder take turns anyway.
+    pub(crate) fn threads(&self) -> usize {
+        if self.store.is_some() { requests() } else { 1 }
     }
 
     pub(crate) fn with_path(&self, path: impl Into<PathBuf>) -> Self {
@@ -97,20 +110,49 @@ impl Place {
 
     /// The content of a file that describes data, if there is one here.
     pub(crate) fn read_small(&self, monitor: &Monitor) -> Result<Option<Vec<u8>>> {
-        let source: ByteStream = match self.file(monitor)? {
-            Some(file) => file.open(0, Pass::Final, monitor)?,
-            // A pipe, as from a shell's `<(...)`.
-            None if self.store.is_none() && self.path.exists() && !self.path.is_dir() => {
-                Box::new(File::open(&self.path).map_err(|error| self.fault(error))?)
-            }
-            None => return Ok(None),
+        let content = match &self.store {
+            Some(store) => store.fetch(&self.path, monitor).map(|found| found.map(|(content, _)| content)),
+            None => self.read_small_local(),
         };
-        let mut content = Vec::new();
-        source.take(SMALL_FILE + 1).read_to_end(&mut content).map_err(|error| self.fault(error))?;
-        if content.len() as u64 > SMALL_FILE {
+        let content = content.map_err(|error| self.fault(error))?;
+        if content.as_ref().is_some_and(|content| content.len() as u64 > SMALL_FILE) {
             return Err(self.fault(Error::query("it is larger than 64 MiB, which is the limit")));
         }
+        Ok(content)
+    }
+
+    /// It may be a pipe, as from a shell's `<(...)`.
+    fn read_small_local(&self) -> Result<Option<Vec<u8>>> {
+        let file = match File::open(&self.path) {
+            _ if self.path.is_dir() => return Ok(None),
+            Err(error) if is_absent(&error) => return Ok(None),
+            file => file?,
+        };
+        let mut content = Vec::new();
+        file.take(SMALL_FILE + 1).read_to_end(&mut content)?;
         Ok(Some(content))
+    }
+
+    /// Like [`read_small`](Self::read_small), for a file that nobody has named or seen.
+    ///
+    /// A store may refuse to say whether it exists. `in_doubt` is told if a listing cannot settle that either.
+    pub(crate) fn look_for(
+        &self,
+        monitor: &Monitor,
+        in_doubt: impl FnOnce(Error),
+    ) -> Result<Option<Vec<u8>>> {
+        let (store, refusal) = match (&self.store, self.read_small(monitor)) {
+            (Some(store), Err(error)) if error.is_forbidden() => (store, error),
+            (_, content) => return content,
+        };
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        match store.names_in(&self.parent().path, &name, monitor) {
+            Ok(names) if names.iter().any(|listed| *listed == name) => return Err(refusal),
+            Ok(_) => {}
+            Err(error) if error.is_forbidden() || store.is_web() => in_doubt(refusal),
+            Err(error) => return Err(self.parent().fault(error)),
+        }
+        Ok(None)
     }
 
     /// The files below this folder, at any depth. `admit` is asked about each file and folder on
@@ -120,14 +162,20 @@ impl Place {
         admit: &dyn Fn(&Path) -> bool,
         monitor: &Monitor,
     ) -> Result<Vec<InputFile>> {
-        let Entries { files, broken_links } = self.entries_below(admit, monitor)?;
+        let Entries { files, broken_links } = self.entries_below(&[], admit, monitor)?;
         broken_links.into_iter().next().map_or(Ok(files), |link| Err(link.error))
     }
 
     /// Like [`files_below`](Self::files_below), where a broken link is for the caller to judge.
-    pub(crate) fn entries_below(&self, admit: &dyn Fn(&Path) -> bool, monitor: &Monitor) -> Result<Entries> {
+    /// `starts` has, for each depth, what all the admitted names there begin with.
+    pub(crate) fn entries_below(
+        &self,
+        starts: &[String],
+        admit: &dyn Fn(&Path) -> bool,
+        monitor: &Monitor,
+    ) -> Result<Entries> {
         let Some(store) = &self.store else { return self.local_entries_below(admit, monitor) };
-        let objects = store.list(&self.path, admit, monitor).map_err(|error| self.fault(error))?;
+        let objects = store.list(&self.path, starts, admit, monitor).map_err(|error| self.fault(error))?;
         // Azure marks a folder with an empty object of its name.
         let folders: HashSet<_> =
             objects.iter().flat_map(|(relative, _)| relative.ancestors().skip(1)).collect();
@@ -140,12 +188,14 @@ impl Place {
 
     /// Whether `file`, which is here, is only the empty object with which a bucket marks a folder.
     pub(crate) fn is_folder_mark(&self, file: &InputFile, monitor: &Monitor) -> Result<bool> {
-        if file.size > 0 || self.store.as_ref().is_none_or(Store::is_web) {
+        if file.size > 0 || !self.store.as_ref().is_some_and(Store::is_bucket) {
             return Ok(false);
         }
-        // Reading an empty file must not need the right to list.
-        let has_files = self.files_below(&|_| true, monitor).is_ok_and(|files| !files.is_empty());
-        monitor.check_cancelled().map(|()| has_files)
+        match self.files_below(&|_| true, monitor) {
+            // Reading an empty file must not need the right to list.
+            Err(error) if error.is_forbidden() => Ok(false),
+            files => Ok(!files?.is_empty()),
+        }
     }
 
     fn local_entries_below(&self, admit: &dyn Fn(&Path) -> bool, monitor: &Monitor) -> Result<Entries> {

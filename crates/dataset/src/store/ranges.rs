@@ -2,19 +2,17 @@
 
 use std::io::{self, Read};
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
-use object_store::path::Path as Key;
-use object_store::{GetOptions, OBJECT_STORE_COALESCE_DEFAULT, ObjectStore, coalesce_ranges};
+use futures::future::try_join_all;
+use object_store::{OBJECT_STORE_COALESCE_DEFAULT, coalesce_ranges};
 
-use super::{InputFile, Location, Object, Pass, block_on, key};
+use super::remote::ONE_BLOCK_BYTES;
+use super::{InputFile, Location, Object, Pass, Store, block_on};
 use crate::{Error, Monitor, Result};
 
-/// A store limits the time of each request, so a long range takes several.
-const REQUEST_BYTES: u64 = 8 << 20;
-const REQUESTS_IN_FLIGHT: usize = 4;
+/// A long range takes several connections.
+const REQUEST_BYTES: u64 = 2 << 20;
 
 impl InputFile {
     /// The stored bytes of each of `ranges`. A range that is not inside the file is damage.
@@ -23,17 +21,22 @@ impl InputFile {
             return Err(Error::damaged("it places data past its own end").in_file(self.name()));
         }
         let parts = match &self.location {
+            Location::Remote(..) if self.is_fetched_whole() => {
+                let whole = self.read_in_one_go(&(0..self.size), monitor);
+                let part =
+                    |whole: &Bytes, range: &Range<u64>| whole.slice(range.start as usize..range.end as usize);
+                whole.map(|whole| ranges.iter().map(|range| part(&whole, range)).collect())
+            }
             Location::Remote(store, object) => {
-                let (client, key) = (store.client()?, key(&object.key)?);
-                let (object, ranges) = (object.clone(), ranges.to_vec());
+                let (store, object, ranges) = (store.clone(), object.clone(), ranges.to_vec());
                 monitor.advance(ranges.iter().map(|range| (range.end - range.start) as usize).sum());
                 let download = async move {
-                    let fetch = |range| download(Arc::clone(&client), key.clone(), object.clone(), range);
+                    let fetch = |range| download(store.clone(), object.clone(), range);
                     coalesce_ranges(&ranges, fetch, OBJECT_STORE_COALESCE_DEFAULT).await
                 };
                 block_on(download, monitor)
             }
-            _ => ranges.iter().map(|range| self.read_local_range(range, monitor)).collect(),
+            _ => ranges.iter().map(|range| self.read_in_one_go(range, monitor)).collect(),
         };
         parts.map_err(|error| error.in_file(self.name()))
     }
@@ -42,28 +45,21 @@ impl InputFile {
         Ok(self.read_ranges(&[range], monitor)?.remove(0))
     }
 
-    fn read_local_range(&self, range: &Range<u64>, monitor: &Monitor) -> Result<Bytes> {
+    /// Whether it is an object so small that a part of it costs as much as all.
+    pub(crate) fn is_fetched_whole(&self) -> bool {
+        self.is_remote() && self.size <= ONE_BLOCK_BYTES
+    }
+
+    fn read_in_one_go(&self, range: &Range<u64>, monitor: &Monitor) -> Result<Bytes> {
         let mut bytes = vec![0; usize::try_from(range.end - range.start).map_err(io::Error::other)?];
         self.open(range.start, Pass::Final, monitor)?.read_exact(&mut bytes)?;
         Ok(bytes.into())
     }
 }
 
-/// `range` of the version of `object` that was listed.
-async fn download(
-    client: Arc<dyn ObjectStore>,
-    key: Key,
-    object: Object,
-    range: Range<u64>,
-) -> object_store::Result<Bytes> {
-    // Web servers give weak tags, which match nothing.
-    let version = object.e_tag.filter(|tag| !tag.starts_with("W/"));
-    let requests = range.clone().step_by(REQUEST_BYTES as usize).map(move |start| {
-        let part = start..range.end.min(start + REQUEST_BYTES);
-        let options = GetOptions::new().with_range(Some(part)).with_if_match(version.clone());
-        let (client, key) = (Arc::clone(&client), key.clone());
-        async move { client.get_opts(&key, options).await?.bytes().await }
-    });
-    let mut parts: Vec<_> = stream::iter(requests).buffered(REQUESTS_IN_FLIGHT).try_collect().await?;
+async fn download(store: Store, object: Object, range: Range<u64>) -> Result<Bytes> {
+    let starts = range.clone().step_by(REQUEST_BYTES as usize);
+    let part = |start: u64| store.clone().read(object.clone(), start..range.end.min(start + REQUEST_BYTES));
+    let mut parts = try_join_all(starts.map(part)).await?;
     Ok(if parts.len() == 1 { parts.remove(0) } else { parts.concat().into() })
 }

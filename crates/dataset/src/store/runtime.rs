@@ -7,8 +7,10 @@ use std::io;
 use std::sync::Mutex;
 
 use futures::channel::mpsc;
-use futures::{SinkExt, Stream, StreamExt, stream};
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, SinkExt, Stream, StreamExt, stream};
 use tokio::runtime::{Handle, Runtime};
+use tokio::task::AbortHandle;
 
 use crate::{Error, Monitor, Result, lock};
 
@@ -52,4 +54,37 @@ pub(crate) fn block_on<T: Send + 'static, E: Into<Error>>(
     iterate(stream::once(async { work.await.map_err(Into::into) }), monitor)
         .next()
         .unwrap_or(Err(Error::cancelled()))
+}
+
+/// Work that goes on by itself until this is dropped. Its outcome can be asked for any number of times.
+pub(super) struct Task<T> {
+    outcome: Shared<BoxFuture<'static, Result<T>>>,
+    handle: AbortHandle,
+    process: u32,
+}
+
+impl<T: Clone + Send + Sync + 'static> Task<T> {
+    pub(super) fn spawn(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<Self> {
+        let task = runtime()?.spawn(work);
+        let handle = task.abort_handle();
+        let outcome = async { task.await.map_err(io::Error::from)? }.boxed().shared();
+        Ok(Self { outcome, handle, process: std::process::id() })
+    }
+
+    pub(super) fn outcome(&self) -> impl Future<Output = Result<T>> + Send + use<T> {
+        self.outcome.clone()
+    }
+
+    pub(super) fn wait(&self, monitor: &Monitor) -> Result<T> {
+        self.outcome().now_or_never().unwrap_or_else(|| block_on(self.outcome(), monitor))
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        // A forked child must not touch its parent's runtime.
+        if self.process == std::process::id() {
+            self.handle.abort();
+        }
+    }
 }

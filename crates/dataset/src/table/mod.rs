@@ -17,7 +17,7 @@ pub use open::Opener;
 use crate::error::Cure;
 use crate::filter::{Hints, not_ruled_out};
 use crate::source::{Opened, RecordFiles, Source};
-use crate::store::{InputFile, is_small};
+use crate::store::{InputFile, Prefetch, is_small};
 use crate::{Error, ErrorKind, Monitor, ReadOptions, Result};
 
 /// Files whose schema is known. [`Session::table`](crate::Session::table) opens one.
@@ -34,6 +34,7 @@ pub struct Table {
     pub(crate) monitor: Monitor,
     /// The folder that all the inputs are in.
     pub(crate) root: PathBuf,
+    pub(crate) is_watchful: bool,
 }
 
 /// Where a column's values come from.
@@ -93,6 +94,7 @@ impl Table {
             options: options.clone(),
             monitor: monitor.clone(),
             root,
+            is_watchful: false,
         })
     }
 
@@ -141,6 +143,12 @@ impl Table {
 /// Shared with the other tfarrow crates; not a stable interface.
 #[doc(hidden)]
 impl Table {
+    /// What fetches `files` ahead of a scan that reads them in about this order.
+    pub fn prefetch(&self, files: &[usize]) -> Prefetch {
+        let jobs = files.iter().map(|&file| (file, &self.files[file], 0..u64::MAX));
+        Prefetch::new(jobs.filter(|(_, file, _)| self.source.reads_all_of(file)), &self.monitor)
+    }
+
     pub fn id(&self) -> u64 {
         self.id
     }
@@ -196,6 +204,15 @@ impl Table {
         let own = source.schema().fields();
         let fields: Fields = own.iter().chain(&self.schema.fields()[own.len()..]).cloned().collect();
         Some(Arc::new(Self { schema: Arc::new(Schema::new(fields)), source, ..self.clone() }))
+    }
+
+    /// This table, for a query that has to fail at a feature that the sample missed, whichever columns it reads.
+    pub fn watchful(&self) -> Arc<Self> {
+        Arc::new(Self { is_watchful: true, ..self.clone() })
+    }
+
+    pub fn is_watchful(&self) -> bool {
+        self.is_watchful
     }
 
     /// Whether a [hint](Hints) about these columns can save work.

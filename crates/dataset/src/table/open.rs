@@ -43,12 +43,24 @@ impl Opener {
             threads: *threads,
             can_restart: *can_restart,
             observer: observer.as_deref(),
+            glance: None,
         }
     }
 
     /// Finds the files of `inputs`, and infers their schema.
     pub fn open(&self, inputs: &[PathBuf], options: &ReadOptions) -> Result<Arc<Table>> {
-        let (opened, root) = source::open(inputs, &self.finder, &self.opening(options))?;
+        self.open_for(None, inputs, options)
+    }
+
+    /// Like [`open`](Self::open). With a `glance`, only that many rows will be shown.
+    pub(crate) fn open_for(
+        &self,
+        glance: Option<u64>,
+        inputs: &[PathBuf],
+        options: &ReadOptions,
+    ) -> Result<Arc<Table>> {
+        let (opened, root) =
+            source::open(inputs, &self.finder, &Opening { glance, ..self.opening(options) })?;
         self.table(opened, root, options).inspect(|table| self.note_types(table))
     }
 

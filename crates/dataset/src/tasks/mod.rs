@@ -27,7 +27,7 @@ use crate::{Error, Monitor, Result};
 
 /// What two processes must have in common to work together: the version, and a digest of the definitions
 /// of all the types that they send. `tests/python/test_wire_format.py` keeps the digest true.
-pub const WIRE_FORMAT: &str = concat!(env!("CARGO_PKG_VERSION"), "+", "f0e67977e607");
+pub const WIRE_FORMAT: &str = concat!(env!("CARGO_PKG_VERSION"), "+", "b675b258d54d");
 
 /// Tasks whose rows, one task after another, are those of a table.
 #[derive(Debug)]

@@ -65,8 +65,14 @@ pub fn perform(
     match duty {
         Duty::Observe(declared) => {
             let files: Vec<_> = task.files.into_iter().map(Arc::new).collect();
-            let opening =
-                Opening { options: &options, monitor, threads: 1, can_restart: false, observer: None };
+            let opening = Opening {
+                options: &options,
+                monitor,
+                threads: 1,
+                can_restart: false,
+                observer: None,
+                glance: None,
+            };
             let sampler =
                 Sampler { files: &files, declared: &Declarations::from_steps(&declared)?, opening: &opening };
             let column =
@@ -81,6 +87,7 @@ pub fn perform(
                 hints: hints.iter().filter_map(|hint| filters.hint(hint, &table.schema)).collect(),
                 limit: call.limit,
                 batch_size: call.batch_size,
+                prefetch: table.prefetch(&parts.iter().map(|part| part.file).collect::<Vec<_>>()),
                 ..Request::default()
             };
             let scan = Scan::new(&table, request)?;

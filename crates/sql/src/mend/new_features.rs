@@ -7,20 +7,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNodeRecursion};
 use datafusion::common::{JoinConstraint, Result};
 use datafusion::datasource::{provider_as_source, source_as_provider};
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan, TableProviderFilterPushDown, TableType};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan};
 use tfarrow_dataset::Table;
 
 use super::has_node;
 use crate::TfRecordTable;
-use crate::scan::WantsNewFeatures;
 
 /// The ids of tables.
 type Tables = HashSet<u64>;
@@ -29,8 +23,7 @@ type Tables = HashSet<u64>;
 pub(crate) fn table_of(node: &LogicalPlan) -> Option<Arc<Table>> {
     let LogicalPlan::TableScan(scan) = node else { return None };
     let provider = source_as_provider(&scan.source).ok()?;
-    let table = provider.downcast_ref().or(provider.downcast_ref().map(|Watchful(table)| table));
-    table.map(|TfRecordTable(table)| Arc::clone(table))
+    provider.downcast_ref().map(|TfRecordTable(table)| Arc::clone(table))
 }
 
 pub(super) fn mark_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -42,7 +35,7 @@ pub(super) fn mark_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
     watched.extend(in_result);
     let mark = |mut node: LogicalPlan| match (table_of(&node), &mut node) {
         (Some(table), LogicalPlan::TableScan(scan)) if watched.contains(&table.id()) => {
-            scan.source = provider_as_source(Arc::new(Watchful(TfRecordTable(table))));
+            scan.source = provider_as_source(Arc::new(TfRecordTable(table.watchful())));
             Ok(Transformed::yes(node))
         }
         _ => Ok(Transformed::no(node)),
@@ -116,35 +109,4 @@ pub(crate) fn could_capture_a_name(plan: &LogicalPlan) -> Result<Tables> {
         Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(tables)
-}
-
-/// A table whose scans fail at a new feature, whichever columns they read.
-#[derive(Debug)]
-struct Watchful(TfRecordTable);
-
-#[async_trait]
-impl TableProvider for Watchful {
-    fn schema(&self) -> SchemaRef {
-        self.0.schema()
-    }
-
-    fn table_type(&self) -> TableType {
-        self.0.table_type()
-    }
-
-    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        self.0.supports_filters_pushdown(filters)
-    }
-
-    async fn scan(
-        &self,
-        state: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let mut own = state.as_any().downcast_ref::<SessionState>().cloned();
-        own.iter_mut().for_each(|own| own.config_mut().set_extension(Arc::new(WantsNewFeatures)));
-        self.0.scan(own.as_ref().map_or(state, |own| own), projection, filters, limit).await
-    }
 }

@@ -18,7 +18,7 @@ use crate::records::{OnDamage, Records};
 use crate::session::to_paths;
 use crate::sink::{Inputs, Permission, Staging, Supersedes};
 use crate::source::{Sampler, load_declarations};
-use crate::store::{InputFile, Pass, Place, total_size};
+use crate::store::{InputFile, Pass, Place, Prefetch, total_size};
 use crate::{Error, Result, Session, lock, parallel};
 use gallery::Gallery;
 
@@ -91,14 +91,14 @@ impl Session {
         found.report_missing(monitor)?;
         let stage = |(path, overwrite)| {
             let permission = Permission { overwrite, inputs: Inputs::of(&found.files, options) };
-            Staging::file(&Place::parse(path, options)?, Supersedes::Nothing, permission, monitor)
+            Staging::file(&Place::parse_output(path, options)?, Supersedes::Nothing, permission, monitor)
         };
         let page = html.map(stage).transpose()?;
         let (declared, opening) = (&load_declarations(options, monitor)?, &self.opener.opening(options));
         let sample = Sampler { files: &found.files, declared, opening }.some()?;
         sample.report_foreign(monitor);
         // All the records, not the sample, decide whether there are feature lists.
-        let kind = match sample.kind(&found, options, monitor) {
+        let kind = match sample.kind(&found, options, monitor)? {
             RecordKind::Example | RecordKind::Sequence => options.record,
             other => other,
         };
@@ -144,7 +144,9 @@ impl Session {
             payloads: Vec::new(),
             records: Vec::new(),
         };
+        let prefetch = Prefetch::of_files(files, self.monitor());
         let workers = parallel::fold(&jobs, threads, start, |worker, shared| {
+            let _fetched = prefetch.begin(shared.index);
             while self.take_records(shared, worker, kind)? {
                 self.observe_records(shared, worker, kind)?;
             }

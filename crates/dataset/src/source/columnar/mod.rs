@@ -23,7 +23,7 @@ use self::sizes::Sizes;
 use super::untrusted::{contain, guarded};
 use super::{Part, Reader, Recipe, Source, Steps, Wanted};
 use crate::filter::Hints;
-use crate::store::{InputFile, REQUESTS};
+use crate::store::{InputFile, lookers};
 use crate::{Error, Monitor, Result, parallel, portable};
 
 /// A guess at the size of a binary or nested value, which the headers may not tell.
@@ -80,8 +80,9 @@ impl ColumnarFiles {
         };
         let (mut columns, mut all_sizes) = (by_name::Columns::default(), Sizes::default());
         // The schemas of many wide files would fill the memory.
-        for files in files.chunks(16 * REQUESTS) {
-            for (file, (schema, sizes)) in files.iter().zip(parallel::map(files, REQUESTS, describe)?) {
+        let threads = lookers(files.iter().map(|file| &**file));
+        for files in files.chunks(16 * threads) {
+            for (file, (schema, sizes)) in files.iter().zip(parallel::map(files, threads, describe)?) {
                 columns.add(schema.fields()).map_err(|error| error.in_file(file.name()))?;
                 all_sizes.add(sizes);
             }
@@ -118,6 +119,10 @@ impl Source for ColumnarFiles {
             _ => 16,
         };
         guess.max(self.stated_row_bytes[column])
+    }
+
+    fn reads_all_of(&self, file: &InputFile) -> bool {
+        file.is_fetched_whole()
     }
 
     fn why_no_types(&self) -> Option<&'static str> {

@@ -67,7 +67,7 @@ pub(super) fn open(
     };
     let sampler = Sampler { files: &found.files, declared: &declared, opening };
     let mut sample = sampler.some()?;
-    if sample.kind(found, options, monitor) == RecordKind::Event {
+    if sample.kind(found, options, monitor)? == RecordKind::Event {
         if options.schema.is_some() {
             monitor.note("a schema does not apply to event files".to_owned());
         }

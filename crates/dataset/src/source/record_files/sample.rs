@@ -5,17 +5,22 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tfarrow_bridge::{Declarations, Inference, Likeness, Observations, RecordKind};
-use tfarrow_core::{Damage, Position};
+use tfarrow_core::{Damage, Position, Record};
 
 use crate::find::Found;
 use crate::notice::ForeignRecords;
 use crate::records::{Records, is_damage};
 use crate::source::Opening;
-use crate::store::{InputFile, Pass, total_size};
+use crate::store::{InputFile, Prefetch, total_size};
 use crate::{Error, Monitor, ReadOptions, Result, parallel};
 
 const SAMPLE_BYTES: u64 = 16 << 20;
 const SAMPLE_FILES: usize = 32;
+/// Each file of a small data set is sampled, unless that takes more requests than this.
+const MOST_REQUESTS: usize = 256;
+/// The sample of a larger data set in a store, when only its first rows are shown.
+const GLANCE_BYTES: u64 = 512 << 10;
+const GLANCE_FILES: usize = 4;
 /// Even a file that is small beside the others gets this much of a look.
 const LEAST_PER_FILE: u64 = 64 << 10;
 
@@ -67,6 +72,20 @@ impl Place {
     }
 }
 
+/// How much of one file is read: this many uncompressed bytes, and at least this many records.
+struct Share<'a> {
+    file: &'a Arc<InputFile>,
+    bytes: u64,
+    records: u64,
+}
+
+impl Share<'_> {
+    /// One byte past its bytes, so that a file which just fits is seen to end.
+    fn end(&self) -> u64 {
+        self.bytes.saturating_add(1)
+    }
+}
+
 pub(crate) struct Sampler<'a> {
     pub(crate) files: &'a [Arc<InputFile>],
     pub(crate) declared: &'a Declarations,
@@ -89,16 +108,30 @@ impl Sampler<'_> {
     /// Reads the start of some files, spread over all of them.
     pub(crate) fn some(&self) -> Result<Sample> {
         let filled: Vec<_> = self.files.iter().filter(|file| may_have_records(file)).collect();
-        let is_small = total_size(self.files) <= SAMPLE_BYTES && filled.iter().all(|file| file.is_local());
-        let count = if is_small { filled.len() } else { filled.len().min(SAMPLE_FILES) };
+        let requests = filled.iter().filter(|file| file.is_remote()).count();
+        let is_small = total_size(self.files) <= SAMPLE_BYTES
+            && requests <= MOST_REQUESTS
+            && !filled.iter().any(|file| file.is_pipe());
+        let glance = self.opening.glance.filter(|_| requests > 0 && !is_small);
+        let (bytes, count) = match glance {
+            Some(_) => (GLANCE_BYTES, filled.len().min(GLANCE_FILES)),
+            None if is_small => (SAMPLE_BYTES, filled.len()),
+            None => (SAMPLE_BYTES, filled.len().min(SAMPLE_FILES)),
+        };
         let chosen: Vec<_> =
             (0..count).map(|nth| filled[nth * (filled.len() - 1) / (count - 1).max(1)]).collect();
         let chosen_size = total_size(chosen.iter().copied()).max(1) as f64;
         let share = |file: &InputFile| match file.is_pipe() {
-            true => SAMPLE_BYTES,
-            false => ((SAMPLE_BYTES as f64 * file.size as f64 / chosen_size) as u64).max(LEAST_PER_FILE),
+            true => bytes,
+            false => ((bytes as f64 * file.size as f64 / chosen_size) as u64).max(LEAST_PER_FILE),
         };
-        let mut sample = self.read(&chosen.iter().map(|&file| (&**file, share(file))).collect::<Vec<_>>())?;
+        let mut shares: Vec<_> =
+            chosen.iter().map(|&file| Share { file, bytes: share(file), records: 0 }).collect();
+        // A row that is shown and was not sampled might contradict the schema, and then all would be read.
+        if let Some((first, rows)) = shares.first_mut().zip(glance) {
+            first.records = rows;
+        }
+        let mut sample = self.read(&shares)?;
         sample.findings.is_partial |= count < filled.len();
         // The chosen files may all have been compressed nothing.
         if sample.inference.records() == 0 && count < filled.len() { self.all() } else { Ok(sample) }
@@ -111,7 +144,9 @@ impl Sampler<'_> {
             return observer.observe_all(self)?.try_fold(self.start(), |all, part| Ok(all.add(part?)));
         }
         self.opening.monitor.start_step(total_size(self.files));
-        self.read(&self.files.iter().map(|file| (&**file, u64::MAX)).collect::<Vec<_>>())
+        self.read(
+            &self.files.iter().map(|file| Share { file, bytes: u64::MAX, records: 0 }).collect::<Vec<_>>(),
+        )
     }
 
     fn start(&self) -> Sample {
@@ -121,25 +156,22 @@ impl Sampler<'_> {
         }
     }
 
-    /// Each file comes with how many of its bytes are read.
-    fn read(&self, shares: &[(&InputFile, u64)]) -> Result<Sample> {
-        let observe =
-            |sample: &mut Sample, &(file, share): &(&InputFile, u64)| self.observe(sample, file, share);
-        let parts = parallel::fold(shares, self.opening.threads, || self.start(), observe)?;
+    fn read(&self, shares: &[Share<'_>]) -> Result<Sample> {
+        let jobs: Vec<_> = shares.iter().enumerate().collect();
+        let reads = jobs.iter().map(|(job, share)| (*job, share.file, 0..share.end()));
+        let prefetch = Prefetch::new(reads, self.opening.monitor);
+        let observe = |sample: &mut Sample, &(job, share): &(usize, &Share<'_>)| {
+            let _fetched = prefetch.begin(job);
+            self.observe(sample, share)
+        };
+        let parts = parallel::fold(&jobs, self.opening.threads, || self.start(), observe)?;
         self.opening.monitor.start_step(0);
         Ok(parts.into_iter().reduce(|all, part| all.add(part.into())).unwrap_or_else(|| self.start()))
     }
 
-    fn observe(
-        &self,
-        Sample { inference, findings }: &mut Sample,
-        file: &InputFile,
-        share: u64,
-    ) -> Result<()> {
-        let (Opening { options, monitor, .. }, name) = (self.opening, file.name().to_string());
-        // One byte past its share, so that a file which just fits is seen to end.
-        let mut records =
-            Records::open(file, Pass::Preview, options, monitor)?.until(share.saturating_add(1));
+    fn observe(&self, Sample { inference, findings }: &mut Sample, share: &Share<'_>) -> Result<()> {
+        let (Opening { options, monitor, .. }, name) = (self.opening, share.file.name().to_string());
+        let mut records = Records::open_start(share.file, share.end(), options, monitor)?;
         if options.skips_damage() {
             records = records.collecting_damage(1);
         }
@@ -149,7 +181,7 @@ impl Sampler<'_> {
                 found.add(&name, position, 0);
             }
         };
-        let outcome = records.for_each(|record| {
+        let mut observe = |record: Record<'_>| {
             match inference.observe(record.payload) {
                 Likeness::Like => {}
                 Likeness::Malformed(cause) => {
@@ -161,11 +193,16 @@ impl Sampler<'_> {
                 _ => add(&mut findings.unlike, record.position),
             }
             Ok(())
-        });
+        };
+        let mut outcome = records.for_each(&mut observe).map(drop);
+        records = records.until(u64::MAX);
+        while outcome.is_ok() && records.position().record < share.records && !records.has_ended() {
+            outcome = records.next(&mut observe).map(drop);
+        }
         findings.bytes += records.position().offset;
         findings.is_partial |= outcome.is_ok() && !records.has_ended();
         let damage = match outcome {
-            Ok(_) => records.into_skipped().pop().map(|skipped| skipped.error),
+            Ok(()) => records.into_skipped().pop().map(|skipped| skipped.error),
             Err(error) if is_damage(&error) && !matches!(error.damage(), Some(Damage::NotTfRecord(_))) => {
                 Some(error)
             }
@@ -205,9 +242,9 @@ impl Sample {
     }
 
     /// A log that has only just been started is known by its name.
-    pub(crate) fn kind(&self, found: &Found, options: &ReadOptions, monitor: &Monitor) -> RecordKind {
+    pub(crate) fn kind(&self, found: &Found, options: &ReadOptions, monitor: &Monitor) -> Result<RecordKind> {
         let is_open = options.record == RecordKind::Auto && self.inference.records() == 0;
-        if is_open && found.are_logs(monitor) { RecordKind::Event } else { self.inference.kind() }
+        Ok(if is_open && found.are_logs(monitor)? { RecordKind::Event } else { self.inference.kind() })
     }
 
     fn must_parse(&self) -> bool {

@@ -30,7 +30,7 @@ pub(crate) fn recognise(
     declared: &mut Declarations,
     monitor: &Monitor,
 ) -> Result<Option<Folder>> {
-    // In a bucket each look costs a request, so the name has to give a reason.
+    // In a store each look costs a request, so a manifest or the name has to give a reason.
     let is_candidate = |file: &&Arc<InputFile>| {
         file.is_local() || file.listing.is_some() || (!file.is_pipe() && usual_split(&file.path).is_some())
     };

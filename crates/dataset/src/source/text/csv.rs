@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::quotes::Quotes;
 use super::{BATCH_BYTES, BATCH_ROWS, open};
 use crate::source::BatchIter;
-use crate::store::InputFile;
+use crate::store::{InputFile, Prefetch};
 use crate::{Error, ErrorKind, Monitor, ReadOptions, Result, counted};
 
 const SNIFFED_BYTES: u64 = 64 << 10;
@@ -203,7 +203,9 @@ pub(super) fn infer(
     monitor: &Monitor,
 ) -> Result<(Vec<Field>, Vec<Dialect>)> {
     let (mut columns, mut dialects) = (indexmap::IndexMap::<String, Fits>::new(), Vec::new());
-    for file in files {
+    let prefetch = Prefetch::of_files(files, monitor);
+    for (nth, file) in files.iter().enumerate() {
+        let _fetched = prefetch.begin(nth);
         let (dialect, tallies) =
             infer_file(file, most_rows, monitor).map_err(|error| error.in_file(file.name()))?;
         for (position, (name, tally)) in dialect.names().into_iter().zip(tallies).enumerate() {

@@ -20,13 +20,15 @@ use super::words::{Purpose, Words};
 use super::{BATCH_BYTES, BATCH_ROWS, open};
 use crate::source::BatchIter;
 use crate::source::untrusted::{guarded, of_arrow};
-use crate::store::InputFile;
+use crate::store::{InputFile, Prefetch};
 use crate::{Error, ErrorKind, Monitor, Result};
 
 /// Every row is seen, because Arrow's reader drops a key that the schema does not have.
 pub(super) fn infer(files: &[Arc<InputFile>], monitor: &Monitor) -> Result<Vec<Field>> {
     let mut rows = Seen::default();
-    for file in files {
+    let prefetch = Prefetch::of_files(files, monitor);
+    for (nth, file) in files.iter().enumerate() {
+        let _fetched = prefetch.begin(nth);
         observe(open(file, monitor)?, &mut rows).map_err(|error| error.in_file(file.name()))?;
     }
     Ok(rows.fields())

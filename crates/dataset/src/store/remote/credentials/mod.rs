@@ -1,0 +1,79 @@
+//! Finds the credentials for a bucket, and makes its client.
+//!
+//! No token is exchanged here. object_store does that for the kinds that it knows, and the vendor's
+//! own command for the others.
+
+mod amazon;
+mod command;
+mod google;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::{CredentialProvider, RetryConfig};
+
+pub(super) use amazon::connect as amazon;
+pub(super) use google::connect as google;
+
+use super::address::{Address, Service};
+use super::bucket::Bucket;
+use super::transport::{Connector, is_true};
+use crate::{Error, Result};
+
+/// A machine in a cloud gets its credentials within milliseconds. Any other gets no answer.
+const MACHINE_PATIENCE: Duration = Duration::from_secs(2);
+
+type Provider<T> = Arc<dyn CredentialProvider<Credential = T>>;
+
+/// [`Store::request`](super::Store::request) does the retrying.
+fn one_attempt() -> RetryConfig {
+    RetryConfig { max_retries: 0, ..RetryConfig::default() }
+}
+
+/// `provider`, if this machine's metadata server gives it credentials.
+async fn of_machine<T>(provider: &Provider<T>) -> Option<Provider<T>> {
+    let answer = tokio::time::timeout(MACHINE_PATIENCE, provider.get_credential()).await;
+    matches!(answer, Ok(Ok(_))).then(|| Arc::clone(provider))
+}
+
+/// The text of a file of settings, if there is one.
+fn read_settings(path: &Path) -> Result<Option<String>> {
+    match std::fs::read(path) {
+        Ok(content) => Ok(Some(encoding_rs::UTF_8.decode(&content).0.into_owned())),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        Err(error) => Err(Error::from(error).in_file(path.display())),
+    }
+}
+
+pub(super) async fn azure(address: &Address) -> Result<Bucket> {
+    use AzureConfigKey::{
+        AccessKey, ClientSecret, FabricSessionToken, FederatedTokenFile, SasKey, SkipSignature, Token,
+        UseAzureCli, UseEmulator,
+    };
+    let builder = MicrosoftAzureBuilder::from_env().with_url(&address.origin);
+    let is_set = |key: &AzureConfigKey| builder.get_config_value(key).is_some();
+    let is_on = |key: &AzureConfigKey| builder.get_config_value(key).is_some_and(|flag| is_true(&flag));
+    let is_anonymous = address.anonymous || is_on(&SkipSignature);
+    let is_named =
+        [AccessKey, SasKey, Token, ClientSecret, FederatedTokenFile, FabricSessionToken].iter().any(is_set)
+            || [UseAzureCli, UseEmulator].iter().any(is_on);
+    let provider = match is_anonymous {
+        true => None,
+        false => {
+            let provider = Arc::clone(builder.clone().build()?.credentials());
+            if is_named { Some(provider) } else { of_machine(&provider).await }
+        }
+    };
+    let lacks_credentials = provider.is_none() && !is_anonymous;
+    let builder = match provider {
+        Some(provider) => builder.with_credentials(provider),
+        None => builder.with_skip_signature(true),
+    };
+    let builder = builder.with_retry(one_attempt()).with_http_connector(Connector(Service::Azure));
+    Ok(Bucket::new(builder.build()?, lacks_credentials))
+}
