@@ -204,7 +204,7 @@ def test_a_slow_link_is_no_failure_and_a_silent_one_is(command, store, root):
         return lambda request: request.key == "t" and Reply(**vars(store.answer(request)) | {"pause": pause})
 
     store.interfere = trickle(0.2)
-    assert b"100 records" in command("check", f"{root}/t", env=env).stdout
+    assert b"100 intact records" in command("check", f"{root}/t", env=env).stdout
     store.interfere = trickle(30)
     said = command("check", f"{root}/t", env=env, status=1).stderr
     assert b"silent for 1 s" in said and b"TFARROW_TIMEOUT" in said
@@ -248,8 +248,8 @@ def test_tfds_keeps_its_types_by_any_template_and_encoding(command, store, input
     store.objects["toy/features.json"] = gzip.compress(store.objects["toy/features.json"])
 
     def encoded(request):
-        reply = store.answer(request)
-        return Reply(200, reply.body, reply.headers | {"Content-Encoding": "gzip"}) if "feat" in request.key else reply
+        reply, is_it = store.answer(request), request.key == "toy/features.json"
+        return Reply(200, reply.body, reply.headers | {"Content-Encoding": "gzip"}) if is_it else reply
 
     store.interfere = encoded
     assert b"uint8" in command("schema", f"s3://b/{input}", env=store.env()).stdout
