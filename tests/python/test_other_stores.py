@@ -24,8 +24,9 @@ def test_every_command_gives_the_same_result_on_the_corpus_from_a_bucket(command
         (*(["sql"] if "rows" in case else ["convert", "-o", "-"]), *case["args"], "--format", "jsonl") for case in cases
     }
     for input in {case["args"][0] for case in cases if "rows" not in case}:
-        runs |= {(verb, input, "--json") for verb in ("schema", "check", "inspect")}
-        runs.add(("head", input))
+        runs |= {(verb, input, "--json") for verb in ("schema", "check")}
+        # The last digits of inspect's sums depend on how its threads share the records.
+        runs |= {("head", input), ("inspect", input, "--json", "--threads", "1")}
 
     def outcome(arguments, root):
         placed = [re.sub(r"(^|')(?=made/|public/)", rf"\1{root}/", word) for word in arguments]

@@ -63,6 +63,23 @@ def test_a_folder_in_a_bucket_follows_the_rules_of_one_on_disk(command, s3):
     assert b"1.tfrecord" in command("convert", "s3://data/mixed", *AS_IDS, env=s3.env(), status=1).stderr
 
 
+def test_a_proto_file_and_its_imports_are_read_from_a_bucket(command, s3):
+    sources = {
+        "own/demo/row.proto": 'import "demo/unit.proto"; import "id.proto"; message Row { Id id = 1; Unit unit = 2; }',
+        "own/demo/unit.proto": "enum Unit { NONE = 0; METRE = 1; }",
+        "others/id.proto": "message Id { int64 number = 1; }",
+    }
+    for name, source in sources.items():
+        s3.put(f"data/protos/{name}", f'syntax = "proto3"; {source}'.encode())
+    s3.put("data/protos/rows", frame(b"\x0a\x02\x08\x07\x10\x01"))
+    reading = ["convert", "s3://data/protos/rows", "-o", "-", "--format", "jsonl", "--proto"]
+    proto = "s3://data/protos/own/demo/row.proto"
+    done = command(*reading, proto, "--proto-path", "s3://data/protos/others", env=s3.env())
+    assert json.loads(done.stdout) == {"id": {"number": 7}, "unit": "METRE"}
+    assert b"`--proto-path` adds a folder" in command(*reading, proto, env=s3.env(), status=1).stderr
+    assert b"row.protos: no such file" in command(*reading, f"{proto}s", env=s3.env(), status=1).stderr
+
+
 def flat_bucket(objects):
     """A bucket in which an object can have a folder's name, as on Azure. SeaweedFS refuses that."""
 

@@ -52,9 +52,9 @@ pub mod events;
 
 pub use arrow;
 pub use column::ColumnInfo;
-#[doc(hidden)]
-pub use declared::Step;
 pub use declared::{Declarations, SCHEMA_VERSION};
+#[doc(hidden)]
+pub use declared::{ReadImport, Step};
 pub use decoder::{Decoder, DecoderBuilder};
 pub use error::Error;
 pub use infer::Inference;

@@ -9,10 +9,12 @@ mod tfx;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use protos::ReadImport;
 pub use schema_file::SCHEMA_VERSION;
 
 use crate::Error;
@@ -59,7 +61,21 @@ impl Declarations {
     /// Compiles a `.proto` file, or reads a descriptor set. Imports are looked for in `folders`, and
     /// then in the file's own folder and those above it.
     pub fn add_proto(&mut self, file: &Path, folders: &[PathBuf]) -> Result<(), Error> {
-        let descriptors = self.protos.add(file, folders).map_err(Error::Declaration)?;
+        let content = protos::read(file).map_err(Error::Declaration)?;
+        let read_import = |path: &Path| path.is_file().then(|| protos::read(path)).transpose();
+        self.add_proto_content(file, &content, folders, Rc::new(read_import))
+    }
+
+    /// Like [`add_proto`](Self::add_proto), where the caller does the reading, so that paths may be URLs.
+    #[doc(hidden)]
+    pub fn add_proto_content(
+        &mut self,
+        file: &Path,
+        content: &[u8],
+        folders: &[PathBuf],
+        read_import: ReadImport,
+    ) -> Result<(), Error> {
+        let descriptors = self.protos.add(file, content, folders, read_import).map_err(Error::Declaration)?;
         self.steps.push(Step::Protos(descriptors).into());
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Users' `.proto` files and descriptor sets.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::{fmt, fs};
 
@@ -26,10 +27,18 @@ pub(super) struct Protos {
     outermost: Vec<String>,
 }
 
-/// Finds source files in a list of folders.
-struct Sources(Vec<PathBuf>);
+/// Gives the content of an imported file, if there is one at the path. Shared with `tfarrow-dataset`; not a stable
+/// interface.
+#[doc(hidden)]
+pub type ReadImport = Rc<dyn Fn(&Path) -> Result<Option<Vec<u8>>, String>>;
 
-fn read(path: &Path) -> Result<Vec<u8>, String> {
+/// Finds source files in a list of folders.
+struct Sources {
+    folders: Vec<PathBuf>,
+    read: ReadImport,
+}
+
+pub(super) fn read(path: &Path) -> Result<Vec<u8>, String> {
     let content = match path.metadata() {
         Ok(found) if found.len() > MAX_FILE_BYTES => {
             Err("it is larger than 64 MiB, which is the limit".to_owned())
@@ -96,10 +105,23 @@ fn parse_source(name: &str, content: &[u8]) -> Result<File, protox::Error> {
 
 impl FileResolver for Sources {
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
-        let path = self.0.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
-        let path = path.ok_or_else(|| protox::Error::file_not_found(name))?;
-        parse_source(name, &read(&path).map_err(|problem| protox::Error::new(Problem(problem)))?)
+        let found = self.folders.iter().find_map(|folder| (self.read)(&folder.join(name)).transpose());
+        let content = found.ok_or_else(|| protox::Error::file_not_found(name))?;
+        parse_source(name, &content.map_err(|problem| protox::Error::new(Problem(problem)))?)
     }
+}
+
+/// The folder of `file`, those above it, and the working folder.
+fn folders_around(file: &Path) -> Result<Vec<PathBuf>, String> {
+    let is_url = |path: &&Path| path.to_string_lossy().contains("://");
+    let mut folders: Vec<_> = if is_url(&file) {
+        file.ancestors().skip(1).take_while(is_url).map(Path::to_owned).collect()
+    } else {
+        let file = std::path::absolute(file).map_err(|error| error.to_string())?;
+        file.ancestors().skip(1).map(Path::to_owned).collect()
+    };
+    folders.push(".".into());
+    Ok(folders)
 }
 
 /// The one file that was named, whatever else has its name.
@@ -117,7 +139,13 @@ impl Protos {
     }
 
     /// Returns what [`add_compiled`](Self::add_compiled) takes.
-    pub(super) fn add(&mut self, file: &Path, folders: &[PathBuf]) -> Result<Vec<u8>, String> {
+    pub(super) fn add(
+        &mut self,
+        file: &Path,
+        content: &[u8],
+        folders: &[PathBuf],
+        read: ReadImport,
+    ) -> Result<Vec<u8>, String> {
         // Unlike `Display`, this has the file, the line and the column.
         let explain = |error: protox::Error| match (format!("{error:?}"), error.file()) {
             (text, _) if error.is_file_not_found() => {
@@ -126,8 +154,7 @@ impl Protos {
             (text, Some(name)) if !text.contains(name) => format!("{name}: {text}"),
             (text, _) => text,
         };
-        let content = read(file)?;
-        let set = <FileDescriptorSet as prost::Message>::decode(content.as_slice()).ok();
+        let set = <FileDescriptorSet as prost::Message>::decode(content).ok();
         let mut resolver = ChainFileResolver::new();
         let names = match set.filter(|set| set.file.iter().any(|file| !file.message_type.is_empty())) {
             Some(mut set) => {
@@ -147,15 +174,13 @@ impl Protos {
                 let name = file.file_name().unwrap_or_default().to_string_lossy();
                 // protox takes only what could be the name of an import.
                 let name = if name.contains('\\') { "main.proto".into() } else { name };
-                resolver.add(Named(parse_source(&name, &content).map_err(explain)?));
+                resolver.add(Named(parse_source(&name, content).map_err(explain)?));
                 vec![name.into_owned()]
             }
         };
-        let own = std::path::absolute(file).map_err(|error| error.to_string())?;
-        let above = own.ancestors().skip(1).map(Path::to_owned).chain([".".into()]);
-        resolver.add(Sources(folders.to_vec()));
+        resolver.add(Sources { folders: folders.to_vec(), read: read.clone() });
         resolver.add(GoogleFileResolver::new());
-        resolver.add(Sources(above.collect()));
+        resolver.add(Sources { folders: folders_around(file)?, read });
 
         let pool =
             Compiler::with_file_resolver(resolver).open_files(&names).map_err(explain)?.descriptor_pool();

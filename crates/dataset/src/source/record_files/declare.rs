@@ -1,6 +1,7 @@
 //! Loads the types, schema and messages that the options name.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use tfarrow_bridge::{Declarations, RecordKind};
 
@@ -10,7 +11,7 @@ use crate::{Error, ErrorKind, Monitor, ReadOptions, Result};
 pub(crate) fn load(options: &ReadOptions, monitor: &Monitor) -> Result<Declarations> {
     let usage = |error: tfarrow_bridge::Error| Error::usage(error.to_string());
     let mut declared = Declarations::default();
-    options.proto.iter().try_for_each(|file| declared.add_proto(file, &options.proto_path))?;
+    options.proto.iter().try_for_each(|file| read_proto(file, &mut declared, options, monitor))?;
     options.message.iter().try_for_each(|name| declared.set_message(name)).map_err(usage)?;
     options
         .types
@@ -33,7 +34,27 @@ fn read_schema(
     monitor: &Monitor,
 ) -> Result<()> {
     let place = Place::parse(path, options)?;
+    declared.set_schema(&read_named(&place, monitor)?).map_err(|error| place.fault(error))
+}
+
+fn read_proto(
+    path: &Path,
+    declared: &mut Declarations,
+    options: &ReadOptions,
+    monitor: &Monitor,
+) -> Result<()> {
+    let place = Place::parse(path, options)?;
+    let content = read_named(&place, monitor)?;
+    let (own_options, monitor) = (options.clone(), monitor.clone());
+    let read_import = move |path: &Path| match Place::parse(path, &own_options) {
+        Ok(place) => place.read_small(&monitor).map_err(|error| error.to_string()),
+        // The search goes up past the top of a data set on the Hub, where a URL names no place.
+        Err(_) => Ok(None),
+    };
+    Ok(declared.add_proto_content(&place.shown(), &content, &options.proto_path, Rc::new(read_import))?)
+}
+
+fn read_named(place: &Place, monitor: &Monitor) -> Result<Vec<u8>> {
     let missing = || Error::new(ErrorKind::Io(std::io::ErrorKind::NotFound), "no such file");
-    let content = place.read_small(monitor)?.ok_or_else(|| place.fault(missing()))?;
-    declared.set_schema(&content).map_err(|error| place.fault(error))
+    place.read_small(monitor)?.ok_or_else(|| place.fault(missing()))
 }
