@@ -59,6 +59,19 @@ fn a_filter_gives_the_rows_that_meet_it_whatever_their_size_and_share() {
     }
 }
 
+#[test]
+fn ranges_that_grow_and_shrink_with_the_share_that_passes_lose_no_row() {
+    // Small integers take eight times their bytes in memory, so these files have about 25 ranges each.
+    let record = |id| example([("id", Feature::int64s([id])), ("tokens", Feature::int64s([1; 200]))]);
+    let [first, second] = [0..30_000, 30_000..60_000].map(|ids| file_of(ids.map(record)));
+    let sandbox = Sandbox::with([("t/a", first), ("t/b", second)]);
+    let convert = "convert t -o - --provenance --format jsonl --threads 2 --where";
+    let run = sandbox.run_with(convert, &["id % 101 = 0 OR id BETWEEN 40000 AND 44000"]);
+    let found: Vec<_> = lines(run.ok()).iter().map(|row| json!([row["id"], row["_record"]])).collect();
+    let passing = (0..60_000).filter(|id| id % 101 == 0 || (40_000..=44_000).contains(id));
+    assert!(found == passing.map(|id| json!([id, id % 30_000])).collect::<Vec<_>>());
+}
+
 /// 200 records that fill the sample, then `last`, which no filter on `id` lets pass.
 fn ending_in(last: Vec<u8>) -> Vec<u8> {
     let usual = |id| Row { id, key: None, text: "x".repeat(100_000) }.record();

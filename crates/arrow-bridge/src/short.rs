@@ -54,7 +54,7 @@ impl Hasher {
             return self.hash_long(bytes());
         }
         let product = u128::from(key.head ^ self.seeds[0]) * u128::from(key.tail ^ self.seeds[1]);
-        (product >> 64) as u64 ^ (product >> 32) as u64 ^ length as u64
+        (product >> 64) as u64 ^ (product as u64).rotate_left(32) ^ length as u64
     }
 
     #[inline(never)]

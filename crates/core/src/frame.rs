@@ -1,5 +1,7 @@
 //! The bytes around a payload: `u64 length | checksum of the length | payload | checksum of the payload`.
 
+use crate::crc::crc32c;
+
 pub(crate) const HEADER: usize = 12;
 pub(crate) const FOOTER: usize = 4;
 
@@ -10,9 +12,7 @@ pub(crate) struct MaskedCrc([u8; 4]);
 impl MaskedCrc {
     #[inline]
     pub(crate) fn of(bytes: &[u8]) -> Self {
-        // crc-fast folds long input with vector instructions, which take a while to start.
-        let crc = if bytes.len() > 8 { crc_fast::crc32_iscsi(bytes) } else { crc32c::crc32c(bytes) };
-        Self(crc.rotate_right(15).wrapping_add(0xA282_EAD8).to_le_bytes())
+        Self(crc32c(bytes).rotate_right(15).wrapping_add(0xA282_EAD8).to_le_bytes())
     }
 
     pub(crate) fn to_bytes(self) -> [u8; 4] {

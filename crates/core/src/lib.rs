@@ -26,6 +26,7 @@
 #[cfg(feature = "async")]
 mod asynchronous;
 mod compression;
+mod crc;
 mod error;
 pub mod events;
 mod example;

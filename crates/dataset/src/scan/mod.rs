@@ -43,6 +43,8 @@ const RANGE_DECODED_BYTES_PER_COLUMN: u64 = 24 << 10;
 /// A range has at least this many records, unless they would take half of `WAITING_BYTES`.
 const LEAST_RANGE_RECORDS: u64 = 32;
 const RANGE_BYTES: Range<u64> = 256 << 10..32 << 20;
+/// With more, some threads would be left without work near the end.
+const MOST_JOINED_RANGES: u64 = 8;
 /// The ranges of an object are short, since each is held from when it is fetched until it has been decoded.
 const MOST_REMOTE_RANGE_BYTES: u64 = 8 << 20;
 /// A smaller file is not worth opening several times.
@@ -221,8 +223,8 @@ impl Scan {
         let later = later.into_iter().flat_map(move |file| scan.pieces(file, threads));
         // The stitcher gets each piece with its reader.
         let (made, pieces_made) = mpsc::channel();
-        let pieces =
-            first.into_iter().flatten().chain(later).inspect(move |piece| _ = made.send(piece.clone()));
+        let pieces = Arc::clone(&self).join_ranges(first.into_iter().flatten().chain(later));
+        let pieces = pieces.inspect(move |piece| _ = made.send(piece.clone()));
         let (scan, threads_each) = (Arc::clone(&self), (threads as u64 / count.max(1)).max(1) as usize);
         let read = move |piece: Piece| scan.read(piece, threads_each);
         let readers: Box<dyn Iterator<Item = Steps> + Send> = if threads == 1 || count <= 1 {
@@ -270,6 +272,23 @@ impl Scan {
             file,
             extent: Extent { range: range(nth), known_start: None, reads_ahead },
             prefetch: prefetch.clone().map(|prefetch| (prefetch, nth)),
+        })
+    }
+
+    /// Makes ranges longer while few of their records become rows, since a batch costs time for each of its columns.
+    fn join_ranges(self: Arc<Self>, mut pieces: impl Iterator<Item = Piece>) -> impl Iterator<Item = Piece> {
+        std::iter::from_fn(move || {
+            let mut piece = pieces.next()?;
+            let joined =
+                self.reader.records_per_row().min(MOST_JOINED_RANGES).min(RANGE_BYTES.end / self.range_bytes);
+            for _ in 1..joined {
+                let is_last_of_file = piece.extent.range.end == u64::MAX;
+                if is_last_of_file || piece.prefetch.is_some() {
+                    break;
+                }
+                piece.extent.range.end = pieces.next()?.extent.range.end;
+            }
+            Some(piece)
         })
     }
 

@@ -108,7 +108,9 @@ impl RowMaker {
         }
         let Some(keep) = keep else { return Ok(rows) };
         let wanted: Vec<_> = (0..self.schema.fields().len()).collect();
-        Ok(filter_record_batch(&rows.project(&wanted)?, &keep)?)
+        let rows = rows.project(&wanted)?;
+        // After a screen all rows pass, and Arrow would still slice each column.
+        Ok(if keep.true_count() == rows.num_rows() { rows } else { filter_record_batch(&rows, &keep)? })
     }
 }
 

@@ -25,6 +25,11 @@ pub(crate) type Steps = Box<dyn Iterator<Item = Result<Step>> + Send>;
 /// Gives the rows of any part of a source, to any number of threads.
 pub(crate) trait Reader: Debug + Send + Sync {
     fn read(&self, part: Part) -> Result<Steps>;
+
+    /// How many records have lately been read for each row, where hints rule most of them out.
+    fn records_per_row(&self) -> u64 {
+        1
+    }
 }
 
 /// What holds for all the parts that one scan reads.

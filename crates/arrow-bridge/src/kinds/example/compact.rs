@@ -48,7 +48,12 @@ pub(super) fn section<'a>(record: &mut &'a [u8]) -> Option<(Section, &'a [u8])> 
 /// Takes the next entry off the front of a map, and returns its name and value.
 #[inline(always)]
 pub(super) fn entry<'a>(map: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
-    let (name, value, rest) = short_entry(map).or_else(|| any_entry(map))?;
+    // With one assignment for both, a short entry's parts would go through memory too.
+    if let Some((name, value, rest)) = short_entry(map) {
+        *map = rest;
+        return Some((name, value));
+    }
+    let (name, value, rest) = any_entry(map)?;
     *map = rest;
     Some((name, value))
 }
@@ -59,8 +64,8 @@ type Parts<'a> = (&'a [u8], &'a [u8], &'a [u8]);
 /// An entry whose three lengths each take one byte. This is most entries, and takes few branches.
 #[inline(always)]
 fn short_entry(map: &[u8]) -> Option<Parts<'_>> {
-    let head = *map.first_chunk::<4>()?;
-    if u32::from_le_bytes(head) & 0x80ff_80ff != u32::from_le_bytes([tag(1), 0, tag(1), 0]) {
+    let head = map.first_chunk::<4>()?;
+    if u32::from_le_bytes(*head) & 0x80ff_80ff != u32::from_le_bytes([tag(1), 0, tag(1), 0]) {
         return None;
     }
     let (entry, rest) = map.split_at_checked(2 + usize::from(head[1]))?;

@@ -10,6 +10,7 @@ mod items;
 mod names;
 mod normalize;
 mod observe;
+mod observe_entry;
 mod planner;
 mod rows;
 mod shape;

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tfarrow_core::{ExampleView, Kind};
+use tfarrow_core::ExampleView;
 
-use super::compact::{self, Section, Values};
+use super::compact::{self, Section};
 use super::names::Names;
 use super::normalize::{self, Normalizer};
-use super::shape::{Length, Seen, fits_float64};
+use super::observe_entry::observe;
+use super::shape::Seen;
 use super::{FeatureLists, Planner, tfds};
 use crate::kinds::{self, Columns, Remarks, Sample};
-use crate::{Declarations, Error, Likeness, MAX_FEATURES, RecordKind, short, varint};
+use crate::{Declarations, Error, Likeness, MAX_FEATURES, RecordKind};
 
 #[derive(Debug, Default)]
 pub(crate) struct Observer {
@@ -39,8 +40,8 @@ pub(crate) struct Entry<'a> {
 #[derive(Debug, Default)]
 struct Features {
     maps: [Map; 2],
-    /// The entries of the current record, in order.
-    met: Vec<Met>,
+    /// The features of which the current record has shown something new.
+    changes: Vec<Change>,
     /// Whether it has a feature with a kind.
     has_values: bool,
     /// Numbers the walks over a record, to notice a name that comes twice in one.
@@ -49,11 +50,11 @@ struct Features {
     numbers: Vec<i64>,
 }
 
-/// An entry, and what had been seen of its feature before. A record that does not parse is taken back.
+/// What had been seen of a feature before. A record that does not parse is taken back.
 #[derive(Debug)]
-struct Met {
+struct Change {
     section: Section,
-    index: u32,
+    index: usize,
     before: Tally,
 }
 
@@ -156,17 +157,17 @@ impl Observer {
             };
             self.features.walk(record);
         }
-        visit.and_then(|visit| self.features.revisit(record, visit));
+        if let Some(visit) = visit {
+            self.features.entries(record).for_each(visit);
+        }
         let has_unknown_fields = record.len() < payload.len();
         // Most messages parse as an Example made of unknown fields, and a ranking list parses as
         // one whose names are serialized features. Neither yields a feature that has a kind.
-        let Features { maps, met, has_values, overflowed, .. } = &self.features;
-        let is_plain = |entry: &Met| {
-            let name = maps[entry.section as usize].names.name(entry.index as usize);
-            !name.is_empty() && !name.contains(char::is_control)
-        };
-        let is_like = *has_values || !has_unknown_fields && !overflowed && met.iter().all(is_plain);
-        Likeness::like_if(is_like)
+        let features = &self.features;
+        Likeness::like_if(
+            features.has_values
+                || !has_unknown_fields && !features.overflowed && features.has_plain_names(record),
+        )
     }
 
     pub(crate) fn name(&self, section: Section, index: usize) -> &str {
@@ -209,53 +210,53 @@ pub(crate) fn is_foreign(view: ExampleView<'_>, payload: &[u8]) -> bool {
             != Likeness::Like
 }
 
+/// The section, name, value and size of each entry, as far as the record is compact.
+fn compact_entries(mut record: &[u8]) -> impl Iterator<Item = (Section, &[u8], &[u8], usize)> {
+    std::iter::from_fn(move || compact::section(&mut record)).flat_map(|(section, mut entries)| {
+        std::iter::from_fn(move || {
+            let before = entries.len();
+            let (name, value) = compact::entry(&mut entries)?;
+            Some((section, name, value, before - entries.len()))
+        })
+    })
+}
+
 impl Features {
-    /// Goes over the record that was walked last. Past the limit on features nothing is reported anyway.
-    fn revisit(&self, mut record: &[u8], mut visit: impl FnMut(Entry<'_>)) -> Option<()> {
-        let mut met = self.met.iter().filter(|_| !self.overflowed);
-        loop {
-            let (section, mut entries) = compact::section(&mut record)?;
-            while !entries.is_empty() {
-                let before = entries.len();
-                let (_, value) = compact::entry(&mut entries)?;
-                visit(Entry {
-                    section,
-                    index: met.next()?.index as usize,
-                    value,
-                    size: before - entries.len(),
-                });
-            }
-        }
+    /// Those of a record that has been walked. Past the limit on features nothing is reported anyway.
+    fn entries<'a>(&self, record: &'a [u8]) -> impl Iterator<Item = Entry<'a>> {
+        compact_entries(record).filter(|_| !self.overflowed).filter_map(|(section, name, value, size)| {
+            Some(Entry { section, index: self.maps[section as usize].names.find(name)?, value, size })
+        })
+    }
+
+    fn has_plain_names(&self, record: &[u8]) -> bool {
+        self.entries(record).all(|entry| {
+            let name = self.maps[entry.section as usize].names.name(entry.index);
+            !name.is_empty() && !name.contains(char::is_control)
+        })
     }
 
     /// Takes a compact record into account. Any other leaves no trace.
-    fn walk(&mut self, mut record: &[u8]) -> Option<()> {
-        self.met.clear();
+    fn walk(&mut self, record: &[u8]) -> Option<()> {
+        self.changes.clear();
         (self.walk, self.has_values) = (self.walk + 1, false);
-        while !record.is_empty() {
-            let walked = compact::section(&mut record).and_then(|(section, entries)| match section {
-                Section::Context => self.walk_map(section, entries, observe_feature),
-                Section::Lists => self.walk_map(section, entries, observe_steps),
+        let mut rest = record;
+        while !rest.is_empty() {
+            let walked = compact::section(&mut rest).and_then(|(section, entries)| match section {
+                Section::Context => self.walk_map::<false>(entries),
+                Section::Lists => self.walk_map::<true>(entries),
             });
             if walked.is_none() {
-                for Met { section, index, before } in self.met.drain(..) {
-                    self.maps[section as usize].entries[index as usize] = before;
-                }
-                self.has_values = false;
+                self.take_back(record);
                 return None;
             }
         }
         Some(())
     }
 
-    /// `observe` adds an entry's value to what has been seen, and says whether it has a kind.
     #[inline(never)]
-    fn walk_map(
-        &mut self,
-        section: Section,
-        mut entries: &[u8],
-        observe: impl Fn(&[u8], &mut Seen, &mut Vec<i64>) -> Option<bool>,
-    ) -> Option<()> {
+    fn walk_map<const LISTS: bool>(&mut self, mut entries: &[u8]) -> Option<()> {
+        let section = if LISTS { Section::Lists } else { Section::Context };
         let (map, walk, mut has_values) = (&mut self.maps[section as usize], self.walk, false);
         while !entries.is_empty() {
             let (name, value) = compact::entry(&mut entries)?;
@@ -265,110 +266,80 @@ impl Features {
             };
             let Some(index) = index else {
                 self.overflowed = true;
-                observe(value, &mut Seen::default(), &mut self.numbers)?;
+                observe(section, value, &Seen::default(), &mut self.numbers)?;
                 continue;
             };
             let tally = &mut map.entries[index];
             if tally.last_walk == walk {
                 return None;
             }
-            self.met.push(Met { section, index: index as u32, before: *tally });
+            let seen = observe(section, value, &tally.seen, &mut self.numbers)?;
+            if tally.last_walk == 0 || !tally.seen.knows(&seen) {
+                self.changes.push(Change { section, index, before: *tally });
+            }
+            tally.seen.merge(&seen);
             tally.last_walk = walk;
-            has_values |= observe(value, &mut tally.seen, &mut self.numbers)?;
+            has_values |= seen.has_kind();
         }
         self.has_values |= has_values;
         Some(())
     }
-}
 
-fn observe_steps(mut steps: &[u8], seen: &mut Seen, numbers: &mut Vec<i64>) -> Option<bool> {
-    let mut has_values = false;
-    while !steps.is_empty() {
-        has_values |= observe_feature(compact::item(&mut steps)?, seen, numbers)?;
-    }
-    Some(has_values)
-}
-
-/// Most features are one float, one small integer or one short word.
-#[inline(always)]
-fn observe_feature(feature: &[u8], seen: &mut Seen, numbers: &mut Vec<i64>) -> Option<bool> {
-    match compact::sole_item(feature) {
-        Some((Kind::Bytes, word)) if !word.is_empty() && short::is_printable(word) => {
-            seen.add_list(Kind::Bytes, Length::One);
-            seen.bytes += 2 + word.len() as u64;
-            seen.strings += 1;
-            seen.control_votes -= 1;
+    /// Most entries change only counts. Working those out again here is cheaper than noting each.
+    #[cold]
+    fn take_back(&mut self, record: &[u8]) {
+        self.has_values = false;
+        for Change { section, index, before } in self.changes.drain(..) {
+            self.maps[section as usize].entries[index] = before;
         }
-        Some((Kind::Float, &[_, _, _, _])) => {
-            seen.add_list(Kind::Float, Length::One);
-            seen.bytes += 4;
-        }
-        Some((Kind::Int64, &[0..0x80])) => {
-            seen.add_list(Kind::Int64, Length::One);
-            seen.bytes += 8;
-        }
-        _ => return observe_any_feature(feature, seen, numbers),
-    }
-    Some(true)
-}
-
-#[inline(never)]
-fn observe_any_feature(feature: &[u8], seen: &mut Seen, numbers: &mut Vec<i64>) -> Option<bool> {
-    if feature.is_empty() {
-        return Some(false);
-    }
-    let Values { kind, bytes } = compact::values(feature)?;
-    let has_many = match kind {
-        _ if bytes.is_empty() => false,
-        Kind::Bytes => observe_strings(bytes, seen)? > 1,
-        Kind::Float => bytes.len().is_multiple_of(4).then_some(bytes.len() > 4)?,
-        Kind::Int64 => observe_integers(bytes, seen, numbers)?,
-    };
-    let length = match has_many {
-        true => Length::Many,
-        false if bytes.is_empty() => Length::Empty,
-        false => Length::One,
-    };
-    seen.add_list(kind, length);
-    seen.bytes += bytes.len() as u64 * if kind == Kind::Int64 { 8 } else { 1 };
-    Some(true)
-}
-
-/// Returns the number of values.
-#[inline(always)]
-fn observe_strings(mut list: &[u8], seen: &mut Seen) -> Option<usize> {
-    let mut count = 0;
-    while !list.is_empty() {
-        let value = compact::item(&mut list)?;
-        count += 1;
-        seen.strings += 1;
-        if value.is_empty() || seen.invalid_utf8 {
-            continue;
-        }
-        if value.len() <= 32 && short::is_printable(value) {
-            seen.control_votes -= 1;
-        } else if simdutf8::compat::from_utf8(value).is_err() {
-            seen.invalid_utf8 = true;
-        } else {
-            let is_control = |byte: u8| byte.is_ascii_control() & !matches!(byte, b'\t' | b'\n' | b'\r');
-            seen.control_votes +=
-                if value.iter().fold(false, |any, &byte| any | is_control(byte)) { 1 } else { -1 };
+        for (section, name, value, _) in compact_entries(record) {
+            let map = &mut self.maps[section as usize];
+            if let Some(tally) = map.names.find(name).map(|index| &mut map.entries[index])
+                && tally.last_walk == self.walk
+                && let Some(seen) = observe(section, value, &tally.seen, &mut self.numbers)
+            {
+                tally.seen.take_back(&seen);
+                tally.last_walk -= 1;
+            }
         }
     }
-    Some(count)
 }
 
-/// Returns whether there is more than one value. `packed` is not empty.
-#[inline(always)]
-fn observe_integers(packed: &[u8], seen: &mut Seen, numbers: &mut Vec<i64>) -> Option<bool> {
-    let (last, earlier) = packed.split_last()?;
-    // A value that is too long, or too large for a float64, has seven continuation bits in a
-    // row. Those cover one of these words, so nearly all lists need no decoding.
-    let is_continued = |word: &[u8; 4]| u32::from_ne_bytes(*word) & 0x8080_8080 == 0x8080_8080;
-    if *last >= 0x80 || packed.as_chunks().0.iter().fold(false, |any, word| any | is_continued(word)) {
-        numbers.clear();
-        varint::decode(packed, numbers).ok()?;
-        seen.beyond_float64 |= !numbers.iter().copied().all(fits_float64);
+#[cfg(test)]
+mod tests {
+    use prost::Message;
+    use tfarrow_core::proto::{Example, Feature, Features};
+
+    use super::*;
+    use crate::kinds::Kind;
+
+    /// Records that follow each other are one record with the features of all.
+    fn record(features: &[(&str, &Feature)]) -> Vec<u8> {
+        let alone = |&(name, feature): &(&str, &Feature)| Features {
+            feature: [(name.into(), feature.clone())].into(),
+        };
+        features.iter().flat_map(|entry| Example { features: Some(alone(entry)) }.encode_to_vec()).collect()
     }
-    Some(earlier.iter().any(|byte| *byte < 0x80))
+
+    fn observed(records: &[&[u8]]) -> String {
+        let mut observer = Observer::default();
+        for record in records {
+            observer.observe(record, RecordKind::Example, &Declarations::default());
+        }
+        format!("{:?}", observer.observed())
+    }
+
+    #[test]
+    fn what_does_not_count_is_taken_back_from_every_figure() {
+        let (word, words) = (Feature::bytes(["one"]), Feature::bytes(["\x01", "two"]));
+        let (number, binary) = (Feature::int64s([1 << 60]), Feature::bytes([b"\xff"]));
+        let usual = record(&[("a", &word), ("b", &words), ("c", &number)]);
+        let novel = record(&[("a", &binary), ("b", &words), ("d", &word)]);
+        for start in [&usual, &novel] {
+            let malformed = [start, &b"\x0a\x05"[..]].concat();
+            assert_eq!(observed(&[&usual, &malformed, &usual]), observed(&[&usual, &usual]));
+        }
+        let repeated_key = [usual.clone(), record(&[("c", &number)])].concat();
+        assert_eq!(observed(&[&usual, &repeated_key]), observed(&[&usual, &usual]));
+    }
 }

@@ -61,6 +61,26 @@ impl Seen {
         self.strings += other.strings;
     }
 
+    /// Takes back the merging of something that was [known](Self::knows).
+    pub(super) fn take_back(&mut self, other: &Self) {
+        self.control_votes -= other.control_votes;
+        self.bytes -= other.bytes;
+        self.strings -= other.strings;
+    }
+
+    /// Whether merging `other` would change only the counts.
+    #[inline]
+    pub(super) fn knows(&self, other: &Self) -> bool {
+        (other.lengths & !self.lengths == 0)
+            & (self.invalid_utf8 | !other.invalid_utf8)
+            & (self.beyond_float64 | !other.beyond_float64)
+    }
+
+    #[inline]
+    pub(super) fn has_kind(&self) -> bool {
+        self.lengths != 0
+    }
+
     fn has(&self, kind: Kind, length: Length) -> bool {
         self.lengths >> (3 * kind as u16) & length as u16 != 0
     }

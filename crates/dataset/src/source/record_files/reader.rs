@@ -69,6 +69,10 @@ impl Reader for RecordsReader {
         });
         Ok(Box::new([Ok(start)].into_iter().chain(rest)))
     }
+
+    fn records_per_row(&self) -> u64 {
+        self.0.screening.as_ref().map_or(1, Screening::records_per_row)
+    }
 }
 
 /// One part, while it is read.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use tfarrow_bridge::{Decoder, DecoderBuilder, Layout};
 use tfarrow_core::{Position, Record};
@@ -29,6 +29,8 @@ pub(super) struct Screening {
     builder: DecoderBuilder,
     batches_to_pause: AtomicU32,
     last_pause: AtomicU32,
+    /// In the last batch that was screened.
+    records_per_row: AtomicU64,
 }
 
 /// Stands before a decoder, and gives it only the records that the hints do not rule out.
@@ -72,7 +74,13 @@ impl Screening {
         let builder = Decoder::builder(layout)
             .projection(tested.into_iter().collect())?
             .refuse_new_features(wanted.new_features || wants_all);
-        Ok(Some(Self { hints, builder, batches_to_pause: 0.into(), last_pause: 0.into() }))
+        Ok(Some(Self {
+            hints,
+            builder,
+            batches_to_pause: 0.into(),
+            last_pause: 0.into(),
+            records_per_row: 1.into(),
+        }))
     }
 
     pub(super) fn screen(&self) -> Screen {
@@ -85,11 +93,16 @@ impl Screening {
         self.batches_to_pause.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err()
     }
 
+    pub(super) fn records_per_row(&self) -> u64 {
+        self.records_per_row.load(Relaxed)
+    }
+
     pub(super) fn learn_from(&self, batch: &Tally) {
         // The end of a part says nothing.
         if batch.records == 0 {
             return;
         }
+        self.records_per_row.store((batch.records / batch.passed.max(1)) as u64, Relaxed);
         let has_paid = 2 * batch.passed <= batch.records;
         let pause = if has_paid { 0 } else { (2 * self.last_pause.load(Relaxed)).clamp(1, LONGEST_PAUSE) };
         self.last_pause.store(pause, Relaxed);

@@ -1,0 +1,124 @@
+//! What the value of one entry shows of its feature.
+
+use tfarrow_core::Kind;
+
+use super::compact::{self, Section, Values};
+use super::shape::{Length, Seen, fits_float64};
+use crate::{short, varint};
+
+/// `None` if it is not compact. Where `before` has settled that its bytes are no text, they are not looked at.
+#[inline(always)]
+pub(super) fn observe(section: Section, value: &[u8], before: &Seen, numbers: &mut Vec<i64>) -> Option<Seen> {
+    let mut seen = Seen::default();
+    if section == Section::Context && observe_simple_feature(value, &mut seen) {
+        return Some(seen);
+    }
+    observe_any_entry(section, value, before.invalid_utf8, numbers)
+}
+
+#[inline(never)]
+fn observe_any_entry(
+    section: Section,
+    mut value: &[u8],
+    invalid_utf8: bool,
+    numbers: &mut Vec<i64>,
+) -> Option<Seen> {
+    let mut seen = Seen::default();
+    seen.invalid_utf8 = invalid_utf8;
+    match section {
+        Section::Context => observe_any_feature(value, &mut seen, numbers)?,
+        Section::Lists => {
+            while !value.is_empty() {
+                let step = compact::item(&mut value)?;
+                if !observe_simple_feature(step, &mut seen) {
+                    observe_any_feature(step, &mut seen, numbers)?;
+                }
+            }
+        }
+    }
+    Some(seen)
+}
+
+/// Most features are one float, one small integer or one short word. Returns whether this one is.
+#[inline(always)]
+fn observe_simple_feature(feature: &[u8], seen: &mut Seen) -> bool {
+    match compact::sole_item(feature) {
+        Some((Kind::Bytes, word)) if !word.is_empty() && short::is_printable(word) => {
+            seen.add_list(Kind::Bytes, Length::One);
+            seen.bytes += 2 + word.len() as u64;
+            seen.strings += 1;
+            seen.control_votes -= 1;
+        }
+        Some((Kind::Float, &[_, _, _, _])) => {
+            seen.add_list(Kind::Float, Length::One);
+            seen.bytes += 4;
+        }
+        Some((Kind::Int64, &[0..0x80])) => {
+            seen.add_list(Kind::Int64, Length::One);
+            seen.bytes += 8;
+        }
+        _ => return false,
+    }
+    true
+}
+
+#[inline(always)]
+fn observe_any_feature(feature: &[u8], seen: &mut Seen, numbers: &mut Vec<i64>) -> Option<()> {
+    if feature.is_empty() {
+        return Some(());
+    }
+    let Values { kind, bytes } = compact::values(feature)?;
+    let has_many = match kind {
+        _ if bytes.is_empty() => false,
+        Kind::Bytes => observe_strings(bytes, seen)? > 1,
+        Kind::Float => bytes.len().is_multiple_of(4).then_some(bytes.len() > 4)?,
+        Kind::Int64 => observe_integers(bytes, seen, numbers)?,
+    };
+    let length = match has_many {
+        true => Length::Many,
+        false if bytes.is_empty() => Length::Empty,
+        false => Length::One,
+    };
+    seen.add_list(kind, length);
+    seen.bytes += bytes.len() as u64 * if kind == Kind::Int64 { 8 } else { 1 };
+    Some(())
+}
+
+/// Returns the number of values.
+#[inline(always)]
+fn observe_strings(mut list: &[u8], seen: &mut Seen) -> Option<usize> {
+    let mut count = 0;
+    while !list.is_empty() {
+        let value = compact::item(&mut list)?;
+        count += 1;
+        seen.strings += 1;
+        if value.is_empty() || seen.invalid_utf8 {
+            continue;
+        }
+        if value.len() <= 32 && short::is_printable(value) {
+            seen.control_votes -= 1;
+        } else if simdutf8::compat::from_utf8(value).is_err() {
+            seen.invalid_utf8 = true;
+        } else {
+            let is_control = |byte: u8| byte.is_ascii_control() & !matches!(byte, b'\t' | b'\n' | b'\r');
+            seen.control_votes +=
+                if value.iter().fold(false, |any, &byte| any | is_control(byte)) { 1 } else { -1 };
+        }
+    }
+    Some(count)
+}
+
+/// Returns whether there is more than one value. `packed` is not empty.
+#[inline(always)]
+fn observe_integers(packed: &[u8], seen: &mut Seen, numbers: &mut Vec<i64>) -> Option<bool> {
+    let (last, earlier) = packed.split_last()?;
+    // A value that is too long, or too large for a float64, has seven continuation bits in a
+    // row. Those cover one of these words, so nearly all lists need no decoding.
+    let is_continued = |word: &[u8; 4]| u32::from_ne_bytes(*word) & 0x8080_8080 == 0x8080_8080;
+    if *last >= 0x80 || packed.as_chunks().0.iter().fold(false, |any, word| any | is_continued(word)) {
+        numbers.clear();
+        varint::decode(packed, numbers).ok()?;
+        seen.beyond_float64 |= !numbers.iter().copied().all(fits_float64);
+    }
+    Some(earlier.iter().any(|byte| *byte < 0x80))
+}
