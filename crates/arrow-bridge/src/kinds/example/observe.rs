@@ -8,7 +8,7 @@ use tfarrow_core::ExampleView;
 use super::compact::{self, Section};
 use super::names::Names;
 use super::normalize::{self, Normalizer};
-use super::observe_entry::observe;
+use super::observe_entry::{observe, simple_feature};
 use super::shape::Seen;
 use super::{FeatureLists, Planner, tfds};
 use crate::kinds::{self, Columns, Remarks, Sample};
@@ -243,8 +243,8 @@ impl Features {
         let mut rest = record;
         while !rest.is_empty() {
             let walked = compact::section(&mut rest).and_then(|(section, entries)| match section {
-                Section::Context => self.walk_map::<false>(entries),
-                Section::Lists => self.walk_map::<true>(entries),
+                Section::Context => self.walk_features(entries),
+                Section::Lists => self.walk_lists(entries),
             });
             if walked.is_none() {
                 self.take_back(record);
@@ -255,33 +255,57 @@ impl Features {
     }
 
     #[inline(never)]
-    fn walk_map<const LISTS: bool>(&mut self, mut entries: &[u8]) -> Option<()> {
-        let section = if LISTS { Section::Lists } else { Section::Context };
-        let (map, walk, mut has_values) = (&mut self.maps[section as usize], self.walk, false);
+    fn walk_features(&mut self, mut entries: &[u8]) -> Option<()> {
         while !entries.is_empty() {
             let (name, value) = compact::entry(&mut entries)?;
-            let index = match map.names.find(name) {
-                Some(index) => Some(index),
-                None => map.insert(str::from_utf8(name).ok()?),
-            };
-            let Some(index) = index else {
-                self.overflowed = true;
-                observe(section, value, &Seen::default(), &mut self.numbers)?;
-                continue;
-            };
-            let tally = &mut map.entries[index];
-            if tally.last_walk == walk {
-                return None;
+            let map = &mut self.maps[Section::Context as usize];
+            let index = map.names.find(name);
+            if let Some(seen) = simple_feature(value)
+                && let Some(tally) = index.and_then(|index| map.entries.get_mut(index))
+                && tally.seen.knows(&seen)
+                && tally.last_walk != self.walk
+            {
+                tally.seen.add_counts(&seen);
+                (tally.last_walk, self.has_values) = (self.walk, true);
+            } else {
+                self.add_entry(Section::Context, index, name, value)?;
             }
-            let seen = observe(section, value, &tally.seen, &mut self.numbers)?;
-            if tally.last_walk == 0 || !tally.seen.knows(&seen) {
-                self.changes.push(Change { section, index, before: *tally });
-            }
-            tally.seen.merge(&seen);
-            tally.last_walk = walk;
-            has_values |= seen.has_kind();
         }
-        self.has_values |= has_values;
+        Some(())
+    }
+
+    fn walk_lists(&mut self, mut entries: &[u8]) -> Option<()> {
+        while !entries.is_empty() {
+            let (name, value) = compact::entry(&mut entries)?;
+            let index = self.maps[Section::Lists as usize].names.find(name);
+            self.add_entry(Section::Lists, index, name, value)?;
+        }
+        Some(())
+    }
+
+    /// `index` is that of `name`, if it has one yet.
+    #[inline(never)]
+    fn add_entry(&mut self, section: Section, index: Option<usize>, name: &[u8], value: &[u8]) -> Option<()> {
+        let map = &mut self.maps[section as usize];
+        let index = match index {
+            Some(index) => Some(index),
+            None => map.insert(str::from_utf8(name).ok()?),
+        };
+        let Some(index) = index else {
+            self.overflowed = true;
+            return observe(section, value, &Seen::default(), &mut self.numbers).map(drop);
+        };
+        let tally = &mut map.entries[index];
+        if tally.last_walk == self.walk {
+            return None;
+        }
+        let seen = observe(section, value, &tally.seen, &mut self.numbers)?;
+        if tally.last_walk == 0 || !tally.seen.knows(&seen) {
+            self.changes.push(Change { section, index, before: *tally });
+        }
+        tally.seen.merge(&seen);
+        tally.last_walk = self.walk;
+        self.has_values |= seen.has_kind();
         Some(())
     }
 
@@ -298,7 +322,7 @@ impl Features {
                 && tally.last_walk == self.walk
                 && let Some(seen) = observe(section, value, &tally.seen, &mut self.numbers)
             {
-                tally.seen.take_back(&seen);
+                tally.seen.subtract_counts(&seen);
                 tally.last_walk -= 1;
             }
         }

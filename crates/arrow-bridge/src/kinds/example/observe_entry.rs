@@ -8,62 +8,48 @@ use crate::{short, varint};
 
 /// `None` if it is not compact. Where `before` has settled that its bytes are no text, they are not looked at.
 #[inline(always)]
-pub(super) fn observe(section: Section, value: &[u8], before: &Seen, numbers: &mut Vec<i64>) -> Option<Seen> {
-    let mut seen = Seen::default();
-    if section == Section::Context && observe_simple_feature(value, &mut seen) {
-        return Some(seen);
-    }
-    observe_any_entry(section, value, before.invalid_utf8, numbers)
-}
-
-#[inline(never)]
-fn observe_any_entry(
+pub(super) fn observe(
     section: Section,
     mut value: &[u8],
-    invalid_utf8: bool,
+    before: &Seen,
     numbers: &mut Vec<i64>,
 ) -> Option<Seen> {
     let mut seen = Seen::default();
-    seen.invalid_utf8 = invalid_utf8;
+    seen.invalid_utf8 = before.invalid_utf8;
     match section {
-        Section::Context => observe_any_feature(value, &mut seen, numbers)?,
+        Section::Context => observe_feature(value, &mut seen, numbers)?,
         Section::Lists => {
             while !value.is_empty() {
-                let step = compact::item(&mut value)?;
-                if !observe_simple_feature(step, &mut seen) {
-                    observe_any_feature(step, &mut seen, numbers)?;
-                }
+                observe_feature(compact::item(&mut value)?, &mut seen, numbers)?;
             }
         }
     }
     Some(seen)
 }
 
-/// Most features are one float, one small integer or one short word. Returns whether this one is.
+/// Most features are one float, one small integer or one short word.
 #[inline(always)]
-fn observe_simple_feature(feature: &[u8], seen: &mut Seen) -> bool {
-    match compact::sole_item(feature) {
-        Some((Kind::Bytes, word)) if !word.is_empty() && short::is_printable(word) => {
-            seen.add_list(Kind::Bytes, Length::One);
-            seen.bytes += 2 + word.len() as u64;
-            seen.strings += 1;
-            seen.control_votes -= 1;
+pub(super) fn simple_feature(feature: &[u8]) -> Option<Seen> {
+    let (kind, content) = compact::sole_item(feature)?;
+    let mut seen = Seen::default();
+    match (kind, content) {
+        (Kind::Bytes, word) if !word.is_empty() && short::is_printable(word) => {
+            (seen.bytes, seen.strings, seen.control_votes) = (2 + word.len() as u64, 1, -1);
         }
-        Some((Kind::Float, &[_, _, _, _])) => {
-            seen.add_list(Kind::Float, Length::One);
-            seen.bytes += 4;
-        }
-        Some((Kind::Int64, &[0..0x80])) => {
-            seen.add_list(Kind::Int64, Length::One);
-            seen.bytes += 8;
-        }
-        _ => return false,
+        (Kind::Float, [_, _, _, _]) => seen.bytes = 4,
+        (Kind::Int64, [0..0x80]) => seen.bytes = 8,
+        _ => return None,
     }
-    true
+    seen.add_list(kind, Length::One);
+    Some(seen)
 }
 
 #[inline(always)]
-fn observe_any_feature(feature: &[u8], seen: &mut Seen, numbers: &mut Vec<i64>) -> Option<()> {
+fn observe_feature(feature: &[u8], seen: &mut Seen, numbers: &mut Vec<i64>) -> Option<()> {
+    if let Some(simple) = simple_feature(feature) {
+        seen.merge(&simple);
+        return Some(());
+    }
     if feature.is_empty() {
         return Some(());
     }

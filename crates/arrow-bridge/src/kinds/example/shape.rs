@@ -56,13 +56,17 @@ impl Seen {
         self.lengths |= other.lengths;
         self.invalid_utf8 |= other.invalid_utf8;
         self.beyond_float64 |= other.beyond_float64;
+        self.add_counts(other);
+    }
+
+    #[inline]
+    pub(super) fn add_counts(&mut self, other: &Self) {
         self.control_votes += other.control_votes;
         self.bytes += other.bytes;
         self.strings += other.strings;
     }
 
-    /// Takes back the merging of something that was [known](Self::knows).
-    pub(super) fn take_back(&mut self, other: &Self) {
+    pub(super) fn subtract_counts(&mut self, other: &Self) {
         self.control_votes -= other.control_votes;
         self.bytes -= other.bytes;
         self.strings -= other.strings;
