@@ -122,6 +122,6 @@ fn a_series_of_any_claimed_length_is_counted_exactly() {
     let report = sandbox.run("check d").stdout;
     assert!(
         report.contains("with 989997 more of its series")
-            && report.contains("no damage; 999997 missing shards")
+            && report.contains("no damage; 999,997 missing shards")
     );
 }
