@@ -37,6 +37,12 @@ impl Packable for u8 {
 
 /// Appends `values`, each of which fits in `width` bits. That is from [`width_for`].
 pub(super) fn encode<T: Packable>(values: &[T], width: usize, out: &mut Vec<u8>) {
+    let done = encode_whole_groups(values, width, out);
+    pack(&values[done..], width, out);
+}
+
+/// Appends all but the last few of `values`, in such a way that more can follow. Returns how many it took.
+pub(super) fn encode_whole_groups<T: Packable>(values: &[T], width: usize, out: &mut Vec<u8>) -> usize {
     // A shorter run takes more bytes than packing it would.
     let least_run = (32 / width).max(GROUP);
     let (mut unwritten, mut next) = (0, 0);
@@ -52,7 +58,8 @@ pub(super) fn encode<T: Packable>(values: &[T], width: usize, out: &mut Vec<u8>)
         next += run;
         unwritten = next;
     }
-    pack(&values[unwritten..], width, out);
+    pack(&values[unwritten..next], width, out);
+    next
 }
 
 fn run_length<T: Copy + Eq>(values: &[T]) -> usize {

@@ -10,6 +10,8 @@ use super::hybrid;
 
 /// The levels of a short list are written in one store of this many.
 const SLACK: usize = 8;
+/// Levels are encoded once this many wait. As bytes, those of a wide table's empty columns would fill the memory.
+const MOST_WAITING: usize = 512;
 const ONES: u64 = u64::from_ne_bytes([1; 8]);
 
 /// A flat array or a list of one, as rows of items.
@@ -58,21 +60,25 @@ impl<'a> Rows<'a> {
 
 /// The levels of one page. Each value, null and empty list has one of each kind that its column has.
 pub(super) struct Levels {
-    definitions: Vec<u8>,
-    repetitions: Vec<u8>,
-    /// The definition level of a value. A null row has 0, and a null item one less than a value.
-    present: u8,
+    /// A value has the greatest. A null row has 0, and a null item one less than a value.
+    definitions: Series,
+    repetitions: Series,
     /// For a column of lists: the definition level of an empty one.
     empty: Option<u8>,
 }
 
 impl Levels {
     pub(super) fn new(present: u8, empty: Option<u8>) -> Self {
-        Self { definitions: Vec::new(), repetitions: Vec::new(), present, empty }
+        Self { definitions: Series::new(present), repetitions: Series::new(empty.is_some().into()), empty }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.definitions.len()
+        self.definitions.encoded_count + self.definitions.waiting.len()
+    }
+
+    /// The bytes that the levels take now.
+    pub(super) fn size(&self) -> usize {
+        self.definitions.size() + self.repetitions.size()
     }
 
     /// Adds the levels of `range`, and to `valid` the positions of its items that are values.
@@ -81,17 +87,18 @@ impl Levels {
             .nulls
             .filter(|nulls| nulls.null_count() > 0)
             .map(|nulls| nulls.slice(range.start, range.len()));
+        let (present, definitions) = (self.definitions.greatest, &mut self.definitions.waiting);
         match (self.empty, nulls) {
             (None, None) => {
-                self.definitions.resize(self.len() + range.len(), self.present);
+                definitions.resize(definitions.len() + range.len(), present);
                 valid.push(range);
             }
             (None, Some(nulls)) => {
-                let end = self.len() + range.len();
+                let end = definitions.len() + range.len();
                 for word in nulls.inner().bit_chunks().iter_padded() {
-                    self.definitions.extend(word.to_le_bytes().map(bits_as_bytes).as_flattened());
+                    definitions.extend(word.to_le_bytes().map(bits_as_bytes).as_flattened());
                 }
-                self.definitions.truncate(end);
+                definitions.truncate(end);
                 valid.extend(nulls.valid_slices().map(|(start, end)| range.start + start..range.start + end));
             }
             (Some(empty), nulls) => {
@@ -102,10 +109,12 @@ impl Levels {
                     None => (0..range.len()).map(list).collect(),
                 };
                 let item_nulls =
-                    rows.items.nulls().filter(|nulls| self.present > empty + 1 && nulls.null_count() > 0);
+                    rows.items.nulls().filter(|nulls| present > empty + 1 && nulls.null_count() > 0);
                 self.push_lists(range.len(), &lists, empty, item_nulls, valid);
             }
         }
+        self.definitions.encode_if_many();
+        self.repetitions.encode_if_many();
     }
 
     /// `lists` are those of `rows` rows that are not null, each with its row.
@@ -117,45 +126,87 @@ impl Levels {
         item_nulls: Option<&NullBuffer>,
         valid: &mut Vec<Range<usize>>,
     ) {
-        let (start, present) = (self.len(), self.present);
-        let end = start + rows + lists.iter().map(|(_, items)| items.len().saturating_sub(1)).sum::<usize>();
+        let present = self.definitions.greatest;
+        let count = rows + lists.iter().map(|(_, items)| items.len().saturating_sub(1)).sum::<usize>();
         // A null row has zeros, and so has the repetition of every row's first level.
-        self.definitions.resize(end + SLACK, 0);
-        self.repetitions.resize(end + SLACK, 0);
+        let (definitions, repetitions) =
+            (self.definitions.add_zeros(count + SLACK), self.repetitions.add_zeros(count + SLACK));
         let mut later_items = 0;
         for (row, items) in lists {
-            let at = start + row + later_items;
+            let at = row + later_items;
             if items.is_empty() {
-                self.definitions[at] = empty;
+                definitions[at] = empty;
                 continue;
             }
             later_items += items.len() - 1;
-            fill(&mut self.definitions[at..], items.len(), present);
-            fill(&mut self.repetitions[at + 1..], items.len() - 1, 1);
+            fill(&mut definitions[at..], items.len(), present);
+            fill(&mut repetitions[at + 1..], items.len() - 1, 1);
             for_each_run(item_nulls, items.clone(), |run, is_valid| match (is_valid, valid.last_mut()) {
-                (false, _) => self.definitions[at + run.start - items.start..][..run.len()].fill(empty + 1),
+                (false, _) => definitions[at + run.start - items.start..][..run.len()].fill(empty + 1),
                 (true, Some(last)) if last.end == run.start => last.end = run.end,
                 (true, _) => valid.push(run),
             });
         }
-        self.definitions.truncate(end);
-        self.repetitions.truncate(end);
+        for Series { waiting, .. } in [&mut self.definitions, &mut self.repetitions] {
+            waiting.truncate(waiting.len() - SLACK);
+        }
     }
 
     /// Moves the levels to the start of a page.
     pub(super) fn drain_into(&mut self, page: &mut Vec<u8>) {
-        for (levels, greatest) in
-            [(&mut self.repetitions, self.empty.is_some().into()), (&mut self.definitions, self.present)]
-        {
-            if greatest > 0 {
-                let start = page.len() + size_of::<u32>();
-                page.resize(start, 0);
-                hybrid::encode(levels, hybrid::width_for(greatest.into()), page);
-                let length = (page.len() - start) as u32;
-                page[start - size_of::<u32>()..start].copy_from_slice(&length.to_le_bytes());
-            }
-            levels.clear();
+        self.repetitions.drain_into(page);
+        self.definitions.drain_into(page);
+    }
+}
+
+/// A page's levels of one kind: the earlier ones encoded, and the latest as a byte each.
+struct Series {
+    /// Where this is 0, the page stores no levels of the kind.
+    greatest: u8,
+    encoded: Vec<u8>,
+    encoded_count: usize,
+    waiting: Vec<u8>,
+}
+
+impl Series {
+    fn new(greatest: u8) -> Self {
+        Self { greatest, encoded: Vec::new(), encoded_count: 0, waiting: Vec::new() }
+    }
+
+    fn size(&self) -> usize {
+        self.encoded.len() + self.waiting.len()
+    }
+
+    fn width(&self) -> usize {
+        hybrid::width_for(self.greatest.into())
+    }
+
+    fn add_zeros(&mut self, count: usize) -> &mut [u8] {
+        let start = self.waiting.len();
+        self.waiting.resize(start + count, 0);
+        &mut self.waiting[start..]
+    }
+
+    fn encode_if_many(&mut self) {
+        if self.waiting.len() < MOST_WAITING {
+            return;
         }
+        let done = match self.greatest {
+            0 => self.waiting.len(),
+            _ => hybrid::encode_whole_groups(&self.waiting, self.width(), &mut self.encoded),
+        };
+        self.waiting.drain(..done);
+        self.encoded_count += done;
+    }
+
+    fn drain_into(&mut self, page: &mut Vec<u8>) {
+        if self.greatest > 0 {
+            hybrid::encode(&self.waiting, self.width(), &mut self.encoded);
+            page.extend_from_slice(&(self.encoded.len() as u32).to_le_bytes());
+            page.append(&mut self.encoded);
+        }
+        self.waiting.clear();
+        self.encoded_count = 0;
     }
 }
 

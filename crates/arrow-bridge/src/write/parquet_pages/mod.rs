@@ -109,7 +109,7 @@ impl ChunkEncoder {
 
     /// About how large the chunk is so far.
     pub(super) fn size(&self) -> usize {
-        self.ended_bytes + self.filled.plain_bytes + self.values.dictionary().0.len()
+        self.ended_bytes + self.levels.size() + self.filled.plain_bytes + self.values.dictionary().0.len()
     }
 
     pub(super) fn write(&mut self, array: &ArrayRef, compressor: &mut Compressor) -> Result<()> {
