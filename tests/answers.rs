@@ -129,11 +129,14 @@ fn clauses_that_datafusion_ignores_are_honoured() {
 #[test]
 fn clauses_that_datafusion_ignores_are_refused() {
     assert_refusals([
-        ("SELECT * FROM 'd' TABLESAMPLE (10 PERCENT)", "TABLESAMPLE is not supported"),
+        ("SELECT * FROM 'd' TABLESAMPLE (BUCKET 1 OUT OF 4)", "is not supported"),
         ("SELECT * FROM 'd' PREWHERE big = 1", "PREWHERE is not supported"),
         ("SELECT * ILIKE 'r%' FROM 'd'", "ILIKE is not supported"),
         ("SELECT run, count(*) FROM 'd' GROUP BY run WITH ROLLUP", "GROUP BY ROLLUP (a, b)"),
-        ("SELECT * FROM generate_series(1, 3) WITH ORDINALITY", "WITH ORDINALITY is not supported"),
+        (
+            "SELECT * FROM generate_series(1, 3) WITH ORDINALITY",
+            "WITH ORDINALITY or WITH OFFSET is not supported",
+        ),
         ("SELECT abs(big) FILTER (WHERE big > 1) FROM 'd'", "FILTER is not supported for abs"),
         ("CREATE TABLE m AS FROM 'd'; DELETE FROM m LIMIT 1", "DELETE with LIMIT"),
         ("CREATE TABLE m AS FROM 'd'; EXPLAIN DELETE FROM m", "EXPLAIN of a DELETE"),

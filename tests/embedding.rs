@@ -107,3 +107,12 @@ fn an_error_keeps_its_source_and_the_command_says_it_once() {
     assert!(error.unwrap_err().source().unwrap().is::<tfarrow_sql::datafusion::error::DataFusionError>());
     assert_eq!(Sandbox::with([]).sql("SELECT 1 / 0").stderr.matches("by zero").count(), 1);
 }
+
+#[tokio::test]
+async fn a_users_own_hash_stays_and_our_tables_can_be_sampled() {
+    let (context, sandbox) = (SessionContext::new(), Sandbox::with([("d", rows(0..9))]));
+    context.register_udf((*tfarrow_sql::datafusion::functions::math::abs()).clone().with_aliases(["hash"]));
+    tfarrow_sql::register(&context, &Default::default()).unwrap();
+    let query = format!("SELECT hash(-count(*)) FROM '{}' TABLESAMPLE (4 ROWS)", sandbox.path("d").display());
+    assert_eq!(numbers(&context.sql(&query).await.unwrap().collect().await.unwrap()), [4]);
+}

@@ -1,24 +1,31 @@
 //! The `tfarrow` binary, run as a user runs it.
 
 mod answers;
+mod array_record;
 mod convert;
 mod damage;
 mod embedding;
 mod events;
+mod everyday_sql;
+mod exporting;
 mod filters;
 mod inputs;
 mod members;
 mod messages;
+mod nested;
 mod output;
 mod presentation;
 mod ranges;
 mod ranking;
 mod released;
+mod rows;
 mod sampling;
 mod sandbox;
 mod schemas;
+mod splits;
 mod sql;
 mod text_inputs;
 mod tfds;
 mod types;
+mod validating;
 mod writing;

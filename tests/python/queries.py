@@ -238,6 +238,7 @@ class Generator:
         return self.one(
             f"SELECT {columns} FROM (SELECT * FROM {source}) r",
             f"SELECT {columns} FROM (SELECT * FROM {source} WHERE {self.one(*names)}.{key} IS NULL) r",
+            f"SELECT {columns} FROM {source} WHERE {key} IS {self.one('', 'NOT ')}NULL",
             f"SELECT {key}, count(*) AS n, count({names[1]}.{key}) AS m FROM {source} GROUP BY {key}",
         )
 
@@ -301,3 +302,52 @@ class Generator:
         other = f"SELECT {select(*(self.column(kind, [alias]) for kind in kinds))} FROM {table}"
         operator = self.one("UNION", "INTERSECT", "EXCEPT") + self.one("", " ALL")
         return f"SELECT {select(*values)} {rest} {operator} {other}", False
+
+    def list_of(self, kind, scope):
+        return f"[{', '.join(self.value(kind, scope) for _ in range(self.one(1, 3)))}]"
+
+    def everyday_query(self):
+        """A query with lambdas, paths, `arg_max`, `octet_length` or a pivot, for DuckDB and for tfarrow."""
+        (table, alias), kind = self.table(), self.one("small", "float", "text")
+        scope, name = [alias], self.one(*TABLES)
+        rest, items = f"FROM {table}{self.where(scope)}", self.list_of(kind, scope)
+        test = f"v {self.comparison()} {self.one(self.literal(kind), self.column(kind, scope))}"
+        test = self.one(test, f"{test} OR {self.condition(scope, 0)}", f"NOT ({test}) AND v IS NOT NULL")
+        arrow = self.one("v ->", "lambda v:")
+        match self.one("filter", "transform", "any", "path", "best", "best", "bytes", "pivot", "pivot", "using"):
+            case "filter":
+                query = f"SELECT {alias}.id, len(list_filter({items}, lambda v: {test})) AS c {rest}"
+                return query, query.replace("len(", "cardinality(").replace("lambda v:", arrow)
+            case "transform":
+                query = f"SELECT {alias}.id, list_transform({items}, lambda v: ({test})) AS c {rest}"
+                return query, query.replace("lambda v:", arrow)
+            case "any":
+                start = f"SELECT {alias}.id FROM {table} WHERE"
+                theirs = f"{start} len(list_filter({items}, lambda v: {test})) > 0"
+                return theirs, f"{start} array_any_match({items}, {arrow} {test})"
+            case "path":
+                member = "{'o': {'v': %s}}" % self.column(kind, scope)  # noqa: UP031
+                inner = f"(SELECT {alias}.id, [{member}, {member}] AS steps {rest}) n"
+                theirs = f"SELECT id, steps[2].o.v AS a, list_transform(steps, lambda s: s.o.v)[1] AS b FROM {inner}"
+                return theirs, f"SELECT id, steps[2].o.v AS a, (steps.o.v)[1] AS b FROM {inner}"
+            case "best":
+                # Rows that tie have equal values, so there is one answer.
+                by, function = self.column(self.one("float", "small", "text"), scope), self.one("arg_min", "arg_max")
+                value = f"CASE WHEN {self.condition(scope, 0)} THEN {by} END"
+                group = self.one("", f" GROUP BY {self.column('small', scope)}")
+                query = f"SELECT {function}({value}, {by}) AS a, {function}({by}, {alias}.id) AS b FROM {name} {alias}"
+                return query + group, query + group
+            case "bytes":
+                query = f"SELECT {alias}.id, octet_length({self.value('text', scope)}::bytea) AS c {rest}"
+                return query, query
+            case "using":
+                query = self.sharing()
+                return query, query
+        key, values = self.one(("s", "'a', 'B', 'none'"), ("k", "1, 0, -1"))
+        source = f"(SELECT id % 3 AS g, {key}, x FROM {name})"
+        aggregate = self.one("max(x)", "min(x)", "count(x)")
+        query = self.one(
+            f"SELECT * FROM {source} PIVOT ({aggregate} FOR {key} IN ({values}))",
+            f"PIVOT (SELECT id % 3 AS g, id % 4 AS k, x FROM {name}) ON k USING {aggregate}",
+        )
+        return query, query

@@ -55,8 +55,27 @@ def are_same(ours, theirs, is_ordered):
     return len(ours) == len(theirs) and all(all(map(is_same, a, b)) for a, b in zip(ours, theirs, strict=True))
 
 
-@pytest.mark.parametrize("way", ["local", "spilling", "cluster"])
-def test_random_queries_give_the_answers_of_duckdb_or_a_refusal(way, binary, tmp_path, request):
+def relational(generator):
+    query, is_ordered = generator.query()
+    # Only tfarrow wants the side of a semi-join or an anti-join spelled out.
+    return query, re.sub("(SEMI|ANTI) JOIN", r"LEFT \1 JOIN", query), is_ordered
+
+
+def everyday(generator):
+    return *generator.everyday_query(), False
+
+
+@pytest.mark.parametrize(
+    ("queries_of", "way"),
+    [
+        (relational, "local"),
+        (relational, "spilling"),
+        (relational, "cluster"),
+        (everyday, "local"),
+        (everyday, "cluster"),
+    ],
+)
+def test_random_queries_give_the_answers_of_duckdb_or_a_refusal(queries_of, way, binary, tmp_path, request):
     options = ["--threads", "3", *(["--memory-limit", "1GB"] if way == "spilling" else [])]
     if way == "cluster":
         options = ["--cluster", request.getfixturevalue("cluster").address]
@@ -66,9 +85,7 @@ def test_random_queries_give_the_answers_of_duckdb_or_a_refusal(way, binary, tmp
         if not folder.exists():
             folder.mkdir()
             expected = oracle(make_tables(folder, folder.name))
-        query, is_ordered = Generator(seed).query()
-        # Only tfarrow wants the side of a semi-join or an anti-join spelled out.
-        ours = re.sub("(SEMI|ANTI) JOIN", r"LEFT \1 JOIN", query)
+        query, ours, is_ordered = queries_of(Generator(seed))
         tables = [f"--table={name}={folder / name}" for name in TABLES]
         done = subprocess.run(
             [binary, "sql", ours, "--format", "arrow", *tables, *options], capture_output=True, timeout=120
@@ -85,3 +102,16 @@ def test_random_queries_give_the_answers_of_duckdb_or_a_refusal(way, binary, tmp
                 faults.append(f"seed {seed}: {ours}\n  got  {rows!s:.300}\n  want {wanted!s:.300}")
     assert not faults, f"{len(faults)} faults:\n" + "\n".join(sorted(faults, key=len))
     assert refused < len(SEEDS) / 5
+
+
+def test_summarize_has_the_figures_of_duckdb(command, tmp_path):
+    expected = oracle(make_tables(tmp_path, 0))
+    query = "SUMMARIZE SELECT id, k, s FROM t"
+    ours = pa.ipc.open_stream(command("sql", query, "-t", "t=t", "--format", "arrow").stdout).read_all()
+    theirs = expected.execute(query).to_arrow_table()
+    assert ours.column_names == theirs.column_names
+    for name in ("column_name", "min", "max", "count"):
+        assert ours[name].to_pylist() == theirs[name].to_pylist()
+    for name in ("avg", "std", "null_percentage"):
+        wanted = theirs[name].cast(pa.float64()).to_pylist()
+        assert ours[name].to_pylist() == pytest.approx(wanted, abs=0.01)

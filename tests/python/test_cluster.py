@@ -115,9 +115,45 @@ def test_a_group_by_a_join_and_an_export_give_the_local_results(place, data, clu
     assert all(executor.finished_tasks() > was for executor, was in zip(cluster.executors, before, strict=True))
 
 
+@pytest.mark.parametrize("where", ["here", "cluster"])
+def test_only_what_is_missing_is_exported(place, where, cluster, command, s3):
+    url, root, files = place
+    convert = ["convert", f"{url}/in", "-o", f"{url}/out/", "--skip-existing", "--set", "twice = 2 * id"]
+    convert += ["--cluster", cluster.address] if where == "cluster" else []
+    put(place, "in/a", records(range(3), tag=blobs(b"old")))
+    command(*convert, env=s3.env())
+    marked = pq.read_table(f"{root}/out/a.parquet", filesystem=files).slice(0, 1)
+    pq.write_table(marked, f"{root}/out/a.parquet", filesystem=files)
+    for n in range(3, 23):
+        put(place, f"in/b{n:02}", records([n]))
+    assert b"skipped 1 input" in command(*convert, env=s3.env()).stderr
+    table = pq.read_table(f"{root}/out", filesystem=files)
+    assert table.to_pylist() == [{"id": n, "tag": None if n else "old", "twice": 2 * n} for n in [0, *range(3, 23)]]
+
+    put(place, "in/c", records([23], extra=ints([1])))
+    assert b'"extra"' in command(*convert, env=s3.env(), status=1).stderr
+    assert "c.parquet" not in listing(place, "out")
+
+
+def test_partitions_and_skipped_records_are_the_local_ones(place, both, query, command, cluster, s3):
+    url, root, files = place
+    put(place, "in/a", records(range(10), tag=blobs(b"a/b")))
+    put(place, "in/b", records(range(10, 30)) + records([30], tag=blobs(b"\xff")))
+    skip = ["--type", "tag=string", "--on-mismatch", "skip"]
+    assert query(f"SELECT count(*) AS n, max(id) AS id FROM '{url}/in'", *skip) == [{"n": 30, "id": 29}]
+    convert = ["convert", f"{url}/in", "-o", f"{url}/out/", "--partition-by", "tag", "--cluster", cluster.address]
+    command(*convert, *skip, env=s3.env())
+    found = query(f"SELECT tag, count(*) AS n FROM '{url}/out' GROUP BY 1 ORDER BY 2")
+    assert found == [{"tag": "a/b", "n": 10}, {"tag": None, "n": 20}]
+
+
 @pytest.mark.parametrize(
     "text",
     [
+        "SELECT arg_max(day, id), arg_min(id, -id), sum(octet_length(id::text::bytea)) FROM t",
+        "SELECT id FROM t WHERE array_any_match([id, day], n -> n = 2 AND n < id)",
+        "SELECT id, array_transform([named_struct('a', id)].a, n -> n + day) AS items FROM t",
+        "PIVOT t ON day USING max(id)",
         "SELECT id FROM t ORDER BY id DESC LIMIT 3 OFFSET 2",
         "SELECT count(*) FROM (SELECT * FROM t LIMIT 7)",
         "SELECT count(*) FROM t WHERE id > (SELECT avg(id) FROM u)",
@@ -397,3 +433,27 @@ def test_explain_analyze_tells_what_each_stage_did(cluster, command, tmp_path):
     write(tmp_path / "in", records(range(5)))
     done = command("sql", "EXPLAIN ANALYZE SELECT id FROM 'in'", "--format", "csv", "--cluster", cluster.address)
     assert b"Stage 1" in done.stdout and b"output_rows=5" in done.stdout
+
+
+def test_array_record_samples_and_splits_give_the_local_files(place, data, cluster, command, both, query, s3):
+    url, root, files = place
+    blob = blobs(random.Random(0).randbytes(3000))
+    put(place, "large", records(range(6000), blob=blob))
+    command("convert", f"{url}/large", "-o", f"{url}/large.array_record", env=s3.env())
+    before = cluster.finished_tasks()
+    assert query(f"SELECT sum(id) AS s FROM '{url}/large.array_record'") == [{"s": sum(range(6000))}]
+    assert cluster.finished_tasks() > before + 2
+    assert query(f"SELECT count(*) AS n FROM '{url}/large' a TABLESAMPLE (7 ROWS) JOIN '{url}/large' b USING (id)") == [
+        {"n": 7}
+    ]
+    both("convert", data, "--sample", "1%", "--where", "id > 9", "--shuffle", "-o", "-", "--format", "jsonl")
+
+    options = ["--splits", "a=60,b=40", "--by", "id", "--format", "array_record"]
+    command("convert", data, "-o", f"{url}/here/", *options, env=s3.env())
+    command("convert", data, "-o", f"{url}/there/", *options, "--cluster", cluster.address, env=s3.env())
+    names = listing(place, "here")
+    assert len(names) == 8 and listing(place, "there") == ["_SUCCESS", *names]
+    for name in names:
+        assert (
+            files.open_input_file(f"{root}/here/{name}").read() == files.open_input_file(f"{root}/there/{name}").read()
+        )

@@ -1,19 +1,19 @@
 """inspect's figures against numpy's, and its page in a real browser."""
 
+import base64
 import collections
 import io
 import json
-import os
-import shutil
-import subprocess
+import math
 import wave
 
 import numpy as np
 import pytest
+import tfarrow
+from browser import HOSTILE, chromium
 from PIL import Image
+from rows import write_examples
 from workloads import blobs, entry, example, field, floats, frame, ints
-
-HOSTILE = '</code><script>document.title="ran"</script><img src=x onerror="document.title=`ran`">'
 
 
 def png(color):
@@ -74,6 +74,10 @@ def test_statistics_agree_with_numpy(command, tmp_path, shards):
     assert score["values"] == pytest.approx({"min": finite.min(), "mean": finite.mean(), "max": finite.max()})
     assert score["byte_share"] == pytest.approx(sum(map(len, score_entries)) / sum(map(len, records)))
     for feature, values in [(score, finite), (label, labels)]:
+        assert (feature["std"], feature["zeros"]) == (pytest.approx(values.std()), np.sum(values == 0))
+        for name, value in feature["quantiles"].items():
+            share = int(name[1:]) / 100
+            assert np.mean(values < value) - 0.002 <= share <= np.mean(values <= value) + 0.002
         bins = feature["histogram"]
         assert 8 < len(bins) <= 24 and sum(b["count"] for b in bins) == len(values)
         assert [b["count"] for b in bins] == [np.sum((values >= b["from"]) & (values < b["to"])) for b in bins]
@@ -108,14 +112,6 @@ def test_an_unknown_message_shows_its_fields(command, tmp_path):
     assert tree(report["fields"]) == [(1, "varint", None, 3, []), (3, "length-delimited", "message", 6, inner)]
 
 
-def chromium(folder, *arguments):
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --hide-scrollbars --window-size=1200,800"
-    sandbox = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    command = [shutil.which("chromium"), *flags.split(), *sandbox, f"--user-data-dir={folder}/profile", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-
-
 def test_the_page_draws_boxes_on_images_and_keeps_data_as_text(command, tmp_path):
     edges = {"xmin": 0.5, "xmax": 0.9, "ymin": 0.25, "ymax": 0.75}
     entries = [entry(f"image/object/bbox/{name}", floats([edge])) for name, edge in edges.items()]
@@ -141,3 +137,30 @@ def test_the_page_draws_boxes_on_images_and_keeps_data_as_text(command, tmp_path
         for edge in (min, max)
     ]
     assert drawn == pytest.approx(list(edges.values()), abs=0.02)
+
+
+def test_the_gallery_has_the_records_that_were_asked_for(tmp_path):
+    images = [png((n, 0, 0)) for n in range(100)]
+    write_examples(tmp_path / "d", [[entry("n", ints([n])), entry("image", blobs(images[n]))] for n in range(100)])
+
+    def shown(table, **options):
+        page = tfarrow.inspect(table, **options).to_html()
+        return [n for n, image in enumerate(images) if base64.b64encode(image).decode() in page]
+
+    assert shown(tmp_path / "d", where="n IN (70, 91)") == shown(tmp_path / "d", rows=[91, 70]) == [70, 91]
+    assert shown(tfarrow.open(tmp_path / "d", where="n > 97")) == [98, 99]
+
+
+def test_the_page_of_event_logs_has_curves_and_hyperparameters(command, tmp_path):
+    from tensorboardX import SummaryWriter
+
+    for run, rate in [("slow", 0.001), ("<b>fast", 0.25)]:
+        with SummaryWriter(str(tmp_path / "runs" / run)) as writer:
+            for step in range(5000):
+                writer.add_scalar("loss", math.nan if step == 7 else 1 / (1 + rate * step), step)
+            writer.add_hparams({"rate": rate, "note": HOSTILE}, {}, name="settings")
+    command("inspect", "runs", "--html", "page.html")
+    dom = chromium(tmp_path, "--dump-dom", (tmp_path / "page.html").as_uri())
+    assert "&lt;b&gt;fast" in dom and "0.25" in dom and "&lt;script&gt;" in dom and "NaN," not in dom
+    assert (dom.count("<script"), dom.count("<b>"), dom.count("://")) == (0, 0, 0)
+    assert dom.count("<path style=") == tfarrow.inspect(tmp_path / "runs").to_html().count("<path style=") == 2

@@ -99,6 +99,19 @@ def test_sql_joins_a_data_set_with_a_frame(data, make):
     assert (result.schema.names, result.head(1).to_pylist()) == (["id", "name", "text"], expected[:1])
 
 
+def test_parameters_are_values_and_never_sql(data):
+    hostile = "' OR true; DROP TABLE t --"
+    query = "SELECT ? AS text, ? AS number, ? AS nothing, ? AS items, ? AS bytes"
+    values = [hostile, 2**64 - 1, None, [1, 2], b"\xff"]
+    result = pickle.loads(pickle.dumps(tfarrow.sql(query, params=values)))
+    assert list(result.to_arrow().to_pylist()[0].values()) == values
+    query = "SELECT id FROM t WHERE text = $text OR id = $id ORDER BY id LIMIT $id"
+    assert tfarrow.sql(query, {"t": data}, params={"text": hostile, "id": 4}).to_arrow().to_pylist() == [{"id": 4}]
+    for params in ([], [1, 2], {"other": 1}):
+        with pytest.raises(tfarrow.Error, match="parameter|not provided a value"):
+            tfarrow.sql("SELECT $1", params=params)
+
+
 def test_paths_selections_and_results_are_tables_too(data):
     small = tfarrow.open(data, columns="id", where="id BETWEEN 3 AND 5")
     tables = {"a": data, "b": small, "c": tfarrow.sql("SELECT 1 AS x, id * 2 AS id FROM b", tables={"b": small})}
@@ -136,14 +149,16 @@ def test_a_data_set_in_a_query_is_an_input_that_stays(tmp_path):
 
 
 def test_every_option_of_the_command_line_has_its_name_here(data, command):
-    functions = {name: getattr(tfarrow, name) for name in ("sql", "convert", "inspect", "check", "index")}
-    for name, function in (functions | {"head": tfarrow.read}).items():
+    functions = {name: getattr(tfarrow, name) for name in ("sql", "convert", "inspect", "check", "index", "compare")}
+    for name, function in (functions | {"head": tfarrow.read, "schema": tfarrow.schema}).items():
         flags = re.findall(r"^ +(?:-\w, )?--([a-z-]+)", command(name, "--help").stdout.decode(), re.MULTILINE)
         writing = tfarrow._arguments.WriteOptions.__annotations__.keys()
-        presentation = {"help", "json"} | (writing if name == "head" else set())
-        wanted = {flag.replace("-", "_").replace("table", "tables") for flag in flags} - presentation
+        presentation = {"help", "json", "vertical"} | (writing if name == "head" else set())
+        plurals = {"table": "tables", "param": "params"}
+        wanted = {plurals.get(flag, flag).replace("-", "_") for flag in flags} - presentation
         known = {*inspect.signature(function).parameters, *tfarrow._arguments.ReadOptions.__annotations__}
         known |= writing if name in ("sql", "convert") else set()
+        known |= tfarrow._arguments.PickOptions.__annotations__.keys() if name in ("head", "convert") else set()
         assert len(wanted) >= 10 and wanted <= known
     options = dict(
         record="sequence", infer="all", max_record_size="1MB", no_split=True, anonymous=True, memory_limit=2**30

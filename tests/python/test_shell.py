@@ -44,6 +44,20 @@ def test_tab_completes_columns_with_their_quotes(spawn):
     ask(spawn("sql"), " FROM 'd'\x01SELECT ima\t\x05;", " 41 │")
 
 
+def test_the_shells_commands_need_no_semicolon(spawn):
+    shell = spawn("sql", "-t", "trips=d")
+    ask(shell, ".tables", "trips")
+    ask(shell, ".schema trips", "image/class/label")
+    ask(shell, ".help", ".schema")
+    ask(shell, "SELECT 6 * 7;", " 42 │")
+
+
+def test_nested_types_are_a_tree_on_a_terminal_only(spawn, command, tmp_path):
+    (tmp_path / "e.jsonl").write_text('{"steps": [{"reward": 1}]}')
+    spawn("schema", "e.jsonl").expect(r"└─ .*reward")
+    assert b"list<struct<reward: int64>>" in command("schema", "e.jsonl").stdout
+
+
 def test_history_lasts_to_the_next_run(spawn):
     ask(spawn("sql"), "SELECT 6 * 111;", " 666 │")
     ask(spawn("sql"), "\x1b[A", " 666 │")

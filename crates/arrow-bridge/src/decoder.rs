@@ -88,7 +88,7 @@ impl DecoderBuilder {
             new_features: self.refuse_new_features || wants_all,
             unwanted_features: self.parse_everything && !wants_all,
         };
-        let payloads = self.with_payloads.then_some(Raw { bytes: 0 });
+        let payloads = self.with_payloads.then(Raw::default);
         let columns = self.columns.iter().map(|&column| Arc::clone(&fields[column]));
         let fields: Vec<_> = payloads.iter().flat_map(Raw::fields).map(Arc::new).chain(columns).collect();
         let max_rows = self.batch_size.min(BATCH_SLOT_BYTES / (8 * fields.len()).max(1)).max(1);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef};
 
 use crate::column::marks;
+use crate::kinds::example::Oddity;
 use crate::kinds::{Columns, Remarks};
 use crate::{ColumnInfo, Members, RecordKind};
 
@@ -73,6 +74,12 @@ impl Layout {
     /// The features that were observed and that the pinned schema does not list.
     pub fn left_out(&self) -> &[String] {
         &self.remarks.left_out
+    }
+
+    /// The features whose type a few records have changed. Shared with `tfarrow-dataset`; not a stable interface.
+    #[doc(hidden)]
+    pub fn oddities(&self) -> &[Oddity] {
+        &self.remarks.oddities
     }
 
     /// Whether a type that was declared for `feature` has found that feature.

@@ -1,4 +1,5 @@
-//! Turns TFRecord records into Arrow batches, and writes batches as TFRecord, Parquet, Arrow IPC, CSV or JSON Lines.
+//! Turns TFRecord records into Arrow batches, and writes batches as TFRecord, ArrayRecord, Parquet,
+//! Arrow IPC, CSV or JSON Lines.
 //!
 //! Reading has two steps. [`Inference`] observes records and gives a [`Layout`]. A [`BatchReader`]
 //! then decodes records, and checks every value that it reads against that layout.
@@ -30,6 +31,8 @@ mod column;
 mod declared;
 mod decoder;
 mod error;
+mod fingerprint;
+mod hash;
 mod infer;
 mod kinds;
 mod layout;
@@ -40,36 +43,57 @@ mod profile;
 mod protobuf;
 mod reader;
 mod record_kind;
+mod scalars;
 mod short;
 mod type_name;
 mod types;
 mod varint;
 mod write;
 
+/// Shared with the Python package; not a stable interface.
+#[doc(hidden)]
+pub mod dense;
 /// Shared with `tfarrow-dataset`; not a stable interface.
 #[doc(hidden)]
 pub mod events;
+/// Shared with the other tfarrow crates; not a stable interface.
+#[doc(hidden)]
+pub mod nested;
+/// Shared with `tfarrow-dataset`; not a stable interface.
+#[doc(hidden)]
+pub mod validate;
 
 pub use arrow;
 pub use column::ColumnInfo;
 pub use declared::{Declarations, SCHEMA_VERSION};
 #[doc(hidden)]
-pub use declared::{ReadImport, Step};
+pub use declared::{Meaning, Meanings, RULES_VERSION, ReadImport, Step};
 pub use decoder::{Decoder, DecoderBuilder};
 pub use error::Error;
+#[doc(hidden)]
+pub use fingerprint::fingerprints;
+#[doc(hidden)]
+pub use hash::hash_rows;
 pub use infer::Inference;
 #[doc(hidden)]
 pub use infer::Observations;
+#[doc(hidden)]
+pub use kinds::example::{Oddity, Quirk};
 pub use layout::Layout;
 pub use limits::MAX_FEATURES;
 pub use media::{image_header, media_kind};
 #[doc(hidden)]
 pub use members::Members;
-pub use profile::{Bin, Content, FeatureProfile, FieldProfile, Frequent, Number, Profile, Profiler, Range};
+pub use profile::{
+    Bin, Content, FeatureDrift, FeatureProfile, FieldProfile, Frequent, Number, Profile, Profiler, Quantiles,
+    Range, SharedBin,
+};
+#[doc(hidden)]
+pub use profile::{TableProfiler, short_number};
 pub use reader::BatchReader;
 pub use record_kind::{Likeness, RecordKind};
 pub use type_name::type_name;
 pub use types::{BytesDecoder, TextDecoder};
-#[doc(hidden)]
-pub use write::memory_size;
 pub use write::{Codec, Format, RecordPlan, TableWriter, WriteOptions, Written};
+#[doc(hidden)]
+pub use write::{HubLayout, HubSurvey, conform, memory_size};

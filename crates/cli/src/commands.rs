@@ -14,6 +14,8 @@ use crate::console::{self, watch};
 use crate::results::{run_statement, send_rows};
 use crate::{cluster, reports, shell, signals};
 
+const HEAD_ROWS: u64 = 10;
+
 /// Returns the exit status.
 pub(crate) fn run(command: Command) -> Result<u8> {
     match command {
@@ -25,28 +27,32 @@ pub(crate) fn run(command: Command) -> Result<u8> {
                 return Err(UsageError("standard output has no extension, so it needs --format").into());
             }
             let session = start_on(args.cluster.as_deref(), &args.reading)?;
-            send_rows(&session, &args.inputs, &args.choosing.selection(args.limit), &destination)?;
-        }
-        Command::Head(args) => {
-            let destination = args.writing.destination(None)?;
             send_rows(
-                &start(&args.reading)?,
+                &session,
                 &args.inputs,
-                &args.choosing.selection(Some(args.rows)),
+                &args.choosing.selection(args.limit, args.writing.seed),
                 &destination,
             )?;
         }
-        Command::Schema(args) => {
-            let session = start(&args.reading)?;
-            let description = watch(&session, false, || session.describe(&args.inputs.paths))?;
-            print(&description, args.json, reports::schema)?;
+        Command::Head(args) => {
+            let destination = match args.writing.destination(None)? {
+                Destination::Terminal if args.vertical => Destination::Vertical,
+                other => other,
+            };
+            let limit = args.limit.or((!args.choosing.has_count()).then_some(HEAD_ROWS));
+            let selection = args.choosing.selection(limit, args.writing.seed);
+            send_rows(&start(&args.reading)?, &args.inputs, &selection, &destination)?;
         }
+        Command::Schema(args) => schema(&args)?,
         Command::Inspect(args) => {
             let session = start(&args.reading)?;
             let page = args.html.as_deref().map(|path| (path, args.overwrite));
-            let report = watch(&session, false, || session.inspect(&args.inputs.paths, page))?;
+            let selection = args.picking.selection(args.seed);
+            let report =
+                watch(&session, false, || session.inspect_selected(&args.inputs.paths, &selection, page))?;
             print(&report, args.json, reports::inspection)?;
         }
+        Command::Compare(args) => return compare(&args),
         Command::Check(args) => return check(&args),
         Command::Index(args) => {
             let session = start(&args.reading)?;
@@ -94,7 +100,7 @@ fn sql(args: args::Sql) -> Result<()> {
     watch(&session, false, || tables.iter().try_for_each(|(name, paths)| session.register(name, paths)))?;
     let Some(text) = text else { return shell::run(&session, &last_destination) };
 
-    let statements = session.parse(&text)?;
+    let statements = session.parse_with(&text, &args.params)?;
     ensure!(!statements.is_empty(), UsageError("there is no statement to run"));
     let last_result = statements.iter().rposition(Statement::returns_rows);
     ensure!(last_result.is_some() || !has_output, UsageError("-o needs a statement that has a result"));
@@ -136,11 +142,40 @@ fn print<T: Serialize>(
     Ok(io::stdout().write_all(&text)?)
 }
 
+/// A verdict stands even if nobody reads the report to its end.
+fn verdict(printed: Result<()>, has_failed: bool) -> Result<u8> {
+    printed.or_else(|error| if console::is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
+    Ok(has_failed.into())
+}
+
+fn schema(args: &args::Schema) -> Result<()> {
+    let (session, inputs) = (start(&args.reading)?, &args.inputs.paths);
+    let description = watch(&session, false, || {
+        let description =
+            if args.rules { session.describe_with_rules(inputs) } else { session.describe(inputs) }?;
+        for column in description.columns.iter().filter(|column| args.json && column.type_name == "null") {
+            let name = &column.name;
+            session.monitor().warn(format!(
+                "{name:?} has had no value, so this schema pins it as null, and any value will be an error"
+            ));
+        }
+        Ok(description)
+    })?;
+    print(&description, args.json, |out, description| {
+        reports::schema(out, description, io::stdout().is_terminal())
+    })
+}
+
+fn compare(args: &args::Compare) -> Result<u8> {
+    let session = start(&args.reading)?;
+    let report = watch(&session, false, || session.compare([&args.a], [&args.b], &args.options()))?;
+    verdict(print(&report, args.json, reports::comparison), !report.drifted.is_empty())
+}
+
 fn check(args: &args::Check) -> Result<u8> {
     let session = start(&args.reading)?;
     let report = watch(&session, false, || session.check(&args.inputs.paths, args.salvage.as_deref()))?;
-    // The verdict stands even if nobody reads the list to its end.
-    print(&report, args.json, |out, report| reports::check(out, report, args.salvage.is_some()))
-        .or_else(|error| if console::is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
-    Ok(u8::from(!report.findings.is_empty()))
+    let printed =
+        print(&report, args.json, |out, report| reports::check(out, report, args.salvage.is_some()));
+    verdict(printed, !report.findings.is_empty())
 }

@@ -22,6 +22,8 @@ const KEYWORDS: &[&str] = &[
     "DISTINCT",
     "DESCRIBE",
     "EXPLAIN",
+    "SUMMARIZE",
+    "PIVOT",
     "CREATE EXTERNAL TABLE",
     "STORED AS",
     "TFRECORD",
@@ -33,13 +35,34 @@ const KEYWORDS: &[&str] = &[
 pub(crate) enum Word {
     Quit,
     Help,
+    /// A statement that stands for it.
+    Sql(String),
+    Unknown,
 }
 
 impl Word {
     pub(crate) fn parse(line: &str) -> Option<Self> {
-        match line.trim().trim_end_matches(';').to_ascii_lowercase().as_str() {
-            "\\q" | ".quit" | ".exit" | "quit" | "exit" => Some(Self::Quit),
-            "\\?" | "\\h" | ".help" | "help" => Some(Self::Help),
+        const OWN_TABLES: &str = "table_schema <> 'information_schema'";
+        let line = line.trim().trim_end_matches(';').trim_end();
+        let (word, rest) =
+            line.split_once(char::is_whitespace).map_or((line, ""), |(word, rest)| (word, rest.trim()));
+        match (word.to_ascii_lowercase().as_str(), rest) {
+            ("\\q" | ".quit" | ".exit" | "quit" | "exit", "") => Some(Self::Quit),
+            ("\\?" | "\\h" | ".help" | "help", "") => Some(Self::Help),
+            (".tables" | "\\d" | "\\dt", "") => Some(Self::Sql(format!(
+                "SELECT table_name AS name FROM information_schema.tables WHERE {OWN_TABLES} ORDER BY 1"
+            ))),
+            (".schema", "") => Some(Self::Sql(format!(
+                "SELECT table_name, column_name, data_type FROM information_schema.columns WHERE {OWN_TABLES} \
+                 ORDER BY table_name, ordinal_position"
+            ))),
+            (".schema" | "\\d", path)
+                if path.contains(['/', '*', '.', '@']) && !path.contains(['\'', '"']) =>
+            {
+                Some(Self::Sql(format!("DESCRIBE '{path}'")))
+            }
+            (".schema" | "\\d", table) => Some(Self::Sql(format!("DESCRIBE {table}"))),
+            (word, _) if word.starts_with(['.', '\\']) => Some(Self::Unknown),
             _ => None,
         }
     }

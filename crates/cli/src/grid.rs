@@ -34,9 +34,9 @@ pub(crate) fn terminal_width() -> Option<usize> {
 }
 
 /// Renders `batches`. Full pages are printed at once; the rest is returned, to be printed when the work has ended.
-pub(crate) fn collect(mut batches: Batches<'_>, chosen_rows: Option<u64>) -> Result<String, Error> {
+pub(crate) fn collect(mut batches: Batches<'_>, has_count: bool) -> Result<String, Error> {
     let schema = batches.schema().clone();
-    let most = if io::stdout().is_terminal() && chosen_rows.is_none() { TERMINAL_ROWS } else { usize::MAX };
+    let most = if io::stdout().is_terminal() && !has_count { TERMINAL_ROWS } else { usize::MAX };
     let is_plan = schema.fields().iter().map(|field| field.name()).eq(["plan_type", "plan"]);
     let (mut page, mut rows, mut plans) = (Vec::new(), 0, String::new());
     while let Some(batch) = batches.next().transpose()? {
@@ -156,7 +156,7 @@ impl Grid {
     }
 }
 
-fn shorten(text: &str, room: usize) -> String {
+pub(crate) fn shorten(text: &str, room: usize) -> String {
     if text.width() <= room {
         return text.to_owned();
     }

@@ -11,6 +11,7 @@ mod reports;
 mod results;
 mod shell;
 mod signals;
+mod vertical;
 
 use std::ffi::OsString;
 use std::io::{self, Write};

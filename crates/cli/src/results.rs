@@ -3,11 +3,11 @@
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
-use tfarrow_sql::{Selection, Session, Statement};
+use tfarrow_sql::{Sample, Selection, Session, Statement};
 
 use crate::args::{Destination, Inputs};
 use crate::console::watch;
-use crate::grid;
+use crate::{grid, vertical};
 
 pub(crate) fn send_rows(
     session: &Session,
@@ -17,8 +17,12 @@ pub(crate) fn send_rows(
 ) -> Result<()> {
     watch(session, destination.prints_while_working(), || match destination {
         Destination::Terminal => {
-            session.read(&inputs.paths, selection, |batches| grid::collect(batches, selection.limit))
+            let has_count = selection.limit.is_some()
+                || selection.rows.is_some()
+                || selection.sample.and_then(Sample::exact_rows).is_some();
+            session.read(&inputs.paths, selection, |batches| grid::collect(batches, has_count))
         }
+        Destination::Vertical => session.read(&inputs.paths, selection, vertical::collect),
         Destination::Output(output) => {
             session.convert(&inputs.paths, selection, output).map(|_| String::new())
         }
@@ -35,7 +39,8 @@ pub(crate) fn run_statement(
         _ if !statement.returns_rows() => session
             .execute(statement, |mut batches| batches.try_for_each(|batch| batch.map(drop)))
             .map(|()| String::new()),
-        Destination::Terminal => session.execute(statement, |batches| grid::collect(batches, None)),
+        Destination::Vertical => session.execute(statement, vertical::collect),
+        Destination::Terminal => session.execute(statement, |batches| grid::collect(batches, false)),
         Destination::Output(output) => session.export(statement, output).map(|_| String::new()),
     })?;
     Ok(io::stdout().write_all(rest.as_bytes())?)

@@ -17,7 +17,7 @@ use crate::results::run_statement;
 
 const HELP: &str = "\
 End a statement with ; and name files in single quotes: SELECT * FROM 'data/' LIMIT 5;
-DESCRIBE 'data/'; shows the columns, and SHOW TABLES; the tables.
+.tables lists the tables, .schema NAME or .schema 'data/' the columns, and .help says this.
 Tab completes names and paths. Ctrl-C cancels. Ctrl-D or \\q leaves.";
 
 fn history_path() -> Option<PathBuf> {
@@ -46,21 +46,26 @@ pub(crate) fn run(session: &Session, destination: &Destination) -> Result<()> {
             Err(error) => return Err(error.into()),
         };
         history.as_ref().map(|path| editor.append_history(path));
-        match Word::parse(&text) {
+        let sql = match Word::parse(&text) {
             Some(Word::Quit) => return Ok(()),
-            Some(Word::Help) => writeln!(io::stderr(), "{HELP}")?,
-            None => {
-                let run = || {
-                    session
-                        .parse(&text)?
-                        .iter()
-                        .try_for_each(|statement| run_statement(session, statement, destination))
-                };
-                if let Err(error) = run() {
-                    console::report(&error);
-                }
-                session.monitor().cancel_flag().store(false, Ordering::Relaxed);
+            Some(word @ (Word::Help | Word::Unknown)) => {
+                let complaint =
+                    if matches!(word, Word::Unknown) { "The shell has no such command.\n" } else { "" };
+                writeln!(io::stderr(), "{complaint}{HELP}")?;
+                continue;
             }
+            Some(Word::Sql(sql)) => sql,
+            None => text,
+        };
+        let run = || {
+            session
+                .parse(&sql)?
+                .iter()
+                .try_for_each(|statement| run_statement(session, statement, destination))
+        };
+        if let Err(error) = run() {
+            console::report(&error);
         }
+        session.monitor().cancel_flag().store(false, Ordering::Relaxed);
     }
 }

@@ -7,7 +7,7 @@ use datafusion::catalog::Session;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::Expr;
 use datafusion_proto::bytes::Serializeable;
-use tfarrow_dataset::internal::{FilterLanguage, RowFilter};
+use tfarrow_dataset::internal::{FilterLanguage, Formula, RowFilter};
 use tfarrow_dataset::tasks::TaskFilters;
 use tfarrow_sql::distributed::Conditions;
 
@@ -28,7 +28,11 @@ pub(crate) struct Filters(Conditions);
 
 impl FilterLanguage for Filters {
     fn compile(&self, text: &str, schema: &SchemaRef) -> Result<Arc<dyn RowFilter>> {
-        self.0.compile(text, schema)
+        self.0.language().compile(text, schema)
+    }
+
+    fn formula(&self, name: &str, text: &str, schema: &SchemaRef) -> Result<Arc<dyn Formula>> {
+        self.0.language().formula(name, text, schema)
     }
 }
 

@@ -53,6 +53,20 @@ pub enum Damage {
         /// How many records the metadata lists. The position has how many there are.
         listed: u64,
     },
+    /// A chunk of a Riegeli or ArrayRecord file does not match its hashes, or cannot be unpacked.
+    #[error("{0}")]
+    Chunk(String),
+    /// Such a chunk has a valid header, but would take more memory than the reader's limit.
+    #[error("the chunk claims {size} bytes, and the limit is {limit}")]
+    ChunkTooLarge {
+        /// The most that it claims, stored or unpacked.
+        size: u64,
+        /// The limit in force.
+        limit: u64,
+    },
+    /// The index at the end of an ArrayRecord file is missing, or is not that of its records.
+    #[error("{0}")]
+    Footer(String),
     /// The stream does not start with a record. Holds what it looks like instead, if that is known.
     #[error("{}", describe_foreign(*.0))]
     NotTfRecord(Option<&'static str>),

@@ -6,6 +6,9 @@ pub(crate) const HEAD: usize = 512;
 /// What [`Damage::NotTfRecord`](crate::Damage::NotTfRecord) calls plain text.
 pub const TEXT_FILE: &str = "a text file";
 
+/// ArrayRecord is a Riegeli file with an index at its end, so both start with this.
+pub(crate) const RIEGELI: &[u8] = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f";
+
 /// Offset, magic bytes, name.
 const SIGNATURES: &[(usize, &[u8], &str)] = &[
     (0, b"version https://git-lfs", "a Git LFS pointer (`git lfs pull` fetches the content)"),
@@ -14,8 +17,7 @@ const SIGNATURES: &[(usize, &[u8], &str)] = &[
     (0, b"PK\x03\x04", "a zip archive"),
     (0, b"PK\x05\x06", "a zip archive"),
     (257, b"ustar", "a tar archive"),
-    // ArrayRecord is a Riegeli file with an index at its end, so the two start alike.
-    (0, b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", "a Riegeli or ArrayRecord file"),
+    (0, RIEGELI, "a Riegeli or ArrayRecord file"),
     (0, b"\xfd7zXZ\0", "an xz file"),
     (0, b"\x1f\x8b\x08", "gzip data inside another compression"),
 ];

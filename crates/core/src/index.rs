@@ -42,20 +42,24 @@ impl Index {
 
     /// Reads an index file.
     pub fn parse(text: impl BufRead) -> io::Result<Self> {
-        let mut entries = Vec::new();
-        for (number, line) in (1..).zip(text.lines()) {
+        Ok(Self { entries: Self::entries(text).collect::<io::Result<_>>()? })
+    }
+
+    /// The offset and the size on each line that is not blank.
+    pub(crate) fn entries(text: impl BufRead) -> impl Iterator<Item = io::Result<(u64, u64)>> {
+        let entry = |(number, line): (u64, io::Result<String>)| {
             let line = line?;
-            let words = line.trim_start_matches('\u{feff}').split_whitespace();
-            match words.map(str::parse).collect::<Result<Vec<u64>, _>>().as_deref() {
-                Ok([]) => {}
-                Ok(&[offset, size]) => entries.push((offset, size)),
+            let mut words = line.trim_start_matches('\u{feff}').split_whitespace().map(str::parse);
+            match (words.next(), words.next(), words.next()) {
+                (None, ..) => Ok(None),
+                (Some(Ok(offset)), Some(Ok(size)), None) => Ok(Some((offset, size))),
                 _ => {
                     let message = format!("line {number} of the index is not an offset and a size");
-                    return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+                    Err(io::Error::new(io::ErrorKind::InvalidData, message))
                 }
             }
-        }
-        Ok(Self { entries })
+        };
+        (1..).zip(text.lines()).map(entry).filter_map(Result::transpose)
     }
 
     /// The number of records.

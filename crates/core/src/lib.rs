@@ -45,11 +45,16 @@ mod writer;
 pub mod container;
 /// Shared with the other tfarrow crates; not a stable interface.
 #[doc(hidden)]
+pub mod places;
+/// Shared with the other tfarrow crates; not a stable interface.
+#[doc(hidden)]
 pub mod wire;
 
 #[cfg(feature = "async")]
 pub use asynchronous::{AsyncRecordReader, AsyncRecordWriter};
 pub use compression::{Compression, Decompressor};
+#[doc(hidden)]
+pub use container::riegeli;
 pub use error::{Damage, Error, Position};
 pub use example::{ExampleView, FeatureListView, FeatureView, Kind};
 #[doc(hidden)]

@@ -53,8 +53,12 @@ enum Stop {
 impl<R: Read> RecordReader<R> {
     /// A reader at the start of `source`.
     pub fn new(source: R) -> Self {
+        Self::from_window(Window::new(source))
+    }
+
+    pub(crate) fn from_window(window: Window<R>) -> Self {
         Self {
-            window: Window::new(source),
+            window,
             record: 0,
             max_record_size: DEFAULT_MAX_RECORD_SIZE,
             listed: None,

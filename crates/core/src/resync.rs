@@ -189,14 +189,7 @@ impl<R: Read> Search<'_, R> {
     }
 
     /// Consumes `count` bytes, or all that are left.
-    fn advance(&mut self, mut count: usize) {
-        while count > 0 {
-            let step = self.window.peek(1).len().min(count);
-            if step == 0 {
-                break;
-            }
-            self.window.consume(step);
-            count -= step;
-        }
+    fn advance(&mut self, count: usize) {
+        self.window.skip(count as u64);
     }
 }

@@ -69,6 +69,21 @@ impl<R: Read> Window<R> {
         &self.buffer[from..self.start]
     }
 
+    /// Moves past `count` bytes, or all that are left, and says how many that was.
+    #[inline]
+    pub(crate) fn skip(&mut self, count: u64) -> u64 {
+        let mut left = count;
+        while left > 0 {
+            let step = left.min(self.peek(1).len() as u64);
+            if step == 0 {
+                break;
+            }
+            self.consume(step as usize);
+            left -= step;
+        }
+        count - left
+    }
+
     /// The error that ended the stream early, if one did.
     pub(crate) fn take_failure(&mut self) -> Option<io::Error> {
         self.failure.take()

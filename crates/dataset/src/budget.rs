@@ -11,6 +11,9 @@ const BYTES_PER_CORE: u64 = 256 << 20;
 const LEAST_DEFAULT: u64 = 1 << 30;
 /// No consumer gains from more rows ahead of it than this.
 const MOST_AHEAD: u64 = 128 << 20;
+/// One round of spools takes 64 times what a shuffle holds.
+const MOST_SORTED: u64 = 128 << 20;
+const LEAST_SORTED: u64 = 8 << 20;
 
 /// What all the leases of this process hold.
 static HELD: AtomicU64 = AtomicU64::new(0);
@@ -39,6 +42,11 @@ impl Budget {
     /// The most that downloads and uploads may hold.
     pub(crate) fn for_transfers(self) -> u64 {
         self.0.map_or(u64::MAX, |limit| limit / 4)
+    }
+
+    /// The most that a shuffle holds before its rows go to a disk.
+    pub(crate) fn for_sorting(self) -> u64 {
+        self.0.map_or(MOST_SORTED, |limit| (limit / 4).clamp(LEAST_SORTED, MOST_SORTED))
     }
 
     /// Whether the holder of `lease` may make `more` bytes of rows ahead of their consumer.

@@ -1,13 +1,13 @@
-//! How a scan leaves rows out without knowing the language that the condition is written in.
+//! How a scan leaves rows out and computes columns, without knowing the language that those are written in.
 
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// A condition on the rows of one table.
 pub trait RowFilter: Debug + Send + Sync {
@@ -43,10 +43,38 @@ pub trait Bounds {
     fn nulls(&self, column: &str) -> Option<ArrayRef>;
 }
 
-/// Makes filters of the text in a [`Selection`](crate::Selection).
+/// A column that is computed from others.
+pub trait Formula: Debug + Send + Sync {
+    /// The names of the columns that it reads.
+    fn columns(&self) -> &[String];
+
+    /// The column that it makes.
+    fn field(&self) -> &FieldRef;
+
+    /// Its values for `rows`, which have just its columns, in that order.
+    fn compute(&self, rows: &RecordBatch) -> Result<ArrayRef>;
+}
+
+/// Makes filters and formulas of the text in a [`Selection`](crate::Selection).
 pub trait FilterLanguage: Send + Sync {
     /// `text` as a condition on rows of `schema`.
     fn compile(&self, text: &str, schema: &SchemaRef) -> Result<Arc<dyn RowFilter>>;
+
+    /// `text` as the column `name`, computed from rows of `schema`.
+    fn formula(&self, name: &str, text: &str, schema: &SchemaRef) -> Result<Arc<dyn Formula>>;
+}
+
+/// The language of a session with no query engine.
+pub(crate) struct NoLanguage;
+
+impl FilterLanguage for NoLanguage {
+    fn compile(&self, _: &str, _: &SchemaRef) -> Result<Arc<dyn RowFilter>> {
+        Err(Error::usage("a filter is SQL, which needs the `Session` of `tfarrow-sql`"))
+    }
+
+    fn formula(&self, _: &str, _: &str, _: &SchemaRef) -> Result<Arc<dyn Formula>> {
+        Err(Error::usage("a column is set with SQL, which needs the `Session` of `tfarrow-sql`"))
+    }
 }
 
 /// For each of `rows`, whether it passes all the hints that need no other columns.

@@ -26,24 +26,31 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! It also [checks](Session::check), [inspects](Session::inspect) and [indexes](Session::index) them.
-//! `tfarrow-sql` adds queries, and the filter of a [`Selection`].
+//! It also gives [rows by number](Session::rows), and [checks](Session::check), [inspects](Session::inspect),
+//! [compares](Session::compare) and [indexes](Session::index) the files. `tfarrow-sql` adds queries, and the filter of a [`Selection`].
 
+mod access;
+mod arrange;
 mod budget;
+mod chance;
+mod columns;
 mod error;
 mod filter;
 mod find;
+mod loader;
 mod notice;
 mod ops;
 mod options;
 mod parallel;
 mod portable;
 mod records;
+mod row_numbers;
 mod scan;
 mod session;
 mod shard;
 mod sink;
 mod source;
+mod spool;
 mod store;
 mod suggest;
 mod table;
@@ -57,9 +64,10 @@ pub mod tasks;
 pub mod internal {
     pub use crate::budget::{Lease, available_threads};
     pub use crate::error::{ENGINE_FAILED, redact};
-    pub use crate::filter::{Bounds, FilterLanguage, Hints, RowFilter};
+    pub use crate::filter::{Bounds, FilterLanguage, Formula, Hints, RowFilter};
+    pub use crate::loader::Turns;
     pub use crate::notice::CANCEL_POLL;
-    pub use crate::ops::hparams;
+    pub use crate::ops::{Subject, hparams, read_sample};
     pub use crate::options::ReadOption;
     pub use crate::parallel::thread_share;
     pub use crate::scan::{Request, SMALL_LIMIT, Scan};
@@ -87,18 +95,26 @@ pub mod internal {
     }
 }
 
+pub use access::Rows;
 pub use arrow;
+pub use chance::Sample;
 pub use error::{Error, ErrorKind};
+pub use loader::{Loader, LoaderOptions, LoaderState};
 pub use notice::{Monitor, Notice};
-pub use ops::{CheckReport, Description, Finding, Inspection};
-pub use options::{Infer, OnCorrupt, ReadOptions, parse_size};
+pub use ops::{
+    BrokenRule, CheckReport, CompareOptions, ComparedTable, Comparison, Description, EqualRows, Finding,
+    Inspection, RowPlace,
+};
+pub use options::{Infer, OnCorrupt, OnMismatch, ReadOptions, parse_size};
+pub use row_numbers::RowNumbers;
 pub use scan::{Batches, Selection};
 pub use session::Session;
 pub use shard::Shard;
-pub use sink::Output;
+pub use sink::{Output, Splits};
 pub use table::Table;
 pub use tfarrow_bridge::{
-    Codec, ColumnInfo, FeatureProfile, FieldProfile, Format, Profile, RecordKind, WriteOptions,
+    Codec, ColumnInfo, FeatureDrift, FeatureProfile, FieldProfile, Format, Profile, Quantiles, RecordKind,
+    SharedBin, WriteOptions,
 };
 
 use internal::{counted, lock};

@@ -40,6 +40,17 @@ pub enum OnCorrupt {
     Skip,
 }
 
+/// What to do at a record that breaks the schema or a type that was declared.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum OnMismatch {
+    /// Stop with an error at a value that does not fit its type. A schema's rules are not applied.
+    #[default]
+    Fail,
+    /// Leave out every record that [`check`](crate::Session::check) finds to break it, and give notice of their number.
+    Skip,
+}
+
 /// How records become a table.
 // Another process gets what the files that are named here declare, and not their paths, which may be signed URLs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,6 +77,10 @@ pub struct ReadOptions {
     pub message: Option<String>,
     /// What to do at a damaged record.
     pub on_corrupt: OnCorrupt,
+    /// What to do at a record that breaks `schema` or `types`.
+    pub on_mismatch: OnMismatch,
+    /// Makes a row of each item of these lists, which go side by side. A `*` stands for any text.
+    pub unnest: Vec<String>,
     /// Adds the columns `_file`, `_record` and `_offset`.
     pub provenance: bool,
     /// The longest payload that is accepted, in bytes.
@@ -93,6 +108,8 @@ pub enum ReadOption {
     ProtoPath,
     Message,
     OnCorrupt,
+    OnMismatch,
+    Unnest,
     Provenance,
     MaxRecordSize,
     NoSplit,
@@ -101,7 +118,7 @@ pub enum ReadOption {
 
 impl ReadOption {
     /// Each option with its name.
-    pub const ALL: [(&str, Self); 13] = [
+    pub const ALL: [(&str, Self); 15] = [
         ("record", Self::Record),
         ("lists", Self::Lists),
         ("infer", Self::Infer),
@@ -111,6 +128,8 @@ impl ReadOption {
         ("proto_path", Self::ProtoPath),
         ("message", Self::Message),
         ("on_corrupt", Self::OnCorrupt),
+        ("on_mismatch", Self::OnMismatch),
+        ("unnest", Self::Unnest),
         ("provenance", Self::Provenance),
         ("max_record_size", Self::MaxRecordSize),
         ("no_split", Self::NoSplit),
@@ -166,6 +185,8 @@ impl Default for ReadOptions {
             proto_path: Vec::new(),
             message: None,
             on_corrupt: OnCorrupt::Fail,
+            on_mismatch: OnMismatch::Fail,
+            unnest: Vec::new(),
             provenance: false,
             max_record_size: DEFAULT_MAX_RECORD_SIZE,
             no_split: false,
@@ -178,7 +199,7 @@ impl Default for ReadOptions {
 
 impl ReadOptions {
     /// Sets an option by its field's name, from a value written as on the command line.
-    /// `type` (as `NAME=TYPE`), `proto` and `proto_path` add to what is there.
+    /// `type` (as `NAME=TYPE`), `proto`, `proto_path` and `unnest` add to what is there.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         // Every field is named, so that a new one does not compile until it can be set.
         let Self {
@@ -191,6 +212,8 @@ impl ReadOptions {
             proto_path,
             message,
             on_corrupt,
+            on_mismatch,
+            unnest,
             provenance,
             max_record_size,
             no_split,
@@ -212,6 +235,11 @@ impl ReadOptions {
             ReadOption::OnCorrupt => {
                 *on_corrupt = choose(name, value, &[("fail", OnCorrupt::Fail), ("skip", OnCorrupt::Skip)])?;
             }
+            ReadOption::OnMismatch => {
+                *on_mismatch =
+                    choose(name, value, &[("fail", OnMismatch::Fail), ("skip", OnMismatch::Skip)])?;
+            }
+            ReadOption::Unnest => unnest.extend(value.split(',').map(str::to_owned)),
             ReadOption::Provenance => *provenance = parse_flag(name, value)?,
             ReadOption::MaxRecordSize => *max_record_size = parse_size(value)?,
             ReadOption::NoSplit => *no_split = parse_flag(name, value)?,
@@ -237,6 +265,15 @@ impl ReadOptions {
 
     pub(crate) fn skips_damage(&self) -> bool {
         self.on_corrupt == OnCorrupt::Skip
+    }
+
+    pub(crate) fn skips_mismatches(&self) -> bool {
+        self.on_mismatch == OnMismatch::Skip
+    }
+
+    /// Whether only reading a record shows if it becomes a row.
+    pub(crate) fn skips_records(&self) -> bool {
+        self.skips_damage() || self.skips_mismatches()
     }
 }
 

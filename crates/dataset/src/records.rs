@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use tfarrow_core::container::{self, Container};
+use tfarrow_core::container::{self, Container, Format};
+use tfarrow_core::wire::FRAMING;
 use tfarrow_core::{Compression, Damage, Position, Record};
 
 use crate::store::{ByteStream, InputFile, Pass, read_ahead};
@@ -128,17 +129,21 @@ impl Records {
         options: &ReadOptions,
         monitor: &Monitor,
     ) -> Result<Self> {
-        let (bytes, compression): (ByteStream, _) = if range.start == 0 {
+        let (container, compression) = if range.start == 0 {
             let bytes = file.decompress_start(range.end, pass, monitor)?;
-            match bytes.compression() {
-                codec if reads_ahead && codec != Compression::None => (read_ahead(bytes, monitor), codec),
-                codec => (Box::new(bytes), codec),
-            }
+            let compression = bytes.compression();
+            let bytes: ByteStream = match reads_ahead && compression != Compression::None {
+                true => read_ahead(bytes, monitor),
+                false => Box::new(bytes),
+            };
+            (container::open(bytes, file.named_format(), options.max_record_size), compression)
         } else {
-            (file.open_range(range.clone(), pass, monitor)?, Compression::None)
+            let (format, bytes) =
+                (file.storage(monitor)?.format, file.open_range(range.clone(), pass, monitor)?);
+            (container::open_at(bytes, range.start, format, options.max_record_size), Compression::None)
         };
         Ok(Self {
-            container: container::open(bytes, range.start, options.max_record_size),
+            container,
             compression,
             name: file.name().to_string(),
             end: range.end,
@@ -172,6 +177,24 @@ impl Records {
         self.compression
     }
 
+    /// What the file is, as far as it has been read.
+    pub(crate) fn format(&self) -> Format {
+        self.container.format()
+    }
+
+    /// A word for what compresses the file, or else the records that have been read from it.
+    pub(crate) fn codec_name(&self) -> String {
+        match self.container.codec() {
+            Some(codec) if self.compression == Compression::None => codec.name().to_owned(),
+            _ => self.compression.to_string(),
+        }
+    }
+
+    /// The bytes that have to be read to get the last record again.
+    pub(crate) fn last_span(&self) -> Range<u64> {
+        self.container.last_span()
+    }
+
     /// Where the next record starts.
     pub(crate) fn position(&self) -> Position {
         self.container.position()
@@ -187,11 +210,16 @@ impl Records {
     #[inline]
     pub(crate) fn next(&mut self, mut visit: impl FnMut(Record<'_>) -> Result<()>) -> Result<bool> {
         while !self.has_ended && (self.end == u64::MAX || self.position().offset < self.end) {
-            match self.container.next_record().map(|record| record.map(&mut visit)) {
-                Ok(Some(Ok(()))) => return Ok(true),
-                Ok(Some(Err(error))) => self.meet(error)?,
+            match self.container.next_record() {
+                Ok(Some(record)) => {
+                    let length = record.payload.len();
+                    match visit(record) {
+                        Ok(()) => return Ok(true),
+                        Err(error) => self.meet(error, Some(length))?,
+                    }
+                }
                 Ok(None) => self.has_ended = true,
-                Err(error) => self.meet(error.into())?,
+                Err(error) => self.meet(error.into(), None)?,
             }
         }
         Ok(false)
@@ -206,8 +234,9 @@ impl Records {
         Ok(count)
     }
 
+    /// `malformed` is the length of the payload, if the fault is in that alone.
     #[cold]
-    fn meet(&mut self, error: Error) -> Result<()> {
+    pub(crate) fn meet(&mut self, error: Error, malformed: Option<usize>) -> Result<()> {
         let Self { container, name, monitor, .. } = self;
         let position = error.position().unwrap_or_default();
         if self.is_growing && matches!(error.damage(), Some(Damage::Truncated { .. })) {
@@ -217,9 +246,10 @@ impl Records {
             self.has_ended = true;
             return Ok(());
         }
-        self.on_damage.meet(error.in_file(name), monitor, || {
-            container.skip_damage();
-            container.position().offset - position.offset
+        self.on_damage.meet(error.in_file(name), monitor, || match malformed {
+            Some(length) if container.format() == Format::TfRecord => (length + FRAMING) as u64,
+            Some(length) => length as u64,
+            None => container.skip_damage(),
         })
     }
 }

@@ -8,12 +8,12 @@ use std::sync::{Arc, Mutex};
 
 use crate::budget::available_threads;
 use crate::error::Cure;
-use crate::filter::{FilterLanguage, RowFilter};
+use crate::filter::{FilterLanguage, NoLanguage};
 use crate::find::Found;
 use crate::sink::Inputs;
 use crate::table::{Opener, Table};
 use crate::tasks::{Client, Cluster};
-use crate::{Error, Monitor, ReadOptions, Result, Selection, suggest};
+use crate::{Error, Monitor, ReadOptions, Result, suggest};
 
 /// Reads, converts, checks and inspects data sets, one operation at a time. Every method blocks.
 ///
@@ -22,7 +22,7 @@ pub struct Session {
     pub(crate) options: ReadOptions,
     pub(crate) opener: Arc<Opener>,
     pub(crate) cluster: Option<Client>,
-    language: Option<Arc<dyn FilterLanguage>>,
+    pub(crate) language: Arc<dyn FilterLanguage>,
     pub(crate) latest_inputs: Mutex<Inputs>,
 }
 
@@ -57,16 +57,6 @@ impl Session {
         let found = self.opener.finder.find(inputs, &self.options, self.monitor())?;
         found.refuse_other_format().map(|()| found)
     }
-
-    pub(crate) fn filter_of(
-        &self,
-        selection: &Selection,
-        table: &Table,
-    ) -> Result<Option<Arc<dyn RowFilter>>> {
-        let Some(text) = &selection.filter else { return Ok(None) };
-        let no_language = || Error::usage("a filter is SQL, which needs the `Session` of `tfarrow-sql`");
-        self.language.as_ref().ok_or_else(no_language)?.compile(text, &table.schema).map(Some)
-    }
 }
 
 /// Shared with `tfarrow-sql`; not a stable interface.
@@ -75,11 +65,17 @@ impl Session {
     pub fn with_opener(options: ReadOptions, mut opener: Opener, cluster: Option<Arc<dyn Cluster>>) -> Self {
         let cluster = cluster.map(Client);
         opener.observer = cluster.clone().map(|cluster| Arc::new(cluster) as _);
-        Self { options, opener: Arc::new(opener), cluster, language: None, latest_inputs: Mutex::default() }
+        Self {
+            options,
+            opener: Arc::new(opener),
+            cluster,
+            language: Arc::new(NoLanguage),
+            latest_inputs: Mutex::default(),
+        }
     }
 
     pub fn with_language(self, language: Arc<dyn FilterLanguage>) -> Self {
-        Self { language: Some(language), ..self }
+        Self { language, ..self }
     }
 
     pub fn opener(&self) -> &Arc<Opener> {
@@ -148,7 +144,7 @@ pub fn to_paths(inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<PathB
     inputs.into_iter().map(|input| input.as_ref().to_owned()).collect()
 }
 
-fn hint_at_column(error: Error, sql: &str, saw_sample: bool) -> Error {
+pub(crate) fn hint_at_column(error: Error, sql: &str, saw_sample: bool) -> Error {
     let Some(Cure::Column { missing, known }) = error.cure() else { return error };
     let hint = suggest::column(missing, known, sql);
     let sample = "\nthe schema came from a sample; `--infer all` looks for the column in every record";

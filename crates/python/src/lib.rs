@@ -4,9 +4,13 @@
 //! forked child inherits depends on its parent's threads.
 
 mod arguments;
+mod arrays;
+mod loader;
 mod messages;
 mod provider;
 mod recipe;
+mod reports;
+mod rows;
 mod source;
 mod stream;
 mod work;
@@ -23,13 +27,17 @@ mod _native {
     use std::path::PathBuf;
 
     use arrow::ffi_stream::ArrowArrayStreamReader;
+    use arrow::ipc::reader::read_footer_length;
+    use arrow::ipc::root_as_footer;
     use arrow_pyarrow::PyArrowType;
-    use pyo3::exceptions::PyValueError;
     use pyo3::prelude::*;
-    use serde::Serialize;
     use tfarrow_sql::{Format, Session};
 
     use crate::arguments::{Choice, Options, Target};
+    #[pymodule_export]
+    use crate::reports::{check, compare, inspect, schema};
+    #[pymodule_export]
+    use crate::rows::Rows;
     #[pymodule_export]
     use crate::source::Source;
     use crate::work::interruptible;
@@ -47,9 +55,7 @@ mod _native {
         target: Target,
         options: Options,
     ) -> PyResult<u64> {
-        interruptible(py, Session::new(options.0), |session| {
-            session.convert(inputs, &choice.into(), &target.0)
-        })
+        interruptible(py, Session::new(options.0), |session| session.convert(inputs, &choice.0, &target.0))
     }
 
     /// `rows` has `__arrow_c_stream__`.
@@ -86,34 +92,13 @@ mod _native {
         })
     }
 
-    /// The report as JSON and as a page.
+    /// The metadata of an Arrow file's schema, in order and with the keys that repeat, which pyarrow does not give.
     #[pyfunction]
-    fn inspect(
-        py: Python<'_>,
-        inputs: Vec<PathBuf>,
-        html: Option<PathBuf>,
-        overwrite: bool,
-        options: Options,
-    ) -> PyResult<(String, String)> {
-        let (report, page) = interruptible(py, Session::new(options.0), |session| {
-            let report = session.inspect(inputs, html.as_deref().map(|path| (path, overwrite)))?;
-            let page = report.to_html();
-            Ok((report, page))
-        })?;
-        Ok((json(&report)?, page))
-    }
-
-    /// The report as JSON.
-    #[pyfunction]
-    fn check(
-        py: Python<'_>,
-        inputs: Vec<PathBuf>,
-        salvage: Option<PathBuf>,
-        options: Options,
-    ) -> PyResult<String> {
-        json(&interruptible(py, Session::new(options.0), |session| {
-            session.check(inputs, salvage.as_deref())
-        })?)
+    fn ordered_metadata(file: &[u8]) -> Option<Vec<(String, String)>> {
+        let (rest, trailer) = file.split_last_chunk()?;
+        let footer = rest.get(rest.len().checked_sub(read_footer_length(*trailer).ok()?)?..)?;
+        let pairs = root_as_footer(footer).ok()?.schema()?.custom_metadata()?;
+        pairs.iter().map(|pair| Some((pair.key()?.to_owned(), pair.value()?.to_owned()))).collect()
     }
 
     #[pyfunction]
@@ -124,9 +109,5 @@ mod _native {
     #[pyfunction]
     fn media_kind(bytes: &[u8]) -> Option<&'static str> {
         tfarrow_sql::media_kind(bytes)
-    }
-
-    fn json(report: &impl Serialize) -> PyResult<String> {
-        serde_json::to_string(report).map_err(|error| PyValueError::new_err(error.to_string()))
     }
 }

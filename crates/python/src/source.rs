@@ -3,17 +3,20 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatchIterator, RecordBatchReader};
-use arrow_pyarrow::{IntoPyArrow, PyArrowType, Table, ToPyArrow};
+use arrow::array::RecordBatch;
+use arrow_pyarrow::{PyArrowType, Table, ToPyArrow};
 use datafusion::catalog::{MemTable, TableProvider};
+use datafusion::common::ScalarValue;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use tfarrow_sql::{Inputs, Selection, Session, Shard, Statement};
+use tfarrow_sql::{Error, Inputs, Selection, Session, Shard, Statement, TfRecordTable, nested};
 
 use crate::arguments::{Choice, Options, Target};
+use crate::loader::{Loader, Settings};
 use crate::messages::usage_error;
 use crate::provider::Provider;
 use crate::recipe::{Input, Recipe, Rows, Script};
+use crate::rows::to_table;
 use crate::stream::Stream;
 use crate::work::interruptible;
 
@@ -22,6 +25,13 @@ use crate::work::interruptible;
 pub(crate) struct Source(Recipe);
 
 impl Source {
+    pub(crate) fn files_of(&self, py: Python<'_>) -> PyResult<(&TfRecordTable, &Selection)> {
+        match &*self.0.rows {
+            Rows::Files(table, selection) => Ok((table, selection)),
+            Rows::Query(_) => Err(usage_error(py, "this needs a data set, not the result of a query")),
+        }
+    }
+
     fn as_table(&self, py: Python<'_>) -> PyResult<Arc<dyn TableProvider>> {
         Ok(match &*self.0.rows {
             // The table itself also prunes folders, and widens when a sample was wrong.
@@ -43,18 +53,25 @@ impl Source {
     ) -> PyResult<Self> {
         let session = if for_streams { Session::for_streams } else { Session::new }(options.0.clone());
         let table = interruptible(py, session, |session| session.table(inputs))?;
-        Ok(Self(Recipe::new(Rows::Files(table, choice.into()), options.0)))
+        Ok(Self(Recipe::new(Rows::Files(table, choice.0), options.0)))
     }
 
     /// A table is a source, a list of paths, or an Arrow stream, which is read at once.
+    /// `params` has one row, and a column for each parameter.
     #[staticmethod]
     fn query(
         py: Python<'_>,
         text: &str,
         tables: Vec<(String, Bound<'_, PyAny>)>,
+        params: Option<PyArrowType<RecordBatch>>,
         options: Options,
     ) -> PyResult<Self> {
-        let statements = interruptible(py, Session::new(options.0.clone()), |session| session.parse(text))?;
+        let statements = interruptible(py, Session::new(options.0.clone()), |session| {
+            let columns = params.iter().flat_map(|params| nested::Column::all_of(&params.0));
+            let params = columns
+                .map(|own| Ok((own.field.name().clone(), ScalarValue::try_from_array(&own.values, 0)?)));
+            session.parse_with(text, &params.collect::<Result<Vec<_>, Error>>()?)
+        })?;
         if statements.is_empty() {
             return Err(usage_error(py, "there is no statement to run"));
         }
@@ -100,9 +117,41 @@ impl Source {
             Rows::Files(table, selection) if selection.limit.is_none() => (table.clone(), selection.clone()),
             _ => return Err(usage_error(py, "a data set with a limit cannot be sharded")),
         };
+        if selection.rows.is_some() || selection.sample.is_some() {
+            return Err(usage_error(
+                py,
+                "a data set of chosen or sampled rows cannot be sharded; its `rows()` can be dealt out",
+            ));
+        }
         selection.shard =
             Shard::part(selection.shard, index, count).map_err(|error| usage_error(py, error))?;
         Ok(Self(self.0.with_rows(Rows::Files(table, selection))))
+    }
+
+    /// The same files and shard, with other columns or rows.
+    fn with_choice(&self, py: Python<'_>, choice: Choice) -> PyResult<Self> {
+        let ((table, own), Choice(mut selection)) = (self.files_of(py)?, choice);
+        selection.shard = own.shard;
+        Ok(Self(Recipe::new(Rows::Files(table.clone(), selection), self.0.options.clone())))
+    }
+
+    fn count(&self, py: Python<'_>) -> PyResult<u64> {
+        let (table, selection) = self.files_of(py)?;
+        interruptible(py, Session::new(self.0.options.clone()), |session| session.count(table, selection))
+    }
+
+    fn rows(&self, py: Python<'_>) -> PyResult<crate::rows::Rows> {
+        let (table, selection) = self.files_of(py)?;
+        interruptible(py, self.0.session_for_streams(), |session| session.rows(table, selection))
+            .map(crate::rows::Rows)
+    }
+
+    fn loader(&self, py: Python<'_>, settings: Settings) -> PyResult<Loader> {
+        let ((table, selection), (options, padding)) = (self.files_of(py)?, settings.split(py)?);
+        let loader = interruptible(py, self.0.session_for_streams(), |session| {
+            session.loader(table, selection, &options)
+        })?;
+        Loader::new(py, loader, &padding)
     }
 
     /// A `pyarrow.Table`. Nothing is handed over before the end, so this can start again.
@@ -110,9 +159,7 @@ impl Source {
         let (batches, schema) = interruptible(py, Session::new(self.0.options.clone()), |session| {
             self.0.collect(session, limit)
         })?;
-        let batches = batches.into_iter().map(Ok);
-        let reader: Box<dyn RecordBatchReader + Send> = Box::new(RecordBatchIterator::new(batches, schema));
-        reader.into_pyarrow(py)?.call_method0("read_all")
+        to_table(py, batches, schema)
     }
 
     /// The types and the kind of record among `options` are for the output alone.

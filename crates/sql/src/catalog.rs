@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
 use datafusion::common::TableReference;
 use datafusion::datasource::provider_as_source;
+use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
@@ -19,7 +20,7 @@ use tfarrow_dataset::internal::{Opener, View, lock, redact};
 use crate::hparams::HParamsTable;
 use crate::mend::{self, Reach};
 use crate::syntax::{check_table, is_path, literal_text};
-use crate::{Error, Monitor, ReadOptions, Result, TfRecordTable, functions};
+use crate::{Error, Monitor, ReadOptions, Result, TfRecordTable, functions, sample};
 
 const READ: &str = "read_tfrecord";
 const HPARAMS: &str = "tb_hparams";
@@ -34,8 +35,8 @@ const LOG_FUNCTIONS: [(&str, View); 6] = [
 
 /// Lets SQL in `context` read TFRecord files, as `FROM 'path'`, `read_tfrecord('path', lists => true)`
 /// and `CREATE EXTERNAL TABLE ... STORED AS TFRECORD`. `options` are the defaults for all three.
-/// It also adds the functions `decode_raw`, `parse_tensor`, `image_width`, `image_height` and `image_format`,
-/// and the tables of TensorBoard's logs, such as `tb_scalars('runs/')`.
+/// It also adds the functions `decode_raw`, `parse_tensor`, `image_width`, `image_height`, `image_format` and
+/// `hash`, `octet_length` for binary, paths through lists of structs, `TABLESAMPLE`, and the tables of TensorBoard's logs, such as `tb_scalars('runs/')`.
 ///
 /// Queries that read such a table also get the rules by which a [`Session`](crate::Session) mends
 /// DataFusion's answers: for NaN, float32, integer overflow and subqueries. Other queries stay as they are.
@@ -78,7 +79,11 @@ impl Catalog {
             .write()
             .table_factories_mut()
             .insert("TFRECORD".to_owned(), Arc::clone(&catalog) as _);
-        functions::all().for_each(|function| context.register_udf(function));
+        // `hash` is a likely name for a function of the caller's own, which stays.
+        let is_callers = |name: &str| name == "hash" && context.udf(name).is_ok();
+        functions::all()
+            .filter(|function| !is_callers(function.name()))
+            .for_each(|function| context.register_udf(function));
         Ok(context.register_relation_planner(catalog)?)
     }
 
@@ -186,6 +191,14 @@ impl RelationPlanner for Catalog {
         relation: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> datafusion::common::Result<RelationPlanning> {
+        if let Some((whole, clause)) = sample::take_clause(&relation) {
+            let plan = context.plan(whole)?;
+            // In the caller's own context, only our tables are ours to sample.
+            if self.opened.is_some() || sample::is_of_files(&plan) {
+                let plan = sample::Clause::read(&clause)?.apply(plan)?;
+                return Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, None))));
+            }
+        }
         let TableFactor::Table { name, alias, args, .. } = &relation else {
             return Ok(RelationPlanning::Original(Box::new(relation)));
         };

@@ -21,8 +21,8 @@ use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use tfarrow_dataset::internal::{Bounds, Hints, RowFilter};
 
-use crate::syntax::{parse_condition, with_deep_stack};
-use crate::{Error, Result};
+use crate::syntax::{parse_expression, with_deep_stack};
+use crate::{Error, Result, list_member};
 
 const MOST_SMALL_NODES: usize = 32;
 
@@ -45,7 +45,8 @@ impl Condition {
     pub(crate) fn parse(state: &SessionState, text: &str, table: &SchemaRef) -> Result<Self> {
         with_deep_stack(|| {
             let schema = Arc::new(DFSchema::try_from(Arc::clone(table))?);
-            let written = state.create_logical_expr_from_sql_expr(parse_condition(text)?, &schema)?.unalias();
+            let written =
+                state.create_logical_expr_from_sql_expr(parse_expression(text, table)?, &schema)?.unalias();
             let data_type = written.get_type(&schema)?;
             if !matches!(data_type, DataType::Boolean | DataType::Null) {
                 return Err(Error::query(format!(
@@ -53,7 +54,8 @@ impl Condition {
                 )));
             }
             let (columns, members) = (columns_in(&written), members_in(&written)?);
-            let condition = as_a_query_would(state, written, schema)?;
+            let condition = written.cast_to(&DataType::Boolean, &schema)?;
+            let condition = as_a_query_would(state, schema, |rows| rows.filter(condition))?;
             let hints = hints(state, &split_conjunction_owned(condition.clone()), table);
             Ok(Self {
                 members: members.into_iter().collect(),
@@ -63,7 +65,12 @@ impl Condition {
         })
     }
 
-    fn new(state: &dyn Session, condition: Expr, columns: Vec<String>, table: &Schema) -> Result<Self> {
+    pub(crate) fn new(
+        state: &dyn Session,
+        condition: Expr,
+        columns: Vec<String>,
+        table: &Schema,
+    ) -> Result<Self> {
         let plan =
             |schema| state.create_physical_expr(unnormalize_col(condition), &DFSchema::try_from(schema)?);
         Self::planned(columns, table, plan)
@@ -91,6 +98,16 @@ impl Condition {
         let (members, hints, pruning) = Default::default();
         Ok(Self { predicate, columns, schema, members, hints, is_large, pruning })
     }
+
+    pub(crate) fn data_type(&self) -> Result<DataType> {
+        Ok(self.predicate.data_type(&self.schema)?)
+    }
+
+    /// The value of its expression for each of `rows`, which have just its columns.
+    pub(crate) fn evaluate(&self, rows: &RecordBatch) -> Result<ArrayRef> {
+        let evaluate = || self.predicate.evaluate(rows);
+        Ok(if self.is_large { with_deep_stack(evaluate) } else { evaluate() }?.into_array(rows.num_rows())?)
+    }
 }
 
 /// Those of `conditions` that can be hints for a scan of `table`. Leaving one out only costs work.
@@ -105,22 +122,26 @@ pub(crate) fn columns_in(condition: &Expr) -> Vec<String> {
     names.into_iter().cloned().collect()
 }
 
-/// Passes `condition` through the rules that a query's `WHERE` does. Some functions exist only until then.
-fn as_a_query_would(state: &SessionState, condition: Expr, schema: Arc<DFSchema>) -> Result<Expr> {
-    let condition = condition.cast_to(&DataType::Boolean, &schema)?;
+/// Passes the expression of the node that `add` makes through the rules that a query does. Some functions exist
+/// only until then.
+pub(crate) fn as_a_query_would(
+    state: &SessionState,
+    schema: Arc<DFSchema>,
+    add: impl FnOnce(LogicalPlanBuilder) -> Result<LogicalPlanBuilder, DataFusionError>,
+) -> Result<Expr> {
     let rows = LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, schema });
-    let plan = LogicalPlanBuilder::from(rows).filter(condition)?.build()?;
+    let plan = add(LogicalPlanBuilder::from(rows))?.build()?;
     let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
     let mut expressions = SimplifyExpressions::new().rewrite(plan, state).data()?.expressions();
     Ok(expressions.remove(0).unalias_nested().data)
 }
 
-/// An expression reaches a member of a struct with `get_field`, which has the name as a literal.
+/// An expression reaches a member of a struct with `get_field` or `list_member`, which have the name as a literal.
 fn members_in(condition: &Expr) -> Result<BTreeSet<String>> {
     let mut members = BTreeSet::new();
     condition.apply(|node| {
         if let Expr::ScalarFunction(call) = node
-            && call.name() == "get_field"
+            && ["get_field", list_member::NAME].contains(&call.name())
         {
             members.extend(call.args.iter().filter_map(Expr::as_literal).map(ToString::to_string));
         }
@@ -139,10 +160,7 @@ impl RowFilter for Condition {
     }
 
     fn mask(&self, rows: &RecordBatch) -> Result<BooleanArray> {
-        let evaluate = || self.predicate.evaluate(rows);
-        let verdicts = if self.is_large { with_deep_stack(evaluate) } else { evaluate() }?
-            .into_array(rows.num_rows())?;
-        Ok(as_boolean_array(&verdicts)?.clone())
+        Ok(as_boolean_array(&self.evaluate(rows)?)?.clone())
     }
 
     fn hints(&self) -> Hints {

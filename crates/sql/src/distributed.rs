@@ -11,7 +11,7 @@ pub use crate::mend::keep_batches;
 pub use crate::scan::Cluster;
 
 use crate::engine::LazyEngine;
-use crate::{Result, SessionOptions, condition, functions, mend};
+use crate::{SessionOptions, condition, functions, mend};
 
 /// Registers the functions that a plan can have besides DataFusion's.
 pub fn register_functions(state: &mut SessionState) -> datafusion::common::Result<()> {
@@ -40,8 +40,8 @@ impl Conditions {
         condition::hints(&state, &[decode(&state)?], schema).pop()
     }
 
-    /// `text` as a condition on rows of `schema`.
-    pub fn compile(&self, text: &str, schema: &SchemaRef) -> Result<Arc<dyn RowFilter>> {
-        self.0.compile(text, schema)
+    /// What makes filters and formulas of text.
+    pub fn language(&self) -> &dyn FilterLanguage {
+        &self.0
     }
 }

@@ -20,11 +20,12 @@ use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::StreamExt;
-use tfarrow_dataset::internal::{CANCEL_POLL, ENGINE_FAILED, FilterLanguage, Opener, RowFilter};
+use tfarrow_dataset::internal::{CANCEL_POLL, ENGINE_FAILED, FilterLanguage, Formula, Opener, RowFilter};
 use tokio::runtime::Runtime;
 
 use crate::catalog::{Catalog, Opened};
 use crate::condition::Condition;
+use crate::formula::Computed;
 use crate::memory::SpillPool;
 use crate::mend::{self, Reach};
 use crate::scan::OnCluster;
@@ -63,6 +64,10 @@ impl LazyEngine {
 impl FilterLanguage for LazyEngine {
     fn compile(&self, text: &str, schema: &SchemaRef) -> Result<Arc<dyn RowFilter>> {
         Ok(Arc::new(Condition::parse(&self.get()?.context.state(), text, schema)?))
+    }
+
+    fn formula(&self, name: &str, text: &str, schema: &SchemaRef) -> Result<Arc<dyn Formula>> {
+        Ok(Arc::new(Computed::parse(&self.get()?.context.state(), name, text, schema)?))
     }
 }
 

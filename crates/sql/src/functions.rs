@@ -1,25 +1,88 @@
-//! SQL functions for what people keep in bytes.
+//! SQL functions for what people keep in bytes, and the hash that splits go by.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray};
 use arrow::compute::cast;
+use arrow::compute::kernels::length::length;
 use arrow::datatypes::{DataType, FieldRef};
-use datafusion::common::{Result, ScalarValue};
+use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{
     ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use tfarrow_bridge::{BytesDecoder, image_header, type_name};
+use tfarrow_bridge::{BytesDecoder, hash_rows, image_header, type_name};
 
-use crate::Error;
+use crate::{Error, list_member};
 
 pub(crate) fn all() -> impl Iterator<Item = ScalarUDF> {
-    [Job::DecodeRaw, Job::ParseTensor, Job::ImageWidth, Job::ImageHeight, Job::ImageFormat].into_iter().map(
-        |job| {
-            let arguments = if job.encoding().is_some() { 2 } else { 1 };
-            ScalarUDF::from(Function { job, signature: Signature::any(arguments, Volatility::Immutable) })
-        },
-    )
+    let of_bytes = |job: Job| {
+        let arguments = if job.encoding().is_some() { 2 } else { 1 };
+        ScalarUDF::from(Function { job, signature: Signature::any(arguments, Volatility::Immutable) })
+    };
+    let jobs = [Job::DecodeRaw, Job::ParseTensor, Job::ImageWidth, Job::ImageHeight, Job::ImageFormat];
+    let others = [
+        Hash(Signature::variadic_any(Volatility::Immutable)).into(),
+        OctetLength(Signature::user_defined(Volatility::Immutable)).into(),
+        list_member::function(),
+    ];
+    jobs.into_iter().map(of_bytes).chain(others)
+}
+
+/// DataFusion's takes only text, and a feature is text or binary as its bytes happen to be.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct OctetLength(Signature);
+
+impl ScalarUDFImpl for OctetLength {
+    fn name(&self) -> &str {
+        "octet_length"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
+        match arguments {
+            [DataType::Null] => Ok(vec![DataType::Utf8]),
+            [DataType::Dictionary(_, values)] => self.coerce_types(&[*values.clone()]),
+            [only] if matches!(&*type_name(only), "string" | "binary") || only.is_binary() => {
+                Ok(vec![only.clone()])
+            }
+            _ => plan_err!("octet_length takes one value of text or bytes"),
+        }
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        let is_large = matches!(arguments, [DataType::LargeUtf8 | DataType::LargeBinary]);
+        Ok(if is_large { DataType::Int64 } else { DataType::Int32 })
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        Ok(ColumnarValue::Array(length(&call.args[0].to_array(call.number_rows)?)?))
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Hash(Signature);
+
+impl ScalarUDFImpl for Hash {
+    fn name(&self) -> &str {
+        "hash"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, _arguments: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Int64)
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let arguments = call.args.iter().map(|argument| argument.to_array(call.number_rows));
+        let hashes = hash_rows(&arguments.collect::<Result<Vec<_>>>()?, call.number_rows);
+        Ok(ColumnarValue::Array(Arc::new(hashes.map_err(Error::from)?)))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

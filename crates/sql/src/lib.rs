@@ -29,12 +29,16 @@
 mod catalog;
 mod condition;
 mod engine;
+mod formula;
 mod functions;
 mod hparams;
+mod list_member;
 mod memory;
 mod mend;
 mod options;
 mod query;
+mod sample;
+mod sampled_scan;
 mod scan;
 mod session;
 mod syntax;
@@ -50,14 +54,18 @@ pub use options::SessionOptions;
 pub use session::Session;
 pub use syntax::Statement;
 pub use table::TfRecordTable;
+#[doc(hidden)]
+pub use tfarrow_bridge::{dense, nested, short_number};
 pub use tfarrow_bridge::{media_kind, type_name};
 pub use tfarrow_dataset::internal::quote_name;
 #[doc(hidden)]
-pub use tfarrow_dataset::internal::{Inputs, ReadOption};
+pub use tfarrow_dataset::internal::{Inputs, ReadOption, Subject, Turns};
 pub use tfarrow_dataset::{
-    Batches, CheckReport, Codec, ColumnInfo, Description, Error, ErrorKind, FeatureProfile, FieldProfile,
-    Finding, Format, Infer, Inspection, Monitor, Notice, OnCorrupt, Output, Profile, ReadOptions, RecordKind,
-    Selection, Shard, WriteOptions, parse_size,
+    Batches, BrokenRule, CheckReport, Codec, ColumnInfo, CompareOptions, ComparedTable, Comparison,
+    Description, EqualRows, Error, ErrorKind, FeatureDrift, FeatureProfile, FieldProfile, Finding, Format,
+    Infer, Inspection, Loader, LoaderOptions, LoaderState, Monitor, Notice, OnCorrupt, OnMismatch, Output,
+    Profile, Quantiles, ReadOptions, RecordKind, RowNumbers, RowPlace, Rows, Sample, Selection, Shard,
+    SharedBin, Splits, WriteOptions, parse_size,
 };
 
 type Result<T, E = Error> = std::result::Result<T, E>;

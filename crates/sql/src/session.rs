@@ -11,8 +11,8 @@ use tfarrow_dataset::internal::{Opener, available_threads, lock};
 
 use crate::engine::LazyEngine;
 use crate::{
-    Batches, CheckReport, Description, Inputs, Inspection, Monitor, Output, Result, Selection,
-    SessionOptions, TfRecordTable,
+    Batches, CheckReport, CompareOptions, Comparison, Description, Inputs, Inspection, Loader, LoaderOptions,
+    Monitor, Output, Result, Rows, Selection, SessionOptions, Subject, TfRecordTable,
 };
 
 /// Runs the operations of the `tfarrow` command, one at a time. Every method blocks.
@@ -115,6 +115,26 @@ impl Session {
         self.data.read_table(&table.0, selection, consume)
     }
 
+    /// The selected rows of `table`, to be taken in any order. See [`tfarrow_dataset::Session::rows`].
+    pub fn rows(&self, table: &TfRecordTable, selection: &Selection) -> Result<Rows> {
+        self.data.rows(&table.0, selection)
+    }
+
+    /// Makes batches for training of the selected rows of `table`. See [`tfarrow_dataset::Session::loader`].
+    pub fn loader(
+        &self,
+        table: &TfRecordTable,
+        selection: &Selection,
+        options: &LoaderOptions,
+    ) -> Result<Loader> {
+        self.data.loader(&table.0, selection, options)
+    }
+
+    /// How many rows `selection` has. See [`tfarrow_dataset::Session::count`].
+    pub fn count(&self, table: &TfRecordTable, selection: &Selection) -> Result<u64> {
+        self.data.count(&table.0, selection)
+    }
+
     /// Writes the selected rows of `inputs` to `output`. See [`tfarrow_dataset::Session::convert`].
     pub fn convert(
         &self,
@@ -145,6 +165,36 @@ impl Session {
         self.data.describe(inputs)
     }
 
+    /// Infers the schema of `inputs`, and proposes rules. See [`tfarrow_dataset::Session::describe_with_rules`].
+    pub fn describe_with_rules(
+        &self,
+        inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<Description> {
+        self.data.describe_with_rules(inputs)
+    }
+
+    /// Reports how `a` and `b` differ. See [`tfarrow_dataset::Session::compare`].
+    pub fn compare(
+        &self,
+        a: impl IntoIterator<Item = impl AsRef<Path>>,
+        b: impl IntoIterator<Item = impl AsRef<Path>>,
+        options: &CompareOptions,
+    ) -> Result<Comparison> {
+        self.data.compare(a, b, options)
+    }
+
+    /// Shared with the Python package; not a stable interface.
+    #[doc(hidden)]
+    pub fn compare_subjects(&self, subjects: [Subject; 2], options: &CompareOptions) -> Result<Comparison> {
+        self.data.compare_subjects(subjects, options)
+    }
+
+    /// Shared with the Python package; not a stable interface.
+    #[doc(hidden)]
+    pub fn inspect_subject(&self, subject: Subject, html: Option<(&Path, bool)>) -> Result<Inspection> {
+        self.data.inspect_subject(subject, html)
+    }
+
     /// Reports all the damage in `inputs`. See [`tfarrow_dataset::Session::check`].
     pub fn check(
         &self,
@@ -161,6 +211,16 @@ impl Session {
         html: Option<(&Path, bool)>,
     ) -> Result<Inspection> {
         self.data.inspect(inputs, html)
+    }
+
+    /// Like [`inspect`](Self::inspect), for the records of `selection`, such as a sample.
+    pub fn inspect_selected(
+        &self,
+        inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+        selection: &Selection,
+        html: Option<(&Path, bool)>,
+    ) -> Result<Inspection> {
+        self.data.inspect_selected(inputs, selection, html)
     }
 
     /// Writes `NAME.idx` for each file of `inputs`. See [`tfarrow_dataset::Session::index`].

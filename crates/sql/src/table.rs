@@ -12,7 +12,7 @@ use tfarrow_dataset::Table;
 use tfarrow_dataset::internal::{Opener, Request, available_threads, to_paths};
 
 use crate::condition::{columns_in, hints};
-use crate::{Monitor, ReadOptions, Result, scan};
+use crate::{Monitor, ReadOptions, Result, sampled_scan, scan};
 
 /// TFRecord files as a DataFusion table.
 ///
@@ -30,6 +30,12 @@ use crate::{Monitor, ReadOptions, Result, scan};
 pub struct TfRecordTable(pub(crate) Arc<Table>);
 
 impl TfRecordTable {
+    /// Some of its rows, to be inspected or compared. Shared with the Python package; not a stable interface.
+    #[doc(hidden)]
+    pub fn subject(&self, selection: crate::Selection) -> crate::Subject {
+        crate::Subject::Table(Arc::clone(&self.0), selection)
+    }
+
     /// Finds the files and infers their schema. This blocks while it reads.
     pub fn open(inputs: impl IntoIterator<Item = impl AsRef<Path>>, options: &ReadOptions) -> Result<Self> {
         let opener = Opener::new(available_threads(), None, false);
@@ -62,7 +68,10 @@ impl TableProvider for TfRecordTable {
         &self,
         filters: &[&Expr],
     ) -> datafusion::common::Result<Vec<TableProviderFilterPushDown>> {
-        let support = |filter: &&Expr| match !filter.is_volatile() && self.0.takes_hint(&columns_in(filter)) {
+        let support = |filter: &&Expr| match !filter.is_volatile()
+            && !self.0.has_sample()
+            && self.0.takes_hint(&columns_in(filter))
+        {
             true => TableProviderFilterPushDown::Inexact,
             false => TableProviderFilterPushDown::Unsupported,
         };
@@ -77,8 +86,12 @@ impl TableProvider for TfRecordTable {
         limit: Option<usize>,
     ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
         let schema = self.0.schema();
+        let columns = projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
+        if self.0.has_sample() {
+            return sampled_scan::plan(&self.0, columns, limit);
+        }
         let request = Request {
-            columns: projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect()),
+            columns,
             wants_new_features: self.0.is_watchful(),
             hints: hints(state, filters, schema),
             limit: limit.map(|rows| rows as u64),

@@ -1,9 +1,12 @@
 //! Describes a column: its type, and where in the records its values are.
 
 pub(crate) mod marks;
+mod rules;
 
 use arrow::datatypes::Field;
 use serde::{Deserialize, Serialize};
+
+pub(crate) use rules::Rules;
 
 use crate::type_name::field_type_name;
 
@@ -39,6 +42,8 @@ pub struct ColumnInfo {
     /// The members of a struct, or the features of a ranking list's examples.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<ColumnInfo>,
+    #[serde(default, skip_serializing_if = "Rules::is_empty")]
+    pub(crate) rules: Rules,
 }
 
 fn feature() -> String {
@@ -53,7 +58,15 @@ impl ColumnInfo {
 
     pub(crate) fn named(name: &str, type_name: String, source: &str) -> Self {
         let (name, source) = (name.to_owned(), source.to_owned());
-        Self { name, type_name, decoded: None, source, feature: None, columns: Vec::new() }
+        Self {
+            name,
+            type_name,
+            decoded: None,
+            source,
+            feature: None,
+            columns: Vec::new(),
+            rules: Rules::default(),
+        }
     }
 
     pub(crate) fn stored_as(self, feature: &str) -> Self {

@@ -15,7 +15,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use protos::ReadImport;
-pub use schema_file::SCHEMA_VERSION;
+pub use schema_file::{RULES_VERSION, SCHEMA_VERSION};
+pub use tfds::{Meaning, Meanings};
 
 use crate::Error;
 use crate::protobuf::Message;
@@ -169,6 +170,16 @@ impl Declarations {
 
     pub(crate) fn type_of(&self, feature: &str) -> Option<&Spelled> {
         self.types.get(feature)
+    }
+
+    pub(crate) fn typed_features(&self) -> impl Iterator<Item = &String> {
+        self.types.keys()
+    }
+
+    /// What TFDS's description says of some columns and members, by their dotted paths.
+    #[doc(hidden)]
+    pub fn meanings(&self) -> Meanings {
+        self.tfds().map(tfds::Feature::meanings).unwrap_or_default()
     }
 
     pub(crate) fn message(&self) -> Option<&Arc<Message>> {

@@ -8,8 +8,10 @@ use super::{tfx, to_text};
 use crate::RecordKind;
 use crate::column::{ColumnInfo, EXAMPLES, FEATURE_LIST, RECORD, STRUCT};
 
-/// The `version` of the schema files that are written, and the latest that is read.
+/// The `version` of the schema files that are written with no rules.
 pub const SCHEMA_VERSION: u32 = 1;
+/// That of those with rules, and the latest that is read. Shared with `tfarrow-dataset`; not a stable interface.
+pub const RULES_VERSION: u32 = 2;
 
 /// Columns that do not come from the records. They are added again when the files are read.
 const ADDED_SOURCES: &[&str] = &["provenance", "folder", "split"];
@@ -22,6 +24,8 @@ pub(crate) struct SchemaFile {
     pub(crate) kind: RecordKind,
     pub(crate) message: Option<String>,
     pub(crate) columns: Vec<ColumnInfo>,
+    /// Why some rules of a TFX schema are not applied.
+    pub(crate) unapplied: Vec<String>,
 }
 
 /// What else is printed, such as the number of files, says nothing about the columns.
@@ -39,20 +43,22 @@ struct Version {
 
 impl SchemaFile {
     pub(super) fn parse(content: &[u8]) -> Result<Self, String> {
-        let columns = match (tfx::from_binary(content), to_text(content)) {
-            (Some(columns), _) => columns?,
+        let schema = match (tfx::from_binary(content), to_text(content)) {
+            (Some(schema), _) => schema,
             (None, Ok(text)) if text.trim_start().starts_with(['{', '[']) => return Self::from_json(&text),
             (None, text) => tfx::from_text(&text?)?,
         };
-        Self { kind: RecordKind::Auto, message: None, columns }.checked()
+        let mut unapplied = Vec::new();
+        let columns = schema.columns(&mut unapplied)?;
+        Self { kind: RecordKind::Auto, message: None, columns, unapplied }.checked()
     }
 
     fn from_json(text: &str) -> Result<Self, String> {
         let invalid = |error| format!("this is not a schema as `tfarrow schema --json` prints it: {error}");
         let Version { version } = serde_json::from_str(text).map_err(invalid)?;
-        if !(1..=SCHEMA_VERSION).contains(&version) {
+        if !(1..=RULES_VERSION).contains(&version) {
             return Err(format!(
-                "the schema has version {version}, and this tfarrow reads up to {SCHEMA_VERSION}"
+                "the schema has version {version}, and this tfarrow reads up to {RULES_VERSION}"
             ));
         }
         let Json { record, message, mut columns } = serde_json::from_str(text).map_err(invalid)?;
@@ -65,7 +71,11 @@ impl SchemaFile {
             kind => kind,
         };
         columns.retain(|column| !ADDED_SOURCES.contains(&column.source.as_str()));
-        Self { kind, message, columns }.checked()
+        let schema = Self { kind, message, columns, unapplied: Vec::new() };
+        for ColumnInfo { name, rules, .. } in schema.levels().into_iter().flatten() {
+            rules.check().map_err(|problem| format!("the rules of {name:?} are wrong: {problem}"))?;
+        }
+        schema.checked()
     }
 
     /// The columns, and the members of each one that has some.

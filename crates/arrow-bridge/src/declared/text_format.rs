@@ -21,8 +21,25 @@ impl Node {
         self.all(name).last()
     }
 
+    pub(super) fn text(&self) -> Option<&str> {
+        if let Self::Scalar(text) = self { Some(text) } else { None }
+    }
+
     pub(super) fn scalar(&self, name: &str) -> Option<&str> {
-        if let Self::Scalar(text) = self.one(name)? { Some(text) } else { None }
+        self.one(name)?.text()
+    }
+
+    pub(super) fn flag(&self, name: &str) -> bool {
+        matches!(self.scalar(name), Some("true" | "True" | "t" | "1"))
+    }
+
+    /// A float may end in `f`, as in C.
+    pub(super) fn number(&self, name: &str) -> Result<Option<f64>, String> {
+        let parse = |text: &str| {
+            let number = text.parse().or_else(|_| text.trim_end_matches(['f', 'F']).parse());
+            number.map_err(|_| format!("{name} is {text:?}, not a number"))
+        };
+        self.scalar(name).map(parse).transpose()
     }
 
     pub(super) fn integer(&self, name: &str) -> Result<Option<i64>, String> {

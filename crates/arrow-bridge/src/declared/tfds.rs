@@ -1,5 +1,7 @@
 //! Reads the `features.json` of TensorFlow Datasets, in its current form and its older one.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::types::{Dims, Element, Encoding, ValueType};
@@ -18,11 +20,25 @@ const CONTENT_KEYS: &[&str] = &[
     "translation",
 ];
 
+/// What numbers stand for. Shared with `tfarrow-dataset`; not a stable interface.
+#[derive(Debug, Clone)]
+pub enum Meaning {
+    /// Classes, with their names.
+    Labels(Vec<String>),
+    /// The samples of a sound, with their number in a second.
+    Samples(u32),
+}
+
+/// By dotted path.
+pub type Meanings = BTreeMap<String, Meaning>;
+
 #[derive(Debug, Clone)]
 pub(crate) enum Feature {
     Dict(Vec<(String, Feature)>),
     Sequence(Box<Feature>),
     Value(ValueType),
+    /// With its samples in a second.
+    Audio(ValueType, u32),
     Label {
         classes: Option<u64>,
         names: Option<Vec<String>>,
@@ -68,7 +84,12 @@ impl Feature {
             }
             "Sequence" | "Dataset" => Self::Sequence(Box::new(Self::parse(content.get("feature")?))),
             "Audio" if member(content, "lazyDecode", "lazy_decode") == true => plain(Element::Binary),
-            "Tensor" | "Scalar" | "Audio" => Self::Value(tensor(content)?),
+            "Tensor" | "Scalar" | "Audio" => {
+                match integer(member(content, "sampleRate", "sample_rate")).map(u32::try_from) {
+                    Some(Ok(rate @ 1..)) => Self::Audio(tensor(content)?, rate),
+                    _ => Self::Value(tensor(content)?),
+                }
+            }
             "BBoxFeature" => {
                 let dims = Dims::new(vec![Some(4)]).ok()?;
                 Self::Value(ValueType::new(Encoding::Values, Element::Float32, dims))
@@ -89,6 +110,29 @@ impl Feature {
             }
             _ => return None,
         })
+    }
+
+    pub(crate) fn meanings(&self) -> Meanings {
+        let own = |meaning| Meanings::from([(String::new(), meaning)]);
+        match self {
+            Self::Dict(members) => {
+                let of_member = |(name, member): &(String, Self)| {
+                    let name = name.clone();
+                    member.meanings().into_iter().map(move |(below, meaning)| {
+                        (if below.is_empty() { name.clone() } else { format!("{name}.{below}") }, meaning)
+                    })
+                };
+                members.iter().flat_map(of_member).collect()
+            }
+            Self::Sequence(item) => item.meanings(),
+            Self::Audio(_, rate) => own(Meaning::Samples(*rate)),
+            Self::Label { classes, names: Some(names) }
+                if classes.is_none_or(|count| count == names.len() as u64) =>
+            {
+                own(Meaning::Labels(names.clone()))
+            }
+            _ => Meanings::new(),
+        }
     }
 
     /// Gives each class label the names in its file, where `read` finds one. `stem` is the start of that file's name.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tfarrow_core::{Malformed, RecordReader};
 
-use crate::kinds::example::Entry;
+use crate::kinds::example::{Entry, Quirk};
 use crate::kinds::picked::Picked;
 use crate::kinds::{Observed, Observers, Remarks, Sample};
 use crate::{Declarations, Error, Layout, Likeness, RecordKind};
@@ -74,6 +74,12 @@ impl Inference {
         let kind = self.given_kind();
         let voted = self.put_to_vote(payload, kind, visit);
         voted.unwrap_or_else(|| self.observers.of_mut(kind).observe(payload, kind, &self.declared))
+    }
+
+    /// The quirks that the last record was the first to have, with their features.
+    #[doc(hidden)]
+    pub fn new_quirks(&self) -> impl Iterator<Item = (&str, Quirk)> {
+        self.observers.example.new_quirks()
     }
 
     /// Takes all the remaining records of `reader` into account.

@@ -22,6 +22,6 @@ impl Kind for Observer {
     fn add(&mut self, (): &()) {}
 
     fn plan(&self, sample: Sample<'_>, _: &mut Remarks) -> Result<Arc<dyn Columns>, Error> {
-        Ok(Arc::new(Raw { bytes: sample.bytes }))
+        Ok(Arc::new(Raw::plain(sample.bytes)))
     }
 }

@@ -167,6 +167,7 @@ pub(crate) struct Remarks {
     pub(crate) warnings: Vec<String>,
     pub(crate) notes: Vec<String>,
     pub(crate) left_out: Vec<String>,
+    pub(crate) oddities: Vec<example::Oddity>,
     /// The features that have been given a type.
     pub(crate) typed: BTreeSet<String>,
 }

@@ -1,45 +1,104 @@
 //! The statistics of one feature.
 
+use arrow::array::Array;
 use arrow::datatypes::{DataType, Field};
 use tfarrow_core::Kind;
 
 use super::FeatureProfile;
 use super::content::Examined;
 use super::frequent::Frequencies;
-use super::histogram::{Histogram, Spread};
+use super::histogram::{Histogram, Measured, Spread};
+use super::report::ExactRange;
+use super::sketch::{Moments, Sketch};
 use crate::kinds::example::compact::{self, Values};
 use crate::kinds::example::{Entry, Section};
-use crate::{type_name, varint};
+use crate::nested::{Column, item_of};
+use crate::scalars::Scalars;
+use crate::type_name::field_type_name;
+use crate::{Error, type_name, varint};
 
-/// The distance between the smallest floats.
-const FINEST_FLOAT: f64 = f32::from_bits(1) as f64;
+/// Past this many features, each keeps less.
+const ROOMY_FEATURES: usize = 1000;
+
+/// How many distinct values a feature counts exactly.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Capacity {
+    pub(super) frequencies: usize,
+    buckets: usize,
+}
+
+impl Capacity {
+    /// That of the feature which comes after so many others.
+    pub(super) fn after(features: usize) -> Self {
+        match features < ROOMY_FEATURES {
+            true => Self { frequencies: 1024, buckets: 1750 },
+            false => Self { frequencies: 48, buckets: 100 },
+        }
+    }
+}
+
+/// Some finite numbers.
+#[derive(Debug)]
+pub(super) struct Numbers {
+    pub(super) spread: Spread,
+    pub(super) histogram: Histogram,
+    /// Left out where it would not be used.
+    pub(super) sketch: Option<Sketch>,
+}
+
+impl Numbers {
+    #[inline(always)]
+    fn add<T: Measured>(&mut self, value: T) {
+        let wide = value.exact().to_f64();
+        self.spread.add(value);
+        self.histogram.add(wide, T::FINEST);
+        if let Some(sketch) = &mut self.sketch {
+            sketch.add(wide);
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.spread.merge(&other.spread);
+        self.histogram.merge(&other.histogram);
+        if let Some((own, theirs)) = self.sketch.as_mut().zip(other.sketch) {
+            own.merge(theirs);
+        }
+    }
+}
 
 #[derive(Debug)]
 pub(super) struct FeatureStats {
     present: u64,
-    bytes: u64,
+    pub(super) bytes: u64,
     steps: Spread,
     lengths: Spread,
-    numbers: (Spread, Histogram),
-    sizes: (Spread, Histogram),
-    nans: u64,
-    infinities: u64,
-    frequencies: Frequencies,
+    pub(super) numbers: Numbers,
+    moments: Moments,
+    zeros: u64,
+    /// Those of the byte strings.
+    pub(super) sizes: Numbers,
+    pub(super) nans: u64,
+    /// The negative ones, and the positive.
+    pub(super) infinities: [u64; 2],
+    pub(super) frequencies: Frequencies,
     examined: Examined,
 }
 
 impl FeatureStats {
-    pub(super) fn new(is_roomy: bool) -> Self {
+    pub(super) fn new(capacity: Capacity) -> Self {
+        let numbers = |sketch| Numbers { spread: Spread::default(), histogram: Histogram::default(), sketch };
         Self {
             present: 0,
             bytes: 0,
             steps: Spread::default(),
             lengths: Spread::default(),
-            numbers: Default::default(),
-            sizes: Default::default(),
+            numbers: numbers(Some(Sketch::new(capacity.buckets))),
+            moments: Moments::default(),
+            zeros: 0,
+            sizes: numbers(None),
             nans: 0,
-            infinities: 0,
-            frequencies: Frequencies::new(if is_roomy { 1024 } else { 48 }),
+            infinities: [0; 2],
+            frequencies: Frequencies::new(capacity.frequencies),
             examined: Examined::default(),
         }
     }
@@ -57,7 +116,7 @@ impl FeatureStats {
             .inspect(|step| self.observe_values(step, integers))
             .count();
         self.present += 1;
-        self.steps.add_integer(steps as i64);
+        self.steps.add(steps as i64);
     }
 
     #[inline]
@@ -68,39 +127,64 @@ impl FeatureStats {
                 .inspect(|value| self.add_bytes(value))
                 .count(),
             Kind::Float => {
-                bytes.as_chunks().0.iter().inspect(|&&bits| self.add_float(f32::from_le_bytes(bits))).count()
+                bytes.as_chunks().0.iter().inspect(|&&bits| self.add_number(f32::from_le_bytes(bits))).count()
             }
             Kind::Int64 => {
                 integers.clear();
                 varint::decode(bytes, integers).ok();
-                integers.iter().inspect(|&&value| self.add_integer(value)).count()
+                integers.iter().inspect(|&&value| self.add_number(value)).count()
             }
         };
-        self.lengths.add_integer(length as i64);
+        self.lengths.add(length as i64);
     }
 
-    #[inline]
-    fn add_integer(&mut self, value: i64) {
-        self.numbers.0.add_integer(value);
-        self.numbers.1.add(value as f64, 1.0);
-        self.frequencies.add_integer(value);
-    }
-
-    #[inline]
-    fn add_float(&mut self, value: f32) {
-        if value.is_finite() {
-            self.numbers.0.add_float(value);
-            self.numbers.1.add(value.into(), FINEST_FLOAT);
-        } else {
-            *(if value.is_nan() { &mut self.nans } else { &mut self.infinities }) += 1;
+    /// `column` holds no structs. Of lists in lists, the outer ones count as steps.
+    pub(super) fn observe_column(&mut self, column: &Column) -> Result<(), Error> {
+        let present = (column.values.len() - column.values.logical_null_count()) as u64;
+        self.present += present;
+        self.bytes += column.values.to_data().get_slice_memory_size().unwrap_or(0) as u64;
+        let mut values = column.clone();
+        let mut outermost = true;
+        while let Some(items) = values.items()? {
+            let is_innermost = item_of(items.column.field.data_type()).is_none();
+            if is_innermost || outermost {
+                let counted = if is_innermost { &mut self.lengths } else { &mut self.steps };
+                let lists =
+                    items.offsets.lengths().enumerate().filter(|(slot, _)| values.values.is_valid(*slot));
+                lists.for_each(|(_, length)| counted.add(length as i64));
+            }
+            (values, outermost) = (items.column, false);
         }
-        self.frequencies.add_float(value);
+        if outermost {
+            self.lengths.add_ones(present);
+        }
+        match Scalars::of(&values.values)? {
+            Scalars::Integers(numbers) => numbers.iter().flatten().for_each(|number| self.add_number(number)),
+            Scalars::Unsigned(numbers) => numbers.iter().flatten().for_each(|number| self.add_number(number)),
+            Scalars::Singles(numbers) => numbers.iter().flatten().for_each(|number| self.add_number(number)),
+            Scalars::Doubles(numbers) => numbers.iter().flatten().for_each(|number| self.add_number(number)),
+            Scalars::Bytes(strings) => strings.iter().flatten().for_each(|string| self.add_bytes(string)),
+        }
+        Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
+    fn add_number<T: Measured>(&mut self, value: T) {
+        let wide = value.exact().to_f64();
+        if wide.is_finite() {
+            self.numbers.add(value);
+            self.moments.add(wide);
+            self.zeros += u64::from(wide == 0.0);
+        } else {
+            *(if wide.is_nan() { &mut self.nans } else { &mut self.infinities[usize::from(wide > 0.0)] }) +=
+                1;
+        }
+        self.frequencies.add_number(value.exact());
+    }
+
+    #[inline(always)]
     fn add_bytes(&mut self, value: &[u8]) {
-        self.sizes.0.add_integer(value.len() as i64);
-        self.sizes.1.add(value.len() as f64, 1.0);
+        self.sizes.add(value.len() as i64);
         self.frequencies.add_bytes(value);
         self.examined.examine(value);
     }
@@ -108,46 +192,58 @@ impl FeatureStats {
     pub(super) fn merge(&mut self, other: Self) {
         self.present += other.present;
         self.bytes += other.bytes;
+        self.zeros += other.zeros;
         self.nans += other.nans;
-        self.infinities += other.infinities;
+        self.infinities = [0, 1].map(|sign| self.infinities[sign] + other.infinities[sign]);
         self.steps.merge(&other.steps);
         self.lengths.merge(&other.lengths);
-        for (own, theirs) in [(&mut self.numbers, &other.numbers), (&mut self.sizes, &other.sizes)] {
-            own.0.merge(&theirs.0);
-            own.1.merge(&theirs.1);
-        }
+        self.numbers.merge(other.numbers);
+        self.moments.merge(other.moments);
+        self.sizes.merge(other.sizes);
         self.frequencies.merge(other.frequencies);
         self.examined.merge(other.examined);
     }
 
-    pub(super) fn finish(&self, column: &Field, section: Section, all_bytes: f64) -> FeatureProfile {
-        let is_text = holds_text(column.data_type());
-        let total = self.numbers.0.count() + self.sizes.0.count() + self.nans + self.infinities;
-        let histogram = if self.numbers.0.count() > 0 { &self.numbers.1 } else { &self.sizes.1 };
+    /// How many values it has seen.
+    pub(super) fn total(&self) -> u64 {
+        self.numbers.spread.count()
+            + self.sizes.spread.count()
+            + self.nans
+            + self.infinities.iter().sum::<u64>()
+    }
+
+    pub(super) fn finish(&self, column: &Field, all_bytes: f64) -> FeatureProfile {
+        let (is_text, total, values) =
+            (holds_text(column.data_type()), self.total(), self.numbers.spread.exact_range());
+        let drawn = if values.is_some() { &self.numbers } else { &self.sizes };
         FeatureProfile {
             name: column.name().clone(),
-            type_name: type_name(column.data_type()),
+            type_name: field_type_name(column),
             present: self.present,
-            byte_share: (self.bytes as f64 / all_bytes).min(1.0),
-            steps: self.steps.range().filter(|_| section == Section::Lists),
+            byte_share: (self.bytes as f64 / all_bytes.max(1.0)).min(1.0),
+            steps: self.steps.range(),
             lengths: self.lengths.range(),
-            values: self.numbers.0.range(),
-            value_bytes: self.sizes.0.range(),
+            values: values.map(ExactRange::rounded),
+            exact_values: values,
+            std: self.moments.deviation(),
+            quantiles: self.numbers.sketch.as_ref().and_then(Sketch::quantiles),
+            zeros: self.zeros,
+            value_bytes: self.sizes.spread.range(),
             nans: self.nans,
-            infinities: self.infinities,
+            infinities: self.infinities.iter().sum(),
             distinct: self.frequencies.distinct().min(total),
             exact: self.frequencies.is_exact(),
             frequent: self.frequencies.finish(is_text, total),
-            histogram: histogram.finish(),
-            content: self.examined.finish(self.sizes.0.range().filter(|_| !is_text)),
+            histogram: drawn.histogram.finish(),
+            content: self.examined.finish(self.sizes.spread.range().filter(|_| !is_text)),
         }
     }
 }
 
-fn holds_text(data_type: &DataType) -> bool {
-    match data_type {
-        DataType::LargeList(item) => holds_text(item.data_type()),
-        DataType::Struct(kinds) => kinds.iter().any(|kind| holds_text(kind.data_type())),
-        other => *other == DataType::LargeUtf8,
+pub(super) fn holds_text(data_type: &DataType) -> bool {
+    match (data_type, item_of(data_type)) {
+        (_, Some(item)) => holds_text(item.data_type()),
+        (DataType::Struct(kinds), _) => kinds.iter().any(|kind| holds_text(kind.data_type())),
+        (other, _) => type_name(other) == "string",
     }
 }

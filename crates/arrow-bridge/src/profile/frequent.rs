@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
 use super::Frequent;
+use super::report::Exact;
 
 const SHOWN_VALUES: usize = 5;
 /// How much of a byte string is kept to show.
@@ -17,8 +18,7 @@ const KEPT_BYTES: usize = 38;
 /// As much of a value as is needed to show it.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Value {
-    Integer(i64),
-    Float(f32),
+    Number(Exact),
     Bytes { start: [u8; KEPT_BYTES], length: u8 },
 }
 
@@ -29,10 +29,9 @@ impl Value {
         Self::Bytes { start, length: bytes.len().min(KEPT_BYTES + 1) as u8 }
     }
 
-    fn show(&self, is_text: bool) -> String {
+    pub(super) fn show(&self, is_text: bool) -> String {
         let (start, length) = match self {
-            Self::Integer(value) => return value.to_string(),
-            Self::Float(value) => return format!("{value:?}"),
+            Self::Number(value) => return value.to_string(),
             Self::Bytes { start, length } => (start, usize::from(*length)),
         };
         let kept = &start[..length.min(if is_text { KEPT_BYTES } else { 8 })];
@@ -68,16 +67,16 @@ impl Frequencies {
         Self { candidates: HashMap::default(), capacity, estimator: None }
     }
 
-    #[inline]
-    pub(super) fn add_integer(&mut self, value: i64) {
-        self.add(FixedState::with_seed(1).hash_one(value), || Value::Integer(value));
-    }
-
-    #[inline]
-    pub(super) fn add_float(&mut self, value: f32) {
-        // NaNs are one value here, as the two zeros are.
-        let bits = if value.is_nan() { f32::NAN } else { value + 0.0 }.to_bits();
-        self.add(FixedState::with_seed(2).hash_one(bits), || Value::Float(value));
+    #[inline(always)]
+    pub(super) fn add_number(&mut self, value: Exact) {
+        let hash = match value {
+            Exact::Integer(whole) => FixedState::with_seed(1).hash_one(whole),
+            Exact::Unsigned(whole) => FixedState::with_seed(1).hash_one(whole),
+            // NaNs are one value here, as the two zeros are.
+            _ if value.to_f64().is_nan() => FixedState::with_seed(2).hash_one(f64::NAN.to_bits()),
+            _ => FixedState::with_seed(2).hash_one((value.to_f64() + 0.0).to_bits()),
+        };
+        self.add(hash, || Value::Number(value));
     }
 
     #[inline]
@@ -144,6 +143,26 @@ impl Frequencies {
 
     pub(super) fn distinct(&self) -> u64 {
         self.estimator.as_ref().map_or(self.candidates.len(), CardinalityEstimator::estimate) as u64
+    }
+
+    /// The byte strings that `a` or `b` has, each with the count of either. Unless both are exact, only
+    /// those that are common enough on one side for their counts to be near the truth.
+    pub(super) fn side_by_side([a, b]: [&Self; 2], totals: [u64; 2]) -> Vec<(Value, [u64; 2])> {
+        let is_exact = a.is_exact() && b.is_exact();
+        let least = totals
+            .map(|total| if is_exact { 1 } else { (8 * total / a.capacity.min(b.capacity) as u64).max(2) });
+        let only_in_b = b.candidates.iter().filter(|(hash, _)| !a.candidates.contains_key(hash));
+        let mut strings: Vec<_> = a
+            .candidates
+            .iter()
+            .chain(only_in_b)
+            .filter(|(_, own)| matches!(own.value, Value::Bytes { .. }))
+            .collect();
+        // A sum of floats depends on their order.
+        strings.sort_unstable_by_key(|(hash, _)| **hash);
+        let counts = |hash| [a, b].map(|side| side.candidates.get(hash).map_or(0, |own| own.count));
+        let counted = strings.into_iter().map(|(hash, own)| (own.value, counts(hash)));
+        counted.filter(|(_, counts)| counts[0] >= least[0] || counts[1] >= least[1]).collect()
     }
 
     /// The commonest of `total` values.

@@ -1,6 +1,7 @@
 //! The range and the histogram of numbers whose range is not known beforehand.
 
-use super::{Bin, Number, Range};
+use super::Bin;
+use super::report::{Exact, ExactRange};
 
 const BINS: usize = 64;
 /// The most bins in a report.
@@ -12,36 +13,78 @@ pub(super) struct Spread {
     count: u64,
     sum: f64,
     integers: Option<(i64, i64)>,
-    floats: Option<(f32, f32)>,
+    unsigned: Option<(u64, u64)>,
+    singles: Option<(f32, f32)>,
+    doubles: Option<(f64, f64)>,
 }
 
-fn widen<T: PartialOrd + Copy>(extremes: &mut Option<(T, T)>, value: T) {
-    let (min, max) = extremes.get_or_insert((value, value));
+/// A type of number that a [`Spread`] keeps exactly.
+pub(super) trait Measured: PartialOrd + Copy {
+    /// The least width of a bin that suits it.
+    const FINEST: f64;
+
+    fn extremes(spread: &mut Spread) -> &mut Option<(Self, Self)>;
+
+    fn exact(self) -> Exact;
+}
+
+macro_rules! measured {
+    ($number:ty, $field:ident, $exact:ident, $finest:expr) => {
+        impl Measured for $number {
+            const FINEST: f64 = $finest;
+
+            #[inline(always)]
+            fn extremes(spread: &mut Spread) -> &mut Option<(Self, Self)> {
+                &mut spread.$field
+            }
+
+            #[inline(always)]
+            fn exact(self) -> Exact {
+                Exact::$exact(self)
+            }
+        }
+    };
+}
+
+/// The distance between the smallest float32s.
+const FINEST_FLOAT: f64 = f32::from_bits(1) as f64;
+
+measured!(i64, integers, Integer, 1.0);
+measured!(u64, unsigned, Unsigned, 1.0);
+measured!(f32, singles, Single, FINEST_FLOAT);
+measured!(f64, doubles, Double, FINEST_FLOAT);
+
+#[inline(always)]
+fn widen<T: Measured>(spread: &mut Spread, value: T) {
+    let (min, max) = T::extremes(spread).get_or_insert((value, value));
     *min = if value < *min { value } else { *min };
     *max = if value > *max { value } else { *max };
 }
 
+fn both<T>(extremes: Option<(T, T)>) -> impl Iterator<Item = T> {
+    extremes.into_iter().flat_map(<[_; 2]>::from)
+}
+
 impl Spread {
-    #[inline]
-    pub(super) fn add_integer(&mut self, value: i64) {
-        (self.count, self.sum) = (self.count + 1, self.sum + value as f64);
-        widen(&mut self.integers, value);
+    #[inline(always)]
+    pub(super) fn add<T: Measured>(&mut self, value: T) {
+        (self.count, self.sum) = (self.count + 1, self.sum + value.exact().to_f64());
+        widen(self, value);
     }
 
-    #[inline]
-    pub(super) fn add_float(&mut self, value: f32) {
-        (self.count, self.sum) = (self.count + 1, self.sum + f64::from(value));
-        widen(&mut self.floats, value);
+    /// Adds the length 1 so many times.
+    pub(super) fn add_ones(&mut self, count: u64) {
+        if count > 0 {
+            self.merge(&Self { count, sum: count as f64, integers: Some((1, 1)), ..Self::default() });
+        }
     }
 
     pub(super) fn merge(&mut self, other: &Self) {
         (self.count, self.sum) = (self.count + other.count, self.sum + other.sum);
-        other
-            .integers
-            .into_iter()
-            .flat_map(<[_; 2]>::from)
-            .for_each(|value| widen(&mut self.integers, value));
-        other.floats.into_iter().flat_map(<[_; 2]>::from).for_each(|value| widen(&mut self.floats, value));
+        both(other.integers).for_each(|value| widen(self, value));
+        both(other.unsigned).for_each(|value| widen(self, value));
+        both(other.singles).for_each(|value| widen(self, value));
+        both(other.doubles).for_each(|value| widen(self, value));
     }
 
     pub(super) fn count(&self) -> u64 {
@@ -52,18 +95,23 @@ impl Spread {
         self.sum
     }
 
-    pub(super) fn range(&self) -> Option<Range> {
-        use Number::{Float, Integer};
-        let (min, max) = match (self.integers, self.floats) {
-            (None, None) => return None,
-            (Some((min, max)), None) => (Integer(min), Integer(max)),
-            (None, Some((min, max))) => (Float(min), Float(max)),
-            (Some(integers), Some(floats)) => (
-                if integers.0 as f64 <= floats.0.into() { Integer(integers.0) } else { Float(floats.0) },
-                if integers.1 as f64 >= floats.1.into() { Integer(integers.1) } else { Float(floats.1) },
-            ),
-        };
-        Some(Range { min, mean: self.sum / self.count as f64, max })
+    pub(super) fn range(&self) -> Option<super::Range> {
+        self.exact_range().map(ExactRange::rounded)
+    }
+
+    /// Where an integer and a float are equal, it has the integer.
+    pub(super) fn exact_range(&self) -> Option<ExactRange> {
+        fn range<T: Measured>(extremes: Option<(T, T)>) -> Option<(Exact, Exact)> {
+            extremes.map(|(min, max)| (min.exact(), max.exact()))
+        }
+        let ranges = [range(self.integers), range(self.unsigned), range(self.singles), range(self.doubles)];
+        let (min, max) = ranges.into_iter().flatten().reduce(|(min, max), (low, high)| {
+            (
+                if low.to_f64() < min.to_f64() { low } else { min },
+                if high.to_f64() > max.to_f64() { high } else { max },
+            )
+        })?;
+        Some(ExactRange { min, mean: self.sum / self.count as f64, max })
     }
 }
 
@@ -136,6 +184,16 @@ impl Histogram {
             let bins: Vec<_> = self.filled().chain(other.filled()).collect();
             *self = Self::of(&bins, own_width.max(theirs.to - theirs.from), BINS);
         }
+    }
+
+    /// The bins that show both `a` and `b`, each with the count of either.
+    pub(super) fn side_by_side(a: &Self, b: &Self) -> Vec<(Bin, [u64; 2])> {
+        let mut both = a.clone();
+        both.merge(b);
+        let count_in = |side: &Self, bin: &Bin| {
+            side.filled().filter(|own| (bin.from..bin.to).contains(&own.from)).map(|own| own.count).sum()
+        };
+        both.finish().into_iter().map(|bin| (bin, [count_in(a, &bin), count_in(b, &bin)])).collect()
     }
 
     pub(super) fn finish(&self) -> Vec<Bin> {

@@ -1,26 +1,30 @@
 //! Statistics of what is in a data set, from one pass in bounded memory.
 
 mod content;
+mod drift;
 mod feature;
 mod fields;
 mod frequent;
 mod histogram;
 mod report;
+mod sketch;
+mod table;
 
 use arrow::datatypes::FieldRef;
 
-pub use report::{Bin, Content, FeatureProfile, FieldProfile, Frequent, Number, Profile, Range};
+pub use drift::{FeatureDrift, SharedBin};
+pub use report::{
+    Bin, Content, FeatureProfile, FieldProfile, Frequent, Number, Profile, Quantiles, Range, short_number,
+};
+pub use table::TableProfiler;
 
 use crate::column::FEATURE_LIST;
 use crate::events::as_example;
 use crate::kinds::example::{Entry, Section, ranking_as_sequence};
 use crate::{Error, Inference, Layout, Likeness, RecordKind};
-use feature::FeatureStats;
+use feature::{Capacity, FeatureStats};
 use fields::FieldTree;
 use histogram::Spread;
-
-/// Past this many features, each keeps fewer candidates for its most frequent values.
-const ROOMY_FEATURES: usize = 1000;
 
 /// Observes records to make a [`Profile`]. Observations made in parallel can be merged.
 #[derive(Debug)]
@@ -74,7 +78,7 @@ impl Profiler {
             self.fields.observe(payload);
         }
         if !matches!(likeness, Likeness::Malformed(_)) {
-            self.sizes.add_integer(payload.len() as i64);
+            self.sizes.add(payload.len() as i64);
         }
         likeness
     }
@@ -104,7 +108,7 @@ impl Profiler {
             let name = info.stored_name();
             let stats = self.features[section as usize]
                 .get(self.inference.observers.example.index_of(section, name)?)?;
-            Some(stats.finish(field, section, self.sizes.sum()))
+            Some(stats.finish(field, self.sizes.sum()))
         };
         let profile = Profile {
             records: self.sizes.count(),
@@ -119,7 +123,7 @@ impl Profiler {
 #[inline]
 fn stats_at(features: &mut Vec<FeatureStats>, index: usize) -> &mut FeatureStats {
     while features.len() <= index {
-        features.push(FeatureStats::new(features.len() < ROOMY_FEATURES));
+        features.push(FeatureStats::new(Capacity::after(features.len())));
     }
     &mut features[index]
 }

@@ -35,8 +35,17 @@ pub struct FeatureProfile {
     pub steps: Option<Range>,
     /// The number of values in a record, or in a step.
     pub lengths: Option<Range>,
-    /// The finite numbers.
+    /// The finite numbers. A float64, or an integer past `i64`, is rounded here and not in the JSON.
+    #[serde(skip)]
     pub values: Option<Range>,
+    #[serde(rename = "values")]
+    pub(super) exact_values: Option<ExactRange>,
+    /// Their standard deviation, as that of a whole population.
+    pub std: Option<f64>,
+    /// Their quantiles.
+    pub quantiles: Option<Quantiles>,
+    /// How many of them are 0.
+    pub zeros: u64,
     /// The lengths of the byte strings.
     pub value_bytes: Option<Range>,
     /// How many floats are NaN.
@@ -71,11 +80,21 @@ impl FeatureProfile {
         let is_single =
             |lengths: &Range| (lengths.min, lengths.max) == (Number::Integer(1), Number::Integer(1));
         let lengths = self.lengths.filter(|lengths| !is_single(lengths));
-        let ranges =
-            [("steps", self.steps), ("length", lengths), ("value", self.values), ("bytes", self.value_bytes)];
-        let counts = [("NaN", self.nans), ("infinite", self.infinities)];
+        let ranges = [
+            ("steps", self.steps.map(ExactRange::from)),
+            ("length", lengths.map(ExactRange::from)),
+            ("value", self.exact_values),
+            ("bytes", self.value_bytes.map(ExactRange::from)),
+        ];
+        let counts = [("zeros", self.zeros), ("NaN", self.nans), ("infinite", self.infinities)];
         let mut lines: Vec<_> =
             ranges.iter().filter_map(|(name, range)| Some(format!("{name}: {}", (*range)?))).collect();
+        if let Some((std, Quantiles { p25, p50, p75, .. })) =
+            self.std.filter(|std| *std > 0.0).zip(self.quantiles)
+        {
+            let [std, p25, p50, p75] = [std, p25, p50, p75].map(short_number);
+            lines.push(format!("quartiles: {p25}, {p50}, {p75}; std {std}"));
+        }
         lines.extend(
             counts.iter().filter(|(_, count)| *count > 0).map(|(name, count)| format!("{name}: {count}")),
         );
@@ -115,11 +134,88 @@ pub enum Number {
     Float(f32),
 }
 
-impl fmt::Display for Number {
+/// A [`Number`] of any type that a table can have.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(untagged)]
+pub(super) enum Exact {
+    Integer(i64),
+    Unsigned(u64),
+    Single(f32),
+    Double(f64),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub(super) struct ExactRange {
+    pub(super) min: Exact,
+    pub(super) mean: f64,
+    pub(super) max: Exact,
+}
+
+impl Exact {
+    #[inline(always)]
+    pub(super) fn to_f64(self) -> f64 {
+        match self {
+            Self::Integer(value) => value as f64,
+            Self::Unsigned(value) => value as f64,
+            Self::Single(value) => value.into(),
+            Self::Double(value) => value,
+        }
+    }
+
+    fn rounded(self) -> Number {
+        match self {
+            Self::Integer(value) => Number::Integer(value),
+            Self::Unsigned(value) => value.try_into().map_or(Number::Float(value as f32), Number::Integer),
+            other => Number::Float(other.to_f64() as f32),
+        }
+    }
+}
+
+impl From<Number> for Exact {
+    fn from(number: Number) -> Self {
+        match number {
+            Number::Integer(value) => Self::Integer(value),
+            Number::Float(value) => Self::Single(value),
+        }
+    }
+}
+
+impl ExactRange {
+    pub(super) fn rounded(self) -> Range {
+        Range { min: self.min.rounded(), mean: self.mean, max: self.max.rounded() }
+    }
+}
+
+impl From<Range> for ExactRange {
+    fn from(Range { min, mean, max }: Range) -> Self {
+        Self { min: min.into(), mean, max: max.into() }
+    }
+}
+
+impl fmt::Display for Exact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Integer(value) => write!(f, "{value}"),
-            Self::Float(value) => write!(f, "{value:?}"),
+            Self::Unsigned(value) => write!(f, "{value}"),
+            Self::Single(value) => write!(f, "{value:?}"),
+            Self::Double(value) => write!(f, "{value:?}"),
+        }
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Exact::from(*self).fmt(f)
+    }
+}
+
+impl fmt::Display for ExactRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { min, mean, max } = self;
+        if min == max {
+            write!(f, "{min}")
+        } else {
+            write!(f, "{min} … {max}, mean {}", three_digits(*mean))
         }
     }
 }
@@ -127,15 +223,37 @@ impl fmt::Display for Number {
 impl fmt::Display for Range {
     /// One number if all are equal, and otherwise `min … max, mean m`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { min, mean, max } = self;
-        match mean.abs() {
-            _ if min == max => write!(f, "{min}"),
-            0.0 | 100.0..1e9 => write!(f, "{min} … {max}, mean {mean:.0}"),
-            1.0..100.0 => write!(f, "{min} … {max}, mean {mean:.2}"),
-            0.001..1.0 => write!(f, "{min} … {max}, mean {mean:.4}"),
-            _ => write!(f, "{min} … {max}, mean {mean:.2e}"),
-        }
+        ExactRange::from(*self).fmt(f)
     }
+}
+
+fn three_digits(number: f64) -> String {
+    match number.abs() {
+        0.0 | 100.0..1e9 => format!("{number:.0}"),
+        1.0..100.0 => format!("{number:.2}"),
+        0.001..1.0 => format!("{number:.4}"),
+        _ => format!("{number:.2e}"),
+    }
+}
+
+/// A number to about three digits, or all of a whole one. Shared with the other tfarrow crates; not a stable interface.
+pub fn short_number(number: f64) -> String {
+    if number.fract() == 0.0 && number.abs() < 1e11 { format!("{number:.0}") } else { three_digits(number) }
+}
+
+/// The numbers that so many percent of the others are below. They are NumPy's while a feature has up to about
+/// a thousand distinct numbers, and close to those otherwise.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Quantiles {
+    pub p1: f64,
+    pub p5: f64,
+    pub p25: f64,
+    pub p50: f64,
+    pub p75: f64,
+    pub p95: f64,
+    pub p99: f64,
 }
 
 /// A value and how often it occurs.

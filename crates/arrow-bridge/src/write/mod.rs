@@ -1,6 +1,8 @@
 //! Writes batches in the formats that other tools read.
 
+mod conform;
 mod csv;
+mod hub;
 mod in_order;
 mod json;
 mod nesting;
@@ -15,6 +17,7 @@ mod size;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{BufWriter, Write};
+use std::num::NonZeroU32;
 use std::str::FromStr;
 
 use arrow::array::RecordBatch;
@@ -23,6 +26,8 @@ use arrow::ipc::CompressionType;
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use serde::{Deserialize, Serialize};
 
+pub use conform::conform;
+pub use hub::{HubLayout, HubSurvey};
 pub use records::RecordPlan;
 pub use size::memory_size;
 
@@ -44,6 +49,10 @@ pub enum Format {
     JsonLines,
     /// A record for each row, of the kind that [`WriteOptions::record`] says.
     TfRecord,
+    /// The same records in compressed chunks, with an index at the end.
+    ArrayRecord,
+    /// A folder of Parquet files with a card, for Hugging Face's `datasets`. Only a session writes it.
+    HuggingFace,
 }
 
 impl Format {
@@ -58,24 +67,42 @@ impl Format {
             "tfrecord" | "tfrecords" | "tfrec" | "tfr" | "record" | "records" => Self::TfRecord,
             // As in `train.tfrecord-00000-of-00064`.
             shard if shard.starts_with("tfrecord-") || shard.starts_with("tfrecords-") => Self::TfRecord,
+            "array_record" | "arrayrecord" => Self::ArrayRecord,
+            shard if shard.starts_with("array_record-") || shard.starts_with("arrayrecord-") => {
+                Self::ArrayRecord
+            }
             _ => return None,
         })
+    }
+
+    /// The format that a word stands for: an extension, or `huggingface`.
+    /// Shared with the other tfarrow crates; not a stable interface.
+    #[doc(hidden)]
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::from_extension(name).or(name.eq_ignore_ascii_case("huggingface").then_some(Self::HuggingFace))
     }
 
     /// The usual extension, without the dot.
     pub fn extension(self) -> &'static str {
         match self {
-            Self::Parquet => "parquet",
+            Self::Parquet | Self::HuggingFace => "parquet",
             Self::Arrow => "arrow",
             Self::ArrowStream => "arrows",
             Self::Csv => "csv",
             Self::JsonLines => "jsonl",
             Self::TfRecord => "tfrecord",
+            Self::ArrayRecord => "array_record",
         }
+    }
+
+    /// Whether it has a record for each row. Shared with the other tfarrow crates; not a stable interface.
+    #[doc(hidden)]
+    pub fn holds_records(self) -> bool {
+        matches!(self, Self::TfRecord | Self::ArrayRecord)
     }
 }
 
-/// A compression for Parquet, Arrow or TFRecord output.
+/// A compression for Parquet, Arrow, TFRecord or ArrayRecord output.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Codec {
@@ -85,13 +112,13 @@ pub enum Codec {
     Zstd(i32),
     /// LZ4.
     Lz4,
-    /// Snappy. Parquet only.
+    /// Snappy. Parquet and ArrayRecord.
     Snappy,
     /// gzip. Parquet and TFRecord.
     Gzip,
     /// zlib. TFRecord only.
     Zlib,
-    /// Brotli. Parquet only.
+    /// Brotli. Parquet and ArrayRecord.
     Brotli,
 }
 
@@ -125,33 +152,41 @@ impl FromStr for Codec {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WriteOptions {
-    /// For every column. By default Parquet has zstd at level 1 where it pays, and the others have none.
+    /// For every column. By default Parquet has zstd at level 1 where it pays, ArrayRecord has it at
+    /// level 3, and the others have none.
     pub compression: Option<Codec>,
     /// Writes CSV text as it is, even where a spreadsheet would run it as a formula.
     pub verbatim_csv: bool,
-    /// With more than one, Parquet and TFRecord are encoded in parallel, and still written in order.
+    /// With more than one, Parquet and records are encoded in parallel, and still written in order.
     pub threads: usize,
-    /// For TFRecord: how some columns are stored, in the words of `--type`. A struct's member is `a/b`.
+    /// For records: how some columns are stored, in the words of `--type`. A struct's member is `a/b`.
     pub types: BTreeMap<String, String>,
-    /// For TFRecord: the columns whose lists are feature lists. Lists of lists are anyway.
+    /// For records: the columns whose lists are feature lists. Lists of lists are anyway.
     pub feature_lists: Vec<String>,
-    /// For TFRecord: what each row becomes. `Raw` takes the values of one binary or text column as the records.
+    /// For records: what each row becomes. `Raw` takes the values of one binary or text column as the records.
     /// By default it is the kind that the columns were read from, or else an `Example` or a `SequenceExample`.
     pub record: RecordKind,
-    /// For TFRecord: the one column is large binary, and holds each record's bytes.
+    /// For records: the one column is large binary, and holds each record's bytes.
     pub payloads: bool,
     /// The number that errors give the first row.
     pub first_row: u64,
+    /// For ArrayRecord: how many records are compressed together. The default is 1, for random access.
+    pub group_size: Option<NonZeroU32>,
 }
 
 impl WriteOptions {
-    /// Refuses a compression that `format` does not have.
+    /// Refuses a compression or a group size that `format` does not have.
     pub fn check(&self, format: Format) -> Result<(), Error> {
+        if self.group_size.is_some() && format != Format::ArrayRecord {
+            return Err(Error::Unsupported("a group size is for ArrayRecord output".to_owned()));
+        }
         let allowed = match (format, self.compression) {
-            (Format::Parquet, Some(Codec::Zlib)) => "gzip compression in place of zlib",
-            (Format::Parquet, _) | (_, None | Some(Codec::None)) => return Ok(()),
+            (Format::Parquet | Format::HuggingFace, Some(Codec::Zlib)) => "gzip compression in place of zlib",
+            (Format::Parquet | Format::HuggingFace, _) | (_, None | Some(Codec::None)) => return Ok(()),
             (Format::TfRecord, Some(Codec::Gzip | Codec::Zlib)) => return Ok(()),
             (Format::TfRecord, _) => "only gzip or zlib compression, which TensorFlow reads",
+            (Format::ArrayRecord, Some(Codec::Zstd(_) | Codec::Brotli | Codec::Snappy)) => return Ok(()),
+            (Format::ArrayRecord, _) => "only zstd, brotli or snappy compression",
             (Format::Arrow | Format::ArrowStream, Some(Codec::Zstd(_) | Codec::Lz4)) => return Ok(()),
             (Format::Arrow | Format::ArrowStream, _) => "only zstd or lz4 compression",
             (Format::Csv | Format::JsonLines, _) => "no compression; pipe it through a compressor instead",
@@ -177,7 +212,7 @@ pub struct Written {
     pub rows: u64,
     /// The CSV cells that got a leading `'`, so that a spreadsheet does not run them as formulas.
     pub guarded_cells: u64,
-    /// For TFRecord, the size of the records before any compression.
+    /// For records, their size as TFRecord before any compression.
     pub bytes: u64,
     /// What the format could not keep exactly.
     pub warnings: Vec<String>,
@@ -218,7 +253,12 @@ impl<W: Write + Send> TableWriter<W> {
             )?),
             Format::Csv => Encoder::Csv(csv::CsvWriter::new(sink, schema, options.verbatim_csv)?),
             Format::JsonLines => Encoder::JsonLines(sink),
-            Format::TfRecord => Encoder::Records(records::RecordsWriter::new(sink, schema, options)?),
+            Format::HuggingFace => {
+                return Err(Error::Unsupported("this format is a folder, not a stream".to_owned()));
+            }
+            Format::TfRecord | Format::ArrayRecord => {
+                Encoder::Records(records::RecordsWriter::new(sink, schema, format, options)?)
+            }
         };
         Ok(Self { encoder, format, rows: 0, warning: nesting::warning(schema, format) })
     }

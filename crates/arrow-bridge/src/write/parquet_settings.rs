@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
 use arrow::datatypes::{DataType, Schema};
-use foldhash::HashSet;
+use foldhash::{HashSet, HashSetExt};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{Compression, Encoding, Type, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -45,13 +45,14 @@ pub(super) fn choose(
     let leaves: Vec<Vec<ArrayRef>> = sample.iter().map(|batch| leaves(batch.columns())).collect();
     for (index, column) in columns.columns().iter().enumerate() {
         let path = || column.path().clone();
-        let profile = Profile::of(leaves.iter().filter_map(|batch| batch.get(index)));
+        let may_be_mask = column.max_rep_level() > 0 && column.physical_type() == Type::INT64;
+        let profile = Profile::of(leaves.iter().filter_map(|batch| batch.get(index)), may_be_mask);
         // No engine prunes by the values inside a list.
         if column.max_rep_level() > 0 || profile.is_long() {
             properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::None);
         }
         // Masks and the like: looking each value up in a dictionary would be most of the work.
-        if column.max_rep_level() > 0 && column.physical_type() == Type::INT64 && profile.is_mostly_runs() {
+        if may_be_mask && profile.is_mostly_runs() {
             properties = properties.set_column_dictionary_enabled(path(), false);
             properties = properties.set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED);
         } else if profile.is_mostly_distinct() {
@@ -87,8 +88,10 @@ struct Profile {
 }
 
 impl Profile {
-    fn of<'a>(arrays: impl Iterator<Item = &'a ArrayRef>) -> Self {
-        let (mut profile, mut seen) = (Self::default(), HashSet::default());
+    /// Unless it `counts_runs`, it stops once the values cannot be mostly distinct. That matters for many small files.
+    fn of<'a>(arrays: impl Iterator<Item = &'a ArrayRef> + Clone, counts_runs: bool) -> Self {
+        let most = arrays.clone().map(|array| array.len()).sum::<usize>().min(SAMPLE_VALUES);
+        let (mut profile, mut seen) = (Self::default(), HashSet::with_capacity(most.min(ENOUGH_VALUES)));
         for array in arrays.filter(|array| !array.is_empty()) {
             let data = array.to_data();
             let value = |row: usize| match array.data_type() {
@@ -109,6 +112,12 @@ impl Profile {
                 seen.insert(std::hash::BuildHasher::hash_one(&foldhash::fast::FixedState::default(), value));
                 let room = (TRIAL_BYTES - profile.trial.len()).min(TRIAL_BYTES / 4);
                 profile.trial.extend_from_slice(&value[..value.len().min(room)]);
+                if !counts_runs
+                    && profile.values >= ENOUGH_VALUES
+                    && (profile.values - seen.len()) * 20 > most
+                {
+                    return Self { distinct: seen.len(), ..profile };
+                }
             }
         }
         Self { distinct: seen.len(), ..profile }

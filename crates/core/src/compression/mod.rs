@@ -6,6 +6,7 @@ mod deflate;
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
 
+use crate::foreign;
 use crate::frame::{self, HEADER};
 use blocks::Blocks;
 use deflate::Inflater;
@@ -190,7 +191,7 @@ fn detect<R: Read>(probe: &mut Probe<R>) -> io::Result<Compression> {
     probe.take(HEADER as u64).read_to_end(&mut head)?;
     // A plain file whose first record has 376 bytes starts with a valid zlib header,
     // so the record checksum is tested before any magic number.
-    if head.is_empty() || frame::checked_length(&head).is_some() {
+    if head.is_empty() || frame::checked_length(&head).is_some() || head.starts_with(foreign::RIEGELI) {
         return Ok(Compression::None);
     }
     match head.as_slice() {

@@ -17,7 +17,7 @@ impl From<tfarrow_core::Error> for Error {
             tfarrow_core::Error::Io { error, .. } => Self::from(error),
             tfarrow_core::Error::Damaged { damage, .. } => {
                 let hint = match damage {
-                    Damage::TooLarge { .. } => {
+                    Damage::TooLarge { .. } | Damage::ChunkTooLarge { .. } => {
                         "`--max-record-size` raises the limit; `--on-corrupt skip` goes on"
                     }
                     Damage::NotTfRecord(Some(_)) => "replace or remove the file, or leave it out with a glob",
@@ -47,8 +47,8 @@ impl From<tfarrow_bridge::Error> for Error {
                     .with_hint(hint)
             }
             Bridge::Misfit { position, ref feature, ref problem, .. } => {
-                let hint =
-                    "declare another type, or leave the column out; `tfarrow inspect` shows what is stored";
+                let hint = "declare another type, or leave the column out; `tfarrow inspect` shows what is stored\n\
+                    `tfarrow check` with the same options lists such records, and `--on-mismatch skip` leaves them out";
                 Self::new(ErrorKind::Misfit, format!("feature {feature:?} {problem}"))
                     .at(position)
                     .with_hint(hint)

@@ -136,7 +136,7 @@ impl Error {
         self
     }
 
-    fn at(mut self, position: Position) -> Self {
+    pub(crate) fn at(mut self, position: Position) -> Self {
         self.0.position = Some((position.record, position.offset));
         self
     }

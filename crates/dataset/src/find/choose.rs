@@ -51,7 +51,11 @@ impl InputFile {
             Err(error) => return if_unreadable(error, self, Start::Unreadable),
         };
         // With a limit of nothing, a sound header is refused before any payload is fetched.
-        Ok(match container::open(bytes, 0, 0).next_record() {
+        let mut records = container::open(bytes, container::Format::TfRecord, 0);
+        if records.format() != container::Format::TfRecord {
+            return Ok(Start::Record);
+        }
+        Ok(match records.next_record() {
             Ok(Some(_)) => Start::Record,
             Ok(None) => Start::Nothing,
             Err(tfarrow_core::Error::Damaged { damage, .. }) => match damage {
@@ -82,7 +86,7 @@ impl InputFile {
         let has_features =
             |payload| matches!(Inference::default().observe(payload), Likeness::Like | Likeness::Ranking);
         let mut records = match self.decompress(Pass::Preview, monitor) {
-            Ok(bytes) => container::open(bytes, 0, DEFAULT_MAX_RECORD_SIZE),
+            Ok(bytes) => container::open(bytes, self.named_format(), DEFAULT_MAX_RECORD_SIZE),
             Err(error) => return if_unreadable(error, self, false),
         };
         match records.next_record() {
@@ -91,7 +95,7 @@ impl InputFile {
         }
     }
 
-    /// The format of a file that the user has named. `None` for TFRecord.
+    /// The format of a file that the user has named. `None` for records.
     pub(super) fn format(&self, monitor: &Monitor) -> Result<Option<Format>> {
         match Name::of(&self.path).table_format() {
             Some(format) if !self.is_pipe() && !self.holds_records(monitor)? => Ok(Some(format)),
@@ -110,7 +114,7 @@ impl InputFile {
 #[derive(Default)]
 pub(super) struct Chosen {
     pub(super) files: Vec<InputFile>,
-    /// `None` for TFRecord.
+    /// `None` for records.
     pub(super) format: Option<Format>,
     pub(super) names: ShardNames,
     pub(super) are_logs: bool,
@@ -153,7 +157,7 @@ pub(super) fn choose(files: Vec<InputFile>, wish: Wish, monitor: &Monitor) -> Re
     choose_data(others, wish, monitor)
 }
 
-/// Whether there are TFRecord files among these. Beside logs there are usually only checkpoints and the like.
+/// Whether there are files of records among these. Beside logs there are usually only checkpoints and the like.
 fn has_shards(files: &[InputFile], monitor: &Monitor) -> Result<bool> {
     let is_candidate = |file: &&InputFile| {
         let name = Name::of(&file.path);

@@ -15,6 +15,8 @@ use crate::{Error, ErrorKind, Monitor, Result, counted, parallel};
 pub(crate) const INFO: &str = "dataset_info.json";
 pub(crate) const TEMPLATE: &str = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}";
 const TFRECORD: &str = "tfrecord";
+/// What TFDS calls the formats that hold records, with the one that is read fastest first.
+const RECORD_FORMATS: [&str; 3] = [TFRECORD, "array_record", "riegeli"];
 /// A larger count is damage, and not worth making names for.
 const MAX_SHARDS: u64 = 1_000_000;
 
@@ -78,15 +80,18 @@ impl Split {
     }
 
     fn could_have(&self, data_set: &str, path: &str) -> bool {
-        let pattern = self.pattern(data_set, TFRECORD);
-        let (start, end) = (pattern.split('{').next(), pattern.rsplit('}').next());
-        start.zip(end).is_some_and(|(start, end)| path.starts_with(start) && path.ends_with(end))
+        RECORD_FORMATS.iter().any(|format| {
+            let pattern = self.pattern(data_set, format);
+            let (start, end) = (pattern.split('{').next(), pattern.rsplit('}').next());
+            start.zip(end).is_some_and(|(start, end)| path.starts_with(start) && path.ends_with(end))
+        })
     }
 }
 
-/// The split in a name of the form `DATASET-SPLIT.tfrecord-...`. The name of a data set has no dash.
+/// The split in a name of the form `DATASET-SPLIT.FORMAT-...`. The name of a data set has no dash.
 pub(crate) fn usual_split(path: &Path) -> Option<&str> {
-    let (stem, _) = path.file_name()?.to_str()?.split_once(".tfrecord-")?;
+    let name = path.file_name()?.to_str()?;
+    let (stem, _) = RECORD_FORMATS.iter().find_map(|format| name.split_once(&format!(".{format}-")))?;
     Some(stem.split_once('-')?.1)
 }
 
@@ -109,12 +114,14 @@ impl Manifest {
         self.splits.iter().any(|split| split.shard_count() == 0 && Some(split.name.as_str()) == name)
     }
 
-    /// The shards in each format that the data set is stored in. TFRecord, which has its features, is first.
+    /// The shards in each format that the data set is stored in. Records, which have its features, are first.
     fn formats(&self) -> Vec<Shards> {
         let own = if self.file_format.is_empty() { TFRECORD } else { &self.file_format };
         let mut formats: Vec<_> = self.alternative_file_formats.iter().map(String::as_str).collect();
         formats.insert(0, own);
-        formats.sort_by_key(|format| *format != TFRECORD);
+        formats.sort_by_key(|format| {
+            RECORD_FORMATS.iter().position(|known| known == format).unwrap_or(usize::MAX)
+        });
         let shards = |format| self.splits.iter().flat_map(|split| split.shards(&self.name, format)).collect();
         formats.into_iter().map(shards).collect()
     }

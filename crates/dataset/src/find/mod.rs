@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex};
 use tfarrow_bridge::{Format, RecordKind};
 
 pub(crate) use manifest::{INFO, Manifest, TEMPLATE, is_description, usual_split};
-pub(crate) use partitions::{pairs as partition_pairs, partition_columns};
+pub(crate) use partitions::{pairs as partition_pairs, partition_columns, spell_pair};
 pub(crate) use shards::{Series, ShardSpec};
 
 use self::choose::{Chosen, Wish, choose};

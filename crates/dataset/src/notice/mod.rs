@@ -62,6 +62,8 @@ pub(crate) struct Log {
     #[serde(skip)]
     suspected: Option<Error>,
     skipped: BTreeMap<String, Skipped>,
+    /// By file: how many records broke the schema, and the first.
+    mismatched: BTreeMap<String, (u64, String)>,
     left_out: BTreeSet<String>,
     foreign: ForeignRecords,
 }
@@ -87,7 +89,7 @@ impl Monitor {
 
     /// The notices since the last call, each once, with a summary of skipped damage at the end.
     pub fn take_notices(&self) -> Vec<Notice> {
-        let Log { mut notices, suspected, skipped, left_out, foreign } =
+        let Log { mut notices, suspected, skipped, mismatched, left_out, foreign } =
             std::mem::take(&mut *lock(&self.shared.log));
         if !left_out.is_empty() {
             let names: Vec<_> = left_out.iter().take(LISTED_NAMES).map(|name| format!("{name:?}")).collect();
@@ -109,12 +111,17 @@ impl Monitor {
             let position = first.position().unwrap_or_default();
             format!("{file}: skipped {stretches} of {bytes}, first {position}: {}", first.message())
         });
+        let mismatched = mismatched.first_key_value().map(|(file, (_, first))| {
+            let records = counted(mismatched.values().map(|(count, _)| count).sum(), "record");
+            format!("skipped {records} for breaking the schema; the first is {file}: {first}")
+        });
         notices.extend(
             foreign
                 .warning()
                 .into_iter()
                 .chain(suspected)
                 .chain(skipped)
+                .chain(mismatched)
                 .map(|message| Notice { is_warning: true, message }),
         );
         notices
@@ -153,16 +160,28 @@ impl Monitor {
         }
     }
 
+    /// `count` is from the start of the file, which one operation can read several times.
+    pub(crate) fn mismatched(&self, file: String, count: u64, first: &str) {
+        let mut log = lock(&self.shared.log);
+        let (known, _) = log.mismatched.entry(file).or_insert_with(|| (0, first.to_owned()));
+        *known = count.max(*known);
+    }
+
     /// What has been logged since the last call, if anything has.
     pub(crate) fn take_log(&self) -> Option<Log> {
         let log = std::mem::take(&mut *lock(&self.shared.log));
-        let Log { notices, skipped, left_out, foreign, .. } = &log;
-        let is_empty = notices.is_empty() && skipped.is_empty() && left_out.is_empty() && foreign.is_empty();
+        let Log { notices, skipped, mismatched, left_out, foreign, .. } = &log;
+        let is_empty = notices.is_empty()
+            && skipped.is_empty()
+            && mismatched.is_empty()
+            && left_out.is_empty()
+            && foreign.is_empty();
         (!is_empty).then_some(log)
     }
 
     /// Adds what another process has logged.
-    pub(crate) fn add_log(&self, Log { notices, skipped, left_out, foreign, .. }: Log) {
+    pub(crate) fn add_log(&self, Log { notices, skipped, mismatched, left_out, foreign, .. }: Log) {
+        mismatched.into_iter().for_each(|(file, (count, first))| self.mismatched(file, count, &first));
         skipped.into_values().for_each(|file| self.skipped_all(file.first, file.stretches));
         let mut log = lock(&self.shared.log);
         log.notices.extend(notices);

@@ -2,13 +2,17 @@
 
 use std::path::Path;
 
+use arrow::datatypes::SchemaRef;
 use serde::Serialize;
-use tfarrow_bridge::{ColumnInfo, RecordKind, SCHEMA_VERSION};
+use tfarrow_bridge::validate::Proposal;
+use tfarrow_bridge::{ColumnInfo, RULES_VERSION, RecordKind, SCHEMA_VERSION};
 
+use super::read::ALL_COLUMNS;
 use crate::source::Sampled;
+use crate::spool::Room;
 use crate::store::total_size;
 use crate::table::{Origin, Table};
-use crate::{Result, Session};
+use crate::{Error, Result, Selection, Session};
 
 /// What [`Session::describe`] has found. It serializes as `tfarrow schema --json` prints it.
 #[derive(Debug, Clone, Serialize)]
@@ -33,6 +37,9 @@ pub struct Description {
     pub is_complete: bool,
     /// The table's columns, in order.
     pub columns: Vec<ColumnInfo>,
+    /// The same columns as Arrow has them.
+    #[serde(skip)]
+    pub schema: SchemaRef,
 }
 
 impl Session {
@@ -51,6 +58,39 @@ impl Session {
         }
         Ok(table.describe())
     }
+
+    /// Like [`describe`](Self::describe), from all records, with rules that they meet and that more such records
+    /// are likely to. Serialized, it is a schema file for [`check`](Self::check).
+    pub fn describe_with_rules(
+        &self,
+        inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<Description> {
+        let (table, all) = (self.table(inputs)?, Selection::default());
+        self.opener.check_types(&table)?;
+        if table.records().is_none() {
+            return Err(Error::usage(
+                "rules are for the features of records as they are stored, and this input has none",
+            ));
+        }
+        self.with_table(&table, &all, |table, can_restart| {
+            let (mut description, plan) = (table.describe(), self.plan(table, &all, ALL_COLUMNS)?);
+            let own = &mut description.columns[..table.source.schema().fields().len()];
+            let (mut proposal, mut records_seen) = (Proposal::new(own), 0);
+            for batch in self.batches_of(&plan, Room::temporary(self.monitor()), can_restart) {
+                let batch = batch?;
+                proposal.observe(own, &batch)?;
+                records_seen += batch.num_rows() as u64;
+            }
+            proposal.finish(own);
+            Ok(Description {
+                version: RULES_VERSION,
+                records_seen,
+                sampled: false,
+                is_complete: true,
+                ..description
+            })
+        })
+    }
 }
 
 impl Table {
@@ -68,6 +108,7 @@ impl Table {
             records_seen,
             sampled: self.is_sampled(),
             is_complete,
+            schema: self.schema.clone(),
             columns: (0..self.schema.fields().len()).map(|column| describe_column(self, column)).collect(),
         }
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tfarrow_core::Compression;
+use tfarrow_core::container::Format;
 use tfarrow_core::wire::FRAMING;
 
 use crate::records::Records;
@@ -18,7 +19,7 @@ impl Session {
     /// Writes `NAME.idx` for each file of `inputs`, and returns the number of records.
     ///
     /// The indexes go beside the files, or under their relative paths into `folder`. Compressed
-    /// files cannot have one.
+    /// files cannot have one, and ArrayRecord and Riegeli files get none.
     pub fn index(
         &self,
         inputs: impl IntoIterator<Item = impl AsRef<Path>>,
@@ -54,14 +55,23 @@ impl Session {
         monitor.start_step(total_size(&found.files));
         let counts = parallel::map(&jobs, self.opener.threads, |(nth, ((staging, (_, name)), file))| {
             let _fetched = prefetch.begin(*nth);
-            staging
-                .write(name, |sink| self.index_file(file, sink).map_err(|error| error.in_file(file.name())))
+            let index = |sink: &mut (dyn Write + Send)| {
+                self.index_file(file, sink).map_err(|error| error.in_file(file.name()))
+            };
+            let (count, format) = staging.write(name, index)?;
+            if format != Format::TfRecord {
+                monitor.note(
+                    "ArrayRecord and Riegeli files need no index, so none is written for them".to_owned(),
+                );
+                staging.discard(name);
+            }
+            Ok(count)
         })?;
         commit(stagings.into_iter().map(|(staging, _)| staging).collect())?;
         Ok(counts.into_iter().sum())
     }
 
-    fn index_file(&self, file: &InputFile, sink: &mut dyn Write) -> Result<u64> {
+    fn index_file(&self, file: &InputFile, sink: &mut dyn Write) -> Result<(u64, Format)> {
         let mut records = Records::open(file, Pass::Final, &self.options, self.monitor())?;
         let compression = records.compression();
         if compression != Compression::None {
@@ -72,11 +82,14 @@ impl Session {
                 error.with_hint("`tfarrow convert --index` writes an uncompressed copy and its index")
             );
         }
+        if records.format() != Format::TfRecord {
+            return Ok((records.for_each(|_| Ok(()))?, records.format()));
+        }
         let mut lines = BufWriter::new(sink);
         let count = records.for_each(|record| {
             Ok(writeln!(lines, "{} {}", record.position.offset, record.payload.len() + FRAMING)?)
         })?;
         lines.flush()?;
-        Ok(count)
+        Ok((count, Format::TfRecord))
     }
 }

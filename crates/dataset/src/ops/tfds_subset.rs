@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use arrow::array::AsArray;
 use serde_json::{Value, json};
-use tfarrow_bridge::Written;
+use tfarrow_bridge::{Format, Written};
 use tfarrow_core::wire::FRAMING;
 
 use crate::find::{INFO, TEMPLATE, is_description};
@@ -17,6 +17,7 @@ use crate::{Error, Monitor, Result};
 pub(crate) struct Subset<'a> {
     folder: &'a Folder,
     info: Value,
+    format: Format,
     /// For each split, the positions of its shards among the files that are written.
     splits: BTreeMap<&'a str, Vec<usize>>,
     /// What TFDS keeps beside the shards to describe their features.
@@ -30,7 +31,12 @@ fn describes_features(name: &Path) -> bool {
 
 impl<'a> Subset<'a> {
     /// `files` are positions among the table's. They are numbered again, since some may be left out.
-    pub(crate) fn new(folder: &'a Folder, files: &[usize], monitor: &Monitor) -> Result<Self> {
+    pub(crate) fn new(
+        folder: &'a Folder,
+        files: &[usize],
+        format: Format,
+        monitor: &Monitor,
+    ) -> Result<Self> {
         let info: Value = serde_json::from_str(&folder.info).map_err(std::io::Error::from)?;
         let mut splits = BTreeMap::<_, Vec<_>>::new();
         for (nth, &file) in files.iter().enumerate() {
@@ -44,12 +50,13 @@ impl<'a> Subset<'a> {
                 return Err(Error::query(format!("the TFDS name {stem:?} cannot be part of a file's name")));
             }
             for (number, &nth) in positions.iter().enumerate() {
-                shards[nth] = format!("{stem}.tfrecord-{number:05}-of-{count:05}").into();
+                shards[nth] = format!("{stem}.{}-{number:05}-of-{count:05}", format.extension()).into();
             }
         }
         Ok(Self {
             folder,
             info,
+            format,
             splits,
             descriptions: folder.place.files_below(&describes_features, monitor)?,
             shards,
@@ -75,7 +82,7 @@ impl<'a> Subset<'a> {
             splits.push(json!({"filepathTemplate": TEMPLATE, "name": name, "numBytes": bytes.to_string(), "shardLengths": lengths}));
         }
         self.info["splits"] = splits.into();
-        self.info["fileFormat"] = "tfrecord".into();
+        self.info["fileFormat"] = self.format.extension().into();
         // They would be the whole data set's.
         self.info.as_object_mut().map(|info| info.remove("alternativeFileFormats"));
         staging.write(INFO.as_ref(), |sink| Ok(writeln!(sink, "{:#}", self.info)?))?;

@@ -3,7 +3,8 @@
 mod gate;
 mod streams;
 
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 pub(crate) use streams::{Ahead, Ordered, interleave};
@@ -39,6 +40,43 @@ pub(crate) fn fold<J: Sync, S: Send>(
     // The earliest job's error is the one that a single thread would have met.
     outcomes.sort_by_key(|outcome| outcome.as_ref().err().map(|(index, _)| *index));
     outcomes.into_iter().map(|outcome| outcome.map_err(|(_, error)| error)).collect()
+}
+
+/// Like [`fold`], for jobs that this thread makes while others do them. It has at least one state.
+pub(crate) fn fold_stream<J: Send, S: Send>(
+    jobs: impl Iterator<Item = Result<J>>,
+    threads: usize,
+    start: impl Fn() -> Result<S> + Sync,
+    step: impl Fn(&mut S, J) -> Result<()> + Sync,
+) -> Result<Vec<S>> {
+    let ((sender, receiver), has_failed) = (mpsc::sync_channel(1), AtomicBool::new(false));
+    // The queue closes with the last worker, so nothing waits for workers that have failed.
+    let work = |queue: Arc<Mutex<mpsc::Receiver<J>>>| {
+        let next = || lock(&queue).recv().ok();
+        let fold =
+            |mut state| std::iter::from_fn(next).try_for_each(|job| step(&mut state, job)).map(|()| state);
+        start().and_then(fold).inspect_err(|_| has_failed.store(true, Relaxed))
+    };
+    thread::scope(|scope| {
+        let queues = std::iter::repeat_n(Arc::new(Mutex::new(receiver)), threads.max(1));
+        let workers: Vec<_> = queues.map(|queue| scope.spawn(|| work(queue))).collect();
+        let mut made = Ok(());
+        for job in jobs {
+            match job.map(|job| sender.send(job).is_ok()) {
+                Ok(true) if !has_failed.load(Relaxed) => {}
+                sent => {
+                    made = sent.map(drop);
+                    break;
+                }
+            }
+        }
+        drop(sender);
+        let join = |worker: thread::ScopedJoinHandle<'_, _>| {
+            worker.join().unwrap_or_else(|p| std::panic::resume_unwind(p))
+        };
+        let states: Vec<_> = workers.into_iter().map(join).collect();
+        made.and(states.into_iter().collect())
+    })
 }
 
 /// `job` for each of `jobs`, on several threads, with the results in order.

@@ -6,6 +6,7 @@
 //! wrong guess, only that range is read again.
 
 mod batches;
+mod reshape;
 mod rows;
 mod selection;
 mod stitch;
@@ -17,12 +18,16 @@ use std::sync::{Arc, mpsc};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use tfarrow_bridge::Decoder;
 use tfarrow_bridge::events::Excerpt;
 use tfarrow_core::Compression;
+use tfarrow_core::container::RANGE_ALIGNMENT;
 
 pub use batches::Batches;
+pub(crate) use reshape::{Reshape, Shaper, split_assignment, to_batch};
+pub(crate) use rows::Files;
 pub use selection::Selection;
-pub(crate) use selection::{ByDefault, Plan};
+pub(crate) use selection::{ByDefault, Dealing, Plan};
 
 use self::rows::RowMaker;
 use self::stitch::Stitcher;
@@ -32,7 +37,7 @@ use crate::parallel::{self, Ahead, Ordered};
 use crate::records::Extent;
 use crate::shard::Share;
 use crate::source::{BatchIter, Decoded, Part, Reader, Step, Steps, Wanted};
-use crate::store::{Pass, Prefetch};
+use crate::store::Prefetch;
 use crate::table::{Origin, Table};
 
 const BATCH_ROWS: usize = 8192;
@@ -60,8 +65,12 @@ pub const SMALL_LIMIT: u64 = 1 << 16;
 pub struct Request {
     /// Distinct positions in the table's schema.
     pub columns: Vec<usize>,
-    /// Whether the bytes of the records are wanted, in place of any columns.
+    /// What makes other columns of those.
+    pub reshape: Option<Arc<Reshape>>,
+    /// Whether the bytes of the records are wanted, before any columns.
     pub payloads: bool,
+    /// Whether the number of each record in its file is wanted, after those bytes.
+    pub record_numbers: bool,
     /// Whether a feature that inference missed would have been wanted too.
     pub wants_new_features: bool,
     /// The condition that rows must meet.
@@ -78,6 +87,13 @@ pub struct Request {
     pub batch_size: Option<usize>,
     /// From [`Table::prefetch`]. The scans that share out some files share this too.
     pub prefetch: Prefetch,
+}
+
+impl Request {
+    /// The same rows, with nothing of their content.
+    pub(crate) fn without_columns(&self) -> Self {
+        Self { columns: Vec::new(), reshape: None, payloads: false, ..self.clone() }
+    }
 }
 
 /// A request, made ready to run on any of the table's files.
@@ -120,10 +136,11 @@ impl Scan {
                 .filter(|&column| table.origin(column) == Origin::Source)
                 .collect(),
             payloads: request.payloads,
-            positions: rows
-                .read
-                .iter()
-                .any(|&column| matches!(table.origin(column), Origin::Record | Origin::Offset)),
+            positions: request.record_numbers
+                || rows
+                    .read
+                    .iter()
+                    .any(|&column| matches!(table.origin(column), Origin::Record | Origin::Offset)),
             new_features: request.wants_new_features,
             batch_size,
             hints: request
@@ -171,6 +188,24 @@ impl Scan {
         &self.rows.schema
     }
 
+    pub(crate) fn table(&self) -> &Arc<Table> {
+        &self.table
+    }
+
+    pub(crate) fn request(&self) -> &Request {
+        &self.request
+    }
+
+    /// For files of records: a decoder whose batches can be [completed](Self::complete).
+    pub(crate) fn decoder(&self) -> Option<Decoder> {
+        self.reader.decoder()
+    }
+
+    /// The wanted columns of rows that its caller has decoded.
+    pub(crate) fn complete(&self, decoded: &Decoded, files: Files<'_>) -> Result<RecordBatch> {
+        self.rows.select(self.rows.candidates(decoded, &self.table, files)?, None)
+    }
+
     /// Whether the limit has been reached.
     pub(crate) fn is_done(&self) -> bool {
         self.rows_left.load(Relaxed) == 0
@@ -179,7 +214,7 @@ impl Scan {
     /// Whether other processes can each read a byte range of its files. None knows the numbers of its records.
     pub(crate) fn may_be_cut(&self) -> bool {
         let has_numbers = self.rows.read.iter().any(|&column| self.table.origin(column) == Origin::Record);
-        self.request.limit.is_none() && !has_numbers
+        self.request.limit.is_none() && !has_numbers && !self.request.record_numbers
     }
 
     /// The records that start in `range`, from a guess at the first. The caller has to confirm that.
@@ -255,6 +290,7 @@ impl Scan {
             true => self.range_bytes.min(MOST_REMOTE_RANGE_BYTES.max(record_size)),
             false => self.range_bytes,
         };
+        let length = length - length % RANGE_ALIGNMENT;
         // A range does not know the numbers of its records, which a share goes by.
         let may_split = threads > 1 && stored.size >= LEAST_CUT_BYTES && self.share_of(file).is_none();
         let count = (stored.size / length) as usize;
@@ -314,7 +350,7 @@ impl Scan {
 
     /// The wanted columns of those rows that pass the filter and the limit.
     fn deliver(&self, decoded: &Decoded, file: usize, excerpt: Option<&mut Excerpt>) -> Result<RecordBatch> {
-        let mut rows = self.rows.candidates(decoded, &self.table, file)?;
+        let mut rows = self.rows.candidates(decoded, &self.table, Files::One(file))?;
         let passing = rows.passing() as u64;
         let left = self.rows_left.fetch_update(Relaxed, Relaxed, |left| Some(left.saturating_sub(passing)));
         if let Some(left) = left.ok().filter(|left| *left < passing) {
@@ -338,12 +374,11 @@ pub(crate) fn can_be_cut(table: &Table, file: usize) -> bool {
 
 /// Whether a file can be read in byte ranges.
 fn has_ranges(Table { files, source, options, monitor, .. }: &Table, file: usize) -> bool {
-    let is_plain = || {
-        let bytes = files[file].decompress_start(0, Pass::Preview, monitor);
-        bytes.is_ok_and(|bytes| bytes.compression() == Compression::None)
-    };
+    let is_plain =
+        || files[file].storage(monitor).is_ok_and(|storage| storage.compression == Compression::None);
     // The search after damage depends on what came before it, so a range cannot do it alone.
-    let needs_start = source.record_size().is_none() || options.skips_damage();
+    // What is skipped for the schema is counted from the start of its file.
+    let needs_start = source.record_size().is_none() || options.skips_records();
     // The look at a file also shows whether its server takes ranges.
     files[file].can_seek() && !options.no_split && !needs_start && is_plain() && files[file].can_seek()
 }

@@ -1,26 +1,44 @@
 //! Some rows and columns of a table, in order, which SQL does not promise.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Request, Scan};
-use crate::filter::RowFilter;
+use arrow::datatypes::SchemaRef;
+use serde::{Deserialize, Serialize};
+
+use super::{Request, Scan, Shaper};
+use crate::filter::FilterLanguage;
 use crate::store::total_size;
-use crate::table::Table;
-use crate::{Error, Result, Shard};
+use crate::table::{Origin, Table};
+use crate::{Error, Result, RowNumbers, Sample, Shard};
 
 /// Which rows and columns of a table are wanted.
+///
+/// The parts apply in this order: `shard`, `filter`, `rows` or `sample`, `shuffle`, `limit`, `set`, `columns`, `exclude`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Selection {
-    /// The columns, by their exact names and in this order. The default is all.
+    /// The columns, in this order. The default is all. Each is a name, or else a dotted path to a member
+    /// of a struct or of a list of structs, or else a pattern in which `*` stands for any text.
     pub columns: Option<Vec<String>>,
+    /// Columns and members that are left out, named in the same ways.
+    pub exclude: Vec<String>,
+    /// Columns that are changed or added, in order, each as `NAME = EXPR` with an expression in SQL.
+    pub set: Vec<String>,
     /// A SQL condition that rows must meet.
     pub filter: Option<String>,
     /// The most rows, counted from the first.
     pub limit: Option<u64>,
     /// The part of the records that the filter and the limit apply to. The default is all.
     pub shard: Shard,
+    /// Only the rows of these numbers, in this order.
+    pub rows: Option<RowNumbers>,
+    /// Only a uniform sample of the rows, in their order.
+    pub sample: Option<Sample>,
+    /// Puts the rows in a uniformly random order. What does not fit in memory waits in temporary files.
+    pub shuffle: bool,
+    /// Decides the sample and the shuffle, which depend on nothing else but the data.
+    pub seed: u64,
 }
 
 /// What is read where the selection names no columns.
@@ -31,7 +49,17 @@ pub(crate) enum ByDefault<'a> {
     Payloads,
 }
 
+/// The columns by which an output deals its rows to folders. They are read even if they are not written.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Dealing {
+    /// What splits go by, if there are any. No names stand for all the columns that the files hold.
+    pub(crate) by: Option<Vec<String>>,
+    /// What partitions go by.
+    pub(crate) keys: Vec<String>,
+}
+
 /// A selection, resolved against one table.
+#[derive(Clone)]
 pub(crate) struct Plan<'a> {
     pub(crate) table: &'a Arc<Table>,
     pub(crate) selection: &'a Selection,
@@ -39,22 +67,53 @@ pub(crate) struct Plan<'a> {
     pub(crate) files: Vec<usize>,
     pub(crate) scan: Arc<Scan>,
     pub(crate) payloads: bool,
+    pub(crate) dealing: Dealing,
+    /// Its columns, as positions in the scan's schema.
+    pub(crate) hashed: Vec<usize>,
+    pub(crate) keys: Vec<usize>,
+    /// The first columns of the scan. Any others are read only for the dealing.
+    pub(crate) schema: SchemaRef,
 }
 
 impl<'a> Plan<'a> {
-    /// `filter` is the selection's.
     pub(crate) fn new(
         table: &'a Arc<Table>,
         selection: &'a Selection,
-        filter: Option<Arc<dyn RowFilter>>,
+        language: &dyn FilterLanguage,
         by_default: ByDefault<'_>,
+        dealing: Dealing,
     ) -> Result<Self> {
-        let columns = match (&selection.columns, by_default) {
-            (Some(names), _) => positions_of(names, table)?,
-            (None, ByDefault::Columns(is_wanted)) => {
-                (0..table.schema.fields().len()).filter(|&column| is_wanted(column)).collect()
+        selection.check()?;
+        let filter =
+            selection.filter.as_ref().map(|text| language.compile(text, &table.schema)).transpose()?;
+        let mut shaper = Shaper::new(&table.schema, &selection.set, language)?;
+        let (payloads, is_default): (_, &dyn Fn(usize) -> bool) = match by_default {
+            ByDefault::Columns(is_default) => (false, is_default),
+            ByDefault::Payloads => (true, &|_| false),
+        };
+        shaper.choose(selection.columns.as_deref(), is_default, &selection.exclude)?;
+        let (first, shown) = (usize::from(payloads), shaper.len());
+        let hashes_all = dealing.by.as_ref().is_some_and(Vec::is_empty);
+        let hashed = match hashes_all {
+            true => (0..table.schema.fields().len())
+                .filter(|&column| table.origin(column) == Origin::Source)
+                .map(|column| shaper.require_given(column))
+                .collect(),
+            false => shaper.require(dealing.by.as_deref().unwrap_or_default())?,
+        };
+        let [hashed, keys] = [hashed, shaper.require(&dealing.keys)?]
+            .map(|own| own.into_iter().map(|nth| first + nth).collect());
+        // A feature that the hash left out would make a row's split depend on the sample.
+        let wants_new_features = table.is_watchful || hashes_all || shaper.is_open_ended;
+        let (columns, reshape) = shaper.finish();
+        let reshape = (!reshape.changes_nothing()).then(|| Arc::new(reshape));
+        let is_flat =
+            |name: &String| table.schema.field_with_name(name).is_ok_and(|own| !own.data_type().is_nested());
+        let narrowed = match &reshape {
+            Some(reshape) if filter.iter().flat_map(|filter| filter.columns()).all(is_flat) => {
+                table.narrowed(&reshape.members(&table.schema.project(&columns)?)?)
             }
-            (None, ByDefault::Payloads) => Vec::new(),
+            _ => None,
         };
         let is_shard = selection.shard != Shard::default();
         if is_shard && !table.source.has_files() {
@@ -66,22 +125,30 @@ impl<'a> Plan<'a> {
         let dealt =
             selection.shard.deal(&files.iter().map(|&file| table.files[file].size).collect::<Vec<_>>());
         let shares = dealt.iter().filter_map(|(nth, share)| Some((files[*nth], share.clone()?)));
-        let (shares, payloads) =
-            (is_shard.then(|| shares.collect()), matches!(by_default, ByDefault::Payloads));
+        let shares = is_shard.then(|| shares.collect());
         let files: Vec<_> = dealt.iter().map(|(nth, _)| files[*nth]).collect();
         let request = Request {
             columns,
+            reshape,
             payloads,
             filter,
             hints,
             shares,
-            limit: selection.limit,
+            limit: selection.rows_to_scan(),
+            wants_new_features,
             prefetch: table.prefetch(&files),
             ..Request::default()
         };
-        let scan = Scan::new(table, request)?;
+        let scan = Scan::new(narrowed.as_ref().unwrap_or(table), request)?;
         table.monitor.expect_more(total_size(files.iter().map(|&file| &table.files[file])));
-        Ok(Self { table, selection, files, scan, payloads })
+        let schema = Arc::new(scan.schema().project(&(0..first + shown).collect::<Vec<_>>())?);
+        Ok(Self { table, selection, files, scan, payloads, dealing, hashed, keys, schema })
+    }
+
+    /// This plan for only some of its files. Nothing of the others is fetched.
+    pub(crate) fn of_files(&self, files: Vec<usize>) -> Result<Self> {
+        let request = Request { prefetch: self.table.prefetch(&files), ..self.scan.request().clone() };
+        Ok(Self { scan: Scan::new(self.scan.table(), request)?, files, ..self.clone() })
     }
 }
 
@@ -89,23 +156,39 @@ impl Selection {
     /// The number of its rows, if they are only the first few of the input.
     pub(crate) fn glance(&self) -> Option<u64> {
         const MOST_ROWS: u64 = 100;
-        self.limit
-            .filter(|rows| *rows <= MOST_ROWS && self.filter.is_none() && self.shard == Shard::default())
+        self.limit.filter(|rows| *rows <= MOST_ROWS && !self.screens() && !self.arranges())
     }
-}
 
-fn positions_of(names: &[String], table: &Table) -> Result<Vec<usize>> {
-    let fields = table.schema.fields();
-    let positions: HashMap<_, _> = fields.iter().map(|field| field.name().as_str()).zip(0..).collect();
-    let position_of = |name: &String| {
-        let found = positions.get(name.as_str()).or_else(|| positions.get(bare_name(name)));
-        found.copied().ok_or_else(|| Error::unknown_column(name.clone(), table.column_names()))
-    };
-    let (columns, mut taken) =
-        (names.iter().map(position_of).collect::<Result<Vec<usize>>>()?, HashSet::new());
-    match columns.iter().find(|&&column| !taken.insert(column)) {
-        Some(&twice) => Err(Error::usage(format!("column {:?} is asked for twice", fields[twice].name()))),
-        None => Ok(columns),
+    /// Whether its shard or its filter leaves out rows.
+    pub(crate) fn screens(&self) -> bool {
+        self.filter.is_some() || self.shard != Shard::default()
+    }
+
+    /// Whether it may have fewer rows than the table does, or another order.
+    pub(crate) fn leaves_out_rows(&self) -> bool {
+        self.screens() || self.arranges() || self.limit.is_some()
+    }
+
+    /// Whether it has other columns than the table does.
+    pub(crate) fn reshapes(&self) -> bool {
+        self.columns.is_some() || !self.exclude.is_empty() || !self.set.is_empty()
+    }
+
+    /// Whether it has rows by number or by chance.
+    pub(crate) fn arranges(&self) -> bool {
+        self.rows.is_some() || self.sample.is_some() || self.shuffle
+    }
+
+    /// How many rows have to pass the filter, if not all.
+    pub(crate) fn rows_to_scan(&self) -> Option<u64> {
+        if self.arranges() { self.rows.as_ref().map(RowNumbers::needed) } else { self.limit }
+    }
+
+    fn check(&self) -> Result<()> {
+        match self.rows.is_some() && self.sample.is_some() {
+            true => Err(Error::usage("rows are chosen by number or by a sample, not both")),
+            false => Ok(()),
+        }
     }
 }
 
@@ -119,9 +202,4 @@ fn in_order_of_runs(mut files: Vec<usize>, table: &Table) -> Vec<usize> {
         }
     }
     files
-}
-
-/// People type `a, b`, and may quote a name as they would in SQL.
-fn bare_name(typed: &str) -> &str {
-    typed.trim().trim_matches('"')
 }

@@ -23,7 +23,7 @@ pub(crate) struct Delegation {
     scratch: Option<PathBuf>,
 }
 
-/// Where one file and its index go.
+/// Where the files for one input file go: one in each split, with its index.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Slot {
     pub(crate) name: PathBuf,
@@ -36,8 +36,9 @@ pub(crate) struct Slot {
 pub(crate) struct Filled(Vec<(PathBuf, BTreeMap<usize, String>)>);
 
 impl Target {
-    fn with_index(&self, name: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-        [name.to_owned()].into_iter().chain(self.index.then(|| index::name_for(name)))
+    pub(super) fn files_for(&self, name: &Path) -> impl Iterator<Item = PathBuf> {
+        self.in_splits(name)
+            .flat_map(|name| self.index.then(|| index::name_for(&name)).into_iter().chain([name]))
     }
 
     pub(crate) fn delegate(&self, staging: &Staging) -> Result<Delegation> {
@@ -56,7 +57,7 @@ impl Target {
             Ok(Some(id))
         };
         parallel::map(names, staging.folder.threads(), |name| {
-            let uploads = self.with_index(name).filter_map(|name| begin(name).transpose());
+            let uploads = self.files_for(name).filter_map(|name| begin(name).transpose());
             Ok(Slot { name: name.clone(), uploads: uploads.collect::<Result<_>>()? })
         })
     }
@@ -98,7 +99,7 @@ impl Delegation {
                 Upload::join(store, &staging.place_of(&name).path, id.clone(), &staging.outbox, monitor)
                     .map(|upload| (name, upload))
             };
-            let uploads = self.target.with_index(&slot.name).zip(&slot.uploads).map(join);
+            let uploads = self.target.files_for(&slot.name).zip(&slot.uploads).map(join);
             staging.reserved = Mutex::new(uploads.collect::<Result<_>>()?);
         }
         Ok(staging)

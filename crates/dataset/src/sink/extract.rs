@@ -1,13 +1,16 @@
 //! Writes each value of a column as a file. No name comes from the data.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
+use tfarrow_bridge::nested::Column;
 use tfarrow_bridge::{media_kind, type_name};
 
 use super::{Inputs, Staging, Supersedes, Target};
+use crate::columns::{Named, find_one, names_in};
 use crate::{Batches, Error, Monitor, Result, counted};
 
 const ROW_DIGITS: usize = 9;
@@ -39,11 +42,10 @@ impl Target {
         inputs: &Inputs,
         monitor: &Monitor,
     ) -> Result<u64> {
-        let fields = batches.schema().fields();
-        let unknown = || {
-            Error::unknown_column(name.to_owned(), fields.iter().map(|field| field.name().clone()).collect())
-        };
-        let (column, field) = fields.find(name).ok_or_else(unknown)?;
+        let schema = Arc::clone(batches.schema());
+        let unknown = || Error::unknown_column(name.to_owned(), names_in(&schema));
+        let Named { column, path } = find_one(&schema, name).ok_or_else(unknown)?;
+        let field = Column::empty(&schema.fields()[column]).at(&path)?.field;
         let (is_list, fallback) = match type_name(field.data_type()).as_str() {
             "binary" => (false, "bin"),
             "string" => (false, "txt"),
@@ -66,7 +68,7 @@ impl Target {
         };
         let (mut rows, mut nulls) = (0, 0);
         for batch in batches {
-            let values = batch?.column(column).clone();
+            let values = Column::new(&schema.fields()[column], batch?.column(column)).at(&path)?.values;
             let wanted = if is_list {
                 DataType::new_large_list(DataType::LargeBinary, true)
             } else {

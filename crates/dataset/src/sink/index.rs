@@ -48,7 +48,8 @@ impl Write for Indexer<'_> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.lines.flush().and_then(|()| self.records.flush())
+        // An index that is older than its file is not trusted.
+        self.records.flush().and_then(|()| self.lines.flush())
     }
 }
 

@@ -4,14 +4,19 @@ mod claim;
 mod commit;
 mod delegate;
 mod draft;
+mod earlier;
 mod extract;
 #[cfg(feature = "faults")]
 pub(crate) mod faults;
+mod hub;
 pub(crate) mod index;
 mod inputs;
 mod names;
+mod partitions;
 mod rule;
 mod scratch;
+mod shards;
+pub(crate) mod splits;
 mod staging;
 mod target;
 
@@ -22,13 +27,17 @@ use tfarrow_bridge::{Codec, Format, RecordKind, WriteOptions};
 pub(crate) use commit::commit;
 pub(crate) use delegate::{Delegation, Filled, Slot};
 pub use draft::Draft;
+pub(crate) use earlier::{Earlier, Missing};
 pub use inputs::Inputs;
 pub(crate) use names::check_distinct;
 pub(crate) use rule::{Permission, Supersedes};
+pub use splits::Splits;
 pub(crate) use staging::Staging;
 pub use target::Target;
 pub(crate) use target::{Encoding, Shape, sum_up};
 
+use self::partitions::Partitioner;
+use self::splits::Splitter;
 use crate::find::ShardSpec;
 use crate::options::{parse_flag, parse_record_kind, split_type};
 use crate::store::Place;
@@ -45,14 +54,24 @@ pub struct Output {
     pub format: Option<Format>,
     /// Replaces files of the names that are written, and removes the other shards of their series.
     pub overwrite: bool,
-    /// Compression and the like. For TFRecord, the session's types and kind of record apply too.
+    /// Compression and the like. For records, the session's types and kind of record apply too.
     pub options: WriteOptions,
     /// For uncompressed TFRecord: also writes `NAME.idx` for each file.
     pub index: bool,
-    /// For TFRecord: also writes the schema that reads the records back as the types they came from.
+    /// For records: also writes the schema that reads the records back as the types they came from.
     pub write_schema: Option<PathBuf>,
     /// In place of a table, writes each value of this column as a file in the folder `path`.
     pub extract: Option<String>,
+    /// Deals the rows to a folder `split=NAME` for each split, which has the files that `path` names.
+    pub splits: Option<Splits>,
+    /// The columns whose hash decides a row's split. The default is all that the input holds.
+    pub by: Vec<String>,
+    /// Another seed gives other splits.
+    pub seed: u64,
+    /// Deals the rows to a folder `KEY=VALUE` for each value of these columns, which has the files that `path` names.
+    pub partition_by: Vec<String>,
+    /// With a file for each input file: writes only those that are missing, and puts each in place once it is finished.
+    pub skip_existing: bool,
 }
 
 impl Output {
@@ -67,6 +86,11 @@ impl Output {
             index: false,
             write_schema: None,
             extract: None,
+            splits: None,
+            by: Vec::new(),
+            seed: 0,
+            partition_by: Vec::new(),
+            skip_existing: false,
         }
     }
 
@@ -82,6 +106,10 @@ impl Output {
             "feature_lists" => {
                 self.options.feature_lists.extend(value.split(',').map(|name| name.trim().to_owned()))
             }
+            "group_size" => self.options.group_size = Some(parse_number(name, value)?),
+            "splits" => self.splits = Some(value.parse()?),
+            "by" => self.by = value.split(',').map(|name| name.trim().to_owned()).collect(),
+            "seed" => self.seed = parse_number(name, value)?,
             "record" => self.options.record = parse_record_kind(name, value)?,
             "type" => {
                 let types = value.split_terminator(';').map(|declared| split_type(declared.trim()));
@@ -89,7 +117,8 @@ impl Output {
             }
             _ => {
                 return Err(Error::query(format!("COPY has no option {name:?}")).with_hint(
-                    "its options are compression, overwrite, verbatim_csv, record, type, feature_lists, write_schema and index",
+                    "its options are compression, overwrite, verbatim_csv, record, type, feature_lists, write_schema, index, \
+                     group_size, splits, by and seed",
                 ));
             }
         }
@@ -105,6 +134,7 @@ impl Output {
             _ if self.path == Path::new("-") => Shape::Stdout,
             _ if self.path.to_string_lossy().ends_with(std::path::is_separator) => Shape::Folder,
             (Some(found), _) if found.is_dir() => Shape::Folder,
+            (None, None) if self.is_folder_anyway(&place.path) => Shape::Folder,
             (Some(found), _) if !found.is_file() => Shape::Special,
             (_, Some(series)) => Shape::Shards(series),
             _ => Shape::File,
@@ -121,14 +151,15 @@ impl Output {
         };
         let format = format.ok_or_else(|| {
             place.fault(Error::usage("the name does not say which format to write")).with_hint(
-                "end it in .parquet, .arrow, .csv, .jsonl or .tfrecord, or in / for a folder, or give `--format`",
+                "end it in .parquet, .arrow, .csv, .jsonl, .tfrecord or .array_record, or in / for a folder, or give \
+                 `--format`",
             )
         })?;
         let mut options = self.options.clone();
         let shares_record_option = options.record == RecordKind::Auto && read.record != RecordKind::Auto;
-        if format == Format::TfRecord {
-            options.compression =
-                options.compression.or(named_codec.filter(|_| !matches!(shape, Shape::Folder)));
+        if format.holds_records() {
+            let is_named_file = format == Format::TfRecord && !matches!(shape, Shape::Folder);
+            options.compression = options.compression.or(named_codec.filter(|_| is_named_file));
             options.types = read.types.clone().into_iter().chain(options.types).collect();
             options.record = if shares_record_option { read.record } else { options.record };
         }
@@ -136,7 +167,31 @@ impl Output {
         self.check(format, &shape, options.compression)?;
         let schema = self.write_schema.as_ref().map(|path| Place::parse_output(path, read)).transpose()?;
         let (overwrite, index, extract) = (self.overwrite, self.index, self.extract.clone());
-        Ok(Target { shape, place, format, overwrite, options, index, schema, extract, shares_record_option })
+        let splitter = self.splits.as_ref().map(|splits| Splitter::new(splits, &self.by, self.seed));
+        let is_for_hub = format == Format::HuggingFace;
+        let is_grouped = is_for_hub || !self.partition_by.is_empty();
+        Ok(Target {
+            partitioner: is_grouped.then(|| Partitioner::new(&self.partition_by)),
+            hub: is_for_hub.then(Default::default),
+            skip_existing: self.skip_existing,
+            kept: None,
+            shape,
+            place,
+            format: if is_for_hub { Format::Parquet } else { format },
+            overwrite,
+            options,
+            index,
+            schema,
+            extract,
+            splitter,
+            shares_record_option,
+        })
+    }
+
+    /// Whether the output is a folder though its name does not end in a `/`.
+    fn is_folder_anyway(&self, path: &Path) -> bool {
+        self.format == Some(Format::HuggingFace)
+            || (!self.partition_by.is_empty() && path.extension().is_none())
     }
 
     fn check(&self, format: Format, shape: &Shape, codec: Option<Codec>) -> Result<()> {
@@ -145,8 +200,24 @@ impl Output {
             || self.write_schema.is_some()
             || !(types.is_empty() && feature_lists.is_empty())
             || *record != RecordKind::Auto;
-        Err(Error::usage(if is_for_records && format != Format::TfRecord {
+        Err(Error::usage(if is_for_records && !format.holds_records() {
             "an index, a written schema, feature lists, stored types and a kind of record are for TFRecord output"
+        } else if self.index && format == Format::ArrayRecord {
+            "an ArrayRecord file has its index inside"
+        } else if self.splits.is_none() && !self.by.is_empty() {
+            "`--by` says what `--splits` goes by, and there are no splits"
+        } else if self.splits.is_some()
+            && (self.extract.is_some() || matches!(shape, Shape::Stdout | Shape::Special))
+        {
+            "splits are folders of tables or records, and this output is not one"
+        } else if format == Format::HuggingFace
+            && !(matches!(shape, Shape::Folder) && self.partition_by.is_empty())
+        {
+            "a Hugging Face data set is a folder with its own names in it, and with no partitions"
+        } else if !self.partition_by.is_empty()
+            && (self.extract.is_some() || matches!(shape, Shape::Stdout | Shape::Special))
+        {
+            "partitions are folders of tables or records, and this output is not one"
         } else if self.index && codec.is_some_and(|codec| codec != Codec::None) {
             "no reader can seek in a compressed file, so it has no index"
         } else if self.index && matches!(shape, Shape::Stdout | Shape::Special) {
@@ -157,4 +228,8 @@ impl Output {
             return Ok(());
         }))
     }
+}
+
+fn parse_number<T: std::str::FromStr>(name: &str, value: &str) -> Result<T> {
+    value.trim().parse().map_err(|_| Error::query(format!("{value:?} is not a number that {name} can be")))
 }

@@ -9,7 +9,7 @@ use tfarrow_bridge::{Codec, Format};
 use super::index;
 use crate::find::ShardSpec;
 use crate::store::InputFile;
-use crate::store::names::{COMPRESSION_EXTENSIONS, extension, without_compression};
+use crate::store::names::{COMPRESSION_EXTENSIONS, Name, extension, without_compression};
 use crate::{Error, Result};
 
 /// The format and the compression that a name asks for. A `@N` in it is passed over.
@@ -31,29 +31,42 @@ pub(super) fn format_of(path: &Path) -> (Option<Format>, Option<Codec>) {
     (format.filter(|format| codec.is_none() || *format == Format::TfRecord), codec)
 }
 
-/// Whether the name is that of a TFRecord file or a shard, or of the index of one.
+/// Whether the name is that of a file of records or a shard, or of the index of one.
 pub(super) fn is_for_records(path: &Path) -> bool {
     let path = without_compression(&if extension(path) == index::EXTENSION {
         path.with_extension("")
     } else {
         path.into()
     });
-    let is_bare_shard =
-        path.to_string_lossy().ends_with(|c: char| c.is_ascii_digit()) && ShardSpec::is_shard(&path);
-    is_bare_shard || Format::from_extension(&extension(&path)) == Some(Format::TfRecord)
+    is_bare_shard(&path) || Name::of(&path).has_record_extension()
+}
+
+fn is_bare_shard(path: &Path) -> bool {
+    path.to_string_lossy().ends_with(|c: char| c.is_ascii_digit()) && ShardSpec::is_shard(path)
 }
 
 /// The name of the output for the input `source`.
 pub(super) fn for_input(source: &Path, format: Format, codec: Option<Codec>) -> PathBuf {
     let mut name = without_compression(source);
+    let (old, is_records) = (extension(&name), Name::of(&name).has_record_extension());
     // `x.tfrecord-00000-of-00004` keeps its numbers.
-    if Format::from_extension(&extension(&name)).is_some() && !extension(&name).contains('-')
-        || extension(&name) == "tsv"
-    {
-        name.set_extension("");
-    }
-    if format != Format::TfRecord || !is_for_records(&name) {
-        name.add_extension(format.extension());
+    let numbers = old.split_once('-').map(|(_, numbers)| numbers).filter(|_| is_records);
+    match numbers {
+        Some(_) if Format::from_extension(&old) == Some(format) => {}
+        Some(numbers) if format.holds_records() => {
+            _ = name.set_extension(format!("{}-{numbers}", format.extension()))
+        }
+        Some(_) => _ = name.add_extension(format.extension()),
+        None => {
+            if is_records || Name::of(&name).table_format().is_some() && !old.contains('-') {
+                name.set_extension("");
+            }
+            // A bare shard's name is TensorFlow's own way to write TFRecord.
+            let says_it = is_bare_shard(&name) || Format::from_extension(&extension(&name)) == Some(format);
+            if format != Format::TfRecord || !says_it {
+                name.add_extension(format.extension());
+            }
+        }
     }
     match (format, codec) {
         (Format::TfRecord, Some(Codec::Gzip)) => name.with_added_extension("gz"),

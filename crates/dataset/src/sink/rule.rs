@@ -148,7 +148,7 @@ fn survey(new: &Arrivals, supersedes: Supersedes, monitor: &Monitor) -> Result<V
     };
     let is_alike = |name: &Path| match supersedes {
         _ if name.as_os_str().as_encoded_bytes().starts_with(b".") => false,
-        Supersedes::Series(Format::TfRecord) => {
+        Supersedes::Series(format) if format.holds_records() => {
             names::is_for_records(name) && index::records_of(name).is_none()
         }
         _ => name.extension().is_some_and(|extension| extensions.contains(extension)),

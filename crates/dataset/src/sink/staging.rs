@@ -118,14 +118,6 @@ impl Staging {
         self.folder.with_path(self.folder.path.join(name))
     }
 
-    /// A file with no name. It is beside local output, where there has to be room for the data anyway.
-    pub(super) fn spool(&self) -> Result<File> {
-        let folder = self.scratch.as_ref().map(Scratch::path);
-        folder
-            .map_or_else(tempfile::tempfile, tempfile::tempfile_in)
-            .map_err(|error| self.folder.fault(error))
-    }
-
     /// Takes back a file that has been written, with its index.
     pub(crate) fn discard(&self, name: &Path) {
         let index = super::index::name_for(name);

@@ -1,20 +1,25 @@
 //! Writes rows to an output whose parts fit together.
 
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use arrow::ipc::reader::StreamReader;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tfarrow_bridge::{Format, RecordKind, RecordPlan, SCHEMA_VERSION, TableWriter, WriteOptions, Written};
+use tfarrow_bridge::{
+    Format, Meanings, RecordKind, RecordPlan, SCHEMA_VERSION, TableWriter, WriteOptions, Written,
+};
 
+use super::earlier::{KeptSchema, NOT_BY_FILE};
 use super::index::{self, Indexer};
+use super::partitions::Partitioner;
+use super::splits::Splitter;
 use super::{Inputs, Permission, Staging, Supersedes, check_distinct, commit, names};
 use crate::find::ShardSpec;
+use crate::spool::Room;
 use crate::store::{InputFile, Place};
 use crate::table::{Opener, Table};
 use crate::{Batches, Error, Monitor, Result, counted, suggest};
@@ -44,6 +49,15 @@ pub struct Target {
     /// Where the schema of the records goes.
     pub(super) schema: Option<Place>,
     pub(crate) extract: Option<String>,
+    pub(crate) splitter: Option<Splitter>,
+    /// For output whose rows are grouped before they are written, which only one process can do.
+    #[serde(skip)]
+    pub(super) partitioner: Option<Partitioner>,
+    /// For a Hugging Face data set: what the input's metadata says of its columns.
+    #[serde(skip)]
+    pub(super) hub: Option<Meanings>,
+    pub(crate) skip_existing: bool,
+    pub(super) kept: Option<KeptSchema>,
     /// Whether the kind of record is the session's, which may be meant for reading alone.
     pub(super) shares_record_option: bool,
 }
@@ -73,7 +87,7 @@ pub(crate) fn sum_up(files: &[Written], monitor: &Monitor) -> u64 {
 impl Target {
     /// Whether rows become records, so that types can be for them as well as for the inputs.
     pub fn encodes_records(&self) -> bool {
-        self.format == Format::TfRecord && !self.options.payloads
+        self.format.holds_records() && !self.options.payloads
     }
 
     /// This target for rows of `schema` that come from `tables`. A note says if they become another kind of record.
@@ -84,6 +98,10 @@ impl Target {
         monitor: &Monitor,
     ) -> Self {
         let mut target = self.clone();
+        let tables: Vec<_> = tables.into_iter().collect();
+        if let Some(meanings) = &mut target.hub {
+            meanings.extend(tables.iter().flat_map(|table| table.source.meanings()));
+        }
         let read: Vec<_> = tables.into_iter().filter_map(|table| table.source.record_kind()).collect();
         if !self.encodes_records() || read.is_empty() {
             return target;
@@ -100,8 +118,8 @@ impl Target {
             && let Some(written) = written(&target.options).filter(|written| *written != lost)
         {
             monitor.note(format!(
-                "the rows of {} records are written as plain {} records; `convert` with no `--columns` copies records \
-                 as they are",
+                "the rows of {} records are written as plain {} records; `convert` with no `--columns`, \
+                 `--exclude` or `--set` copies records as they are",
                 lost.name(),
                 written.name()
             ));
@@ -112,8 +130,54 @@ impl Target {
     /// How many threads may write at once.
     pub(crate) fn threads(&self, Opener { monitor, threads, .. }: &Opener) -> usize {
         match self.format {
-            Format::Parquet => monitor.budget.threads(*threads, PARQUET_THREAD_BYTES),
+            Format::Parquet => {
+                let open_files = if self.is_grouped() { 1 } else { self.folders().len() as u64 };
+                monitor.budget.threads(*threads, PARQUET_THREAD_BYTES * open_files)
+            }
             _ => *threads,
+        }
+    }
+
+    /// Where rows wait. That is beside local output, where there has to be room for them anyway.
+    pub(crate) fn room(&self, monitor: &Monitor) -> Room {
+        let is_on_disk = self.place.store.is_none() && !matches!(self.shape, Shape::Stdout | Shape::Special);
+        match self.place.path.ancestors().find(|path| path.is_dir()) {
+            _ if !is_on_disk => Room::temporary(monitor),
+            nearest => {
+                Room { folder: nearest.unwrap_or(Path::new(".")).to_owned(), monitor: monitor.clone() }
+            }
+        }
+    }
+
+    /// The folder of each split, or else one empty path.
+    pub(super) fn folders(&self) -> Vec<PathBuf> {
+        self.splitter.as_ref().map_or(vec![PathBuf::new()], |splitter| splitter.folders().collect())
+    }
+
+    /// The file of this name in each split.
+    pub(super) fn in_splits(&self, name: &Path) -> impl Iterator<Item = PathBuf> {
+        self.folders().into_iter().map(move |folder| folder.join(name))
+    }
+
+    /// The columns of `schema` that are not only there to decide a row's folder.
+    pub(super) fn written_schema(&self, schema: &SchemaRef) -> Result<SchemaRef> {
+        if let Some(partitioner) = &self.partitioner {
+            return Ok(Arc::new(schema.project(&partitioner.written)?));
+        }
+        self.splitter.as_ref().map_or(Ok(Arc::clone(schema)), |splitter| splitter.written_schema(schema))
+    }
+
+    /// Has `write` take the rows of each split, with its folder and their encoding.
+    pub(super) fn for_each_split<T: Send>(
+        &self,
+        mut batches: impl Iterator<Item = Result<RecordBatch>>,
+        encoding: Encoding<'_>,
+        write: impl Fn(&Path, &mut dyn Iterator<Item = Result<RecordBatch>>, Encoding<'_>) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let encoding = Encoding { schema: &self.written_schema(encoding.schema)?, ..encoding };
+        match &self.splitter {
+            Some(splitter) => splitter.deal(&mut batches, &|folder, rows| write(folder, rows, encoding)),
+            None => Ok(vec![write(Path::new(""), &mut batches, encoding)?]),
         }
     }
 
@@ -173,7 +237,10 @@ impl Target {
 
     /// Writes one sequence of batches, and returns the number of rows. `inputs` are never replaced.
     pub fn write_all(&self, batches: Batches<'_>, inputs: &Inputs, opener: &Opener) -> Result<u64> {
-        self.write_with_schema(batches, None, inputs, opener)
+        let mut target = self.clone();
+        target.splitter.iter_mut().try_for_each(|splitter| splitter.bind_by_name(batches.schema()))?;
+        target.bind_keys_by_name(batches.schema())?;
+        target.write_with_schema(batches, None, inputs, opener)
     }
 
     /// Like [`write_all`](Self::write_all). Records that are copied come with their staged `schema_file`.
@@ -185,21 +252,25 @@ impl Target {
         opener: &Opener,
     ) -> Result<u64> {
         let (monitor, threads) = (&opener.monitor, self.threads(opener));
+        if self.skip_existing {
+            return Err(Error::usage(NOT_BY_FILE));
+        }
         if let Some(column) = &self.extract {
             return self.extract(column, batches, inputs, monitor);
         }
         let schema = Arc::clone(batches.schema());
-        let schema_file = schema_file.or(self.prepare(&schema, inputs, opener)?);
+        let schema_file = schema_file.or(self.prepare(&*self.written_schema(&schema)?, inputs, opener)?);
+        let encoding = Encoding { schema: &schema, threads, first_row: 0 };
         let one_file = |(staging, name): (Staging, PathBuf), batches| {
-            let written = self.write_file(
-                &staging,
-                &name,
-                batches,
-                Encoding { schema: &schema, threads, first_row: 0 },
-            )?;
-            Ok::<_, Error>((Some(staging), vec![written]))
+            let written = self.write_file(&staging, &name, batches, encoding)?;
+            Ok::<_, Error>((Some(staging), written))
         };
         let (staging, written) = match &self.shape {
+            _ if self.is_grouped() => {
+                let write = if self.hub.is_some() { Self::write_for_hub } else { Self::write_partitions };
+                let (staging, written) = write(self, batches, encoding, inputs, monitor)?;
+                (Some(staging), written)
+            }
             Shape::Stdout | Shape::Special => (None, vec![self.write_stream(batches, threads)?]),
             Shape::File => one_file(self.stage_file(inputs, monitor)?, batches)?,
             Shape::Folder => {
@@ -207,7 +278,7 @@ impl Target {
                 one_file((self.stage_folder(std::slice::from_ref(&name), inputs, monitor)?, name), batches)?
             }
             Shape::Shards(series) => {
-                let (staging, written) = self.write_shards(series, batches, inputs, opener)?;
+                let (staging, written) = self.write_shards(series, batches, encoding, inputs, monitor)?;
                 (Some(staging), written)
             }
         };
@@ -229,8 +300,21 @@ impl Target {
         self.encode(&mut sink, first.map(Ok).into_iter().chain(batches), encoding)
     }
 
-    /// Writes one staged file, and its index.
+    /// Writes the staged file of this name in each split.
     pub(crate) fn write_file(
+        &self,
+        staging: &Staging,
+        name: &Path,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+        encoding: Encoding<'_>,
+    ) -> Result<Vec<Written>> {
+        self.for_each_split(batches, encoding, |folder, rows, encoding| {
+            self.write_one(staging, &folder.join(name), rows, encoding)
+        })
+    }
+
+    /// Writes one staged file, and its index.
+    pub(super) fn write_one(
         &self,
         staging: &Staging,
         name: &Path,
@@ -259,17 +343,43 @@ impl Target {
             (Shape::Stdout, error) => Error::from(error).in_file("stdout"),
             (_, error) => self.place.fault(error),
         };
-        let mut writer = TableWriter::new(sink, encoding.schema, self.format, &options).map_err(fault)?;
+        let schema = self.kept.as_ref().map_or(encoding.schema, |kept| &kept.0);
+        let mut writer = TableWriter::new(sink, schema, self.format, &options).map_err(fault)?;
         for batch in batches {
-            writer.write(&batch?).map_err(fault)?;
+            let batch = self.kept.iter().try_fold(batch?, |batch, kept| kept.conform(&batch))?;
+            writer.write(&batch).map_err(fault)?;
         }
         Ok(writer.finish().map_err(fault)?.1)
     }
 
+    pub(super) fn superseded_by_one_file(&self) -> Supersedes {
+        if self.format == Format::TfRecord { Supersedes::Index } else { Supersedes::Nothing }
+    }
+
     fn stage_file(&self, inputs: &Inputs, monitor: &Monitor) -> Result<(Staging, PathBuf)> {
-        let supersedes =
-            if self.format == Format::TfRecord { Supersedes::Index } else { Supersedes::Nothing };
-        Staging::file(&self.place, supersedes, self.permission(inputs), monitor)
+        let supersedes = self.superseded_by_one_file();
+        match self.place.path.file_name().filter(|_| self.splitter.is_some()) {
+            Some(name) => Ok((
+                self.stage(&self.place.parent(), &[name.into()], supersedes, inputs, monitor)?,
+                name.into(),
+            )),
+            None => Staging::file(&self.place, supersedes, self.permission(inputs), monitor),
+        }
+    }
+
+    /// Stages files of these names in each split of `folder`.
+    pub(super) fn stage(
+        &self,
+        folder: &Place,
+        names: &[PathBuf],
+        supersedes: Supersedes,
+        inputs: &Inputs,
+        monitor: &Monitor,
+    ) -> Result<Staging> {
+        let names: Vec<_> = names.iter().flat_map(|name| self.in_splits(name)).collect();
+        let staging = Staging::new(folder, &names, supersedes, self.permission(inputs), monitor)?;
+        self.splitter.iter().for_each(|splitter| splitter.warn_of_others(folder, monitor));
+        Ok(staging)
     }
 
     /// The name of the file for each of `sources`: its relative path, with another extension.
@@ -278,7 +388,7 @@ impl Target {
         check_distinct(&names, sources).map(|()| names)
     }
 
-    fn named(&self, source: &Path) -> PathBuf {
+    pub(super) fn named(&self, source: &Path) -> PathBuf {
         names::for_input(source, self.format, self.options.compression)
     }
 
@@ -288,52 +398,6 @@ impl Target {
         inputs: &Inputs,
         monitor: &Monitor,
     ) -> Result<Staging> {
-        Staging::new(&self.place, names, Supersedes::Series(self.format), self.permission(inputs), monitor)
-    }
-
-    /// Cuts the rows into runs of equal length. Their number is known only at the end, so they wait in a temporary file.
-    fn write_shards(
-        &self,
-        series: &ShardSpec,
-        batches: Batches<'_>,
-        inputs: &Inputs,
-        opener: &Opener,
-    ) -> Result<(Staging, Vec<Written>)> {
-        let (folder, schema) = (self.place.parent(), Arc::clone(batches.schema()));
-        // Readers of tables go by the extension, so it comes last whichever way it was written.
-        let series = match self.format {
-            Format::TfRecord => series.clone(),
-            format => series.clone().with_extension_last(format.extension()),
-        };
-        let names: Vec<_> = (0..series.count).map(|number| series.name(number).into()).collect();
-        let supersedes = Supersedes::Series(self.format);
-        let staging = Staging::new(&folder, &names, supersedes, self.permission(inputs), &opener.monitor)?;
-
-        let mut spool =
-            TableWriter::new(staging.spool()?, &schema, Format::ArrowStream, &WriteOptions::default())?;
-        batches
-            .into_iter()
-            .try_for_each(|batch| spool.write(&batch?).map_err(|error| self.place.fault(error)))?;
-        let (mut spool, Written { rows, .. }) = spool.finish().map_err(|error| self.place.fault(error))?;
-        spool.rewind()?;
-        let (mut spool, mut held, mut first_row) = (StreamReader::try_new_buffered(spool, None)?, None, 0);
-        let write_shard = |number: u64| {
-            let mut rows_left = (rows / series.count + u64::from(number < rows % series.count)) as usize;
-            let encoding = Encoding { schema: &schema, threads: self.threads(opener), first_row };
-            first_row += rows_left as u64;
-            let run = std::iter::from_fn(|| {
-                let batch = (rows_left > 0).then(|| held.take().map(Ok).or_else(|| spool.next()))??;
-                Some(opener.monitor.check_cancelled().and_then(|()| {
-                    let batch: RecordBatch = batch?;
-                    let rows = rows_left.min(batch.num_rows());
-                    rows_left -= rows;
-                    held = (rows < batch.num_rows()).then(|| batch.slice(rows, batch.num_rows() - rows));
-                    Ok(batch.slice(0, rows))
-                }))
-            });
-            self.write_file(&staging, series.name(number).as_ref(), run, encoding)
-        };
-        let written = (0..series.count).map(write_shard).collect::<Result<_>>()?;
-        Ok((staging, written))
+        self.stage(&self.place, names, Supersedes::Series(self.format), inputs, monitor)
     }
 }

@@ -24,8 +24,9 @@ pub(super) fn open(inputs: &[PathBuf], opening: &Opening<'_>) -> Result<Opened> 
         return Err(error.with_hint("`tfarrow sql` can combine them, with UNION ALL BY NAME"));
     };
     let options = opening.options;
-    if options.schema.is_some() || options.message.is_some() || options.provenance || options.skips_damage() {
-        let note = "a schema, a message, provenance and the skipping of damage do not apply to a cache";
+    if options.schema.is_some() || options.message.is_some() || options.provenance || options.skips_records()
+    {
+        let note = "a schema, a message, provenance and the skipping of records do not apply to a cache";
         opening.monitor.note(note.to_owned());
     }
     let infers_all = options.infer == Infer::All || (options.infer == Infer::Auto && !opening.can_restart);

@@ -6,6 +6,7 @@ mod logs;
 mod reader;
 mod record_files;
 mod text;
+mod unnested;
 mod untrusted;
 
 use std::any::Any;
@@ -17,12 +18,13 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 use tfarrow_bridge::events::View;
-use tfarrow_bridge::{ColumnInfo, Format, Members, RecordKind};
+use tfarrow_bridge::{ColumnInfo, Format, Meanings, Members, RecordKind};
 
 pub(crate) use logs::hparams;
 pub use reader::BatchIter;
-pub(crate) use reader::{Decoded, Part, Reader, Step, Steps, Wanted};
+pub(crate) use reader::{Decoded, Part, Reader, Step, Steps, Wanted, held_bytes};
 pub(crate) use record_files::{Observed, Observer, RecordFiles, Sampler, load_declarations, tfds};
+pub(crate) use unnested::PLACE_COLUMNS;
 
 use crate::find::{Finder, Found, is_cache, partition_columns};
 use crate::store::InputFile;
@@ -41,6 +43,11 @@ pub(crate) trait Source: Any + Debug + Send + Sync {
 
     /// What another process makes this source from. `None` if only this one can read it.
     fn recipe(&self) -> Option<Recipe>;
+
+    /// Whether it has a recipe, given that other processes can read its files.
+    fn can_travel(&self) -> bool {
+        true
+    }
 
     /// What a process that reads `file` needs besides the recipe.
     fn recipe_of_file(&self, _file: usize) -> Option<FileRecipe> {
@@ -80,6 +87,16 @@ pub(crate) trait Source: Any + Debug + Send + Sync {
     /// `None` if the rows are not records.
     fn record_kind(&self) -> Option<RecordKind> {
         None
+    }
+
+    /// Whether each row is from a record, whose position its reader can give.
+    fn is_of_records(&self) -> bool {
+        self.record_kind().is_some()
+    }
+
+    /// What the data set's metadata says of some columns.
+    fn meanings(&self) -> Meanings {
+        Meanings::new()
     }
 
     fn describe(&self, column: usize) -> ColumnInfo {
@@ -152,6 +169,32 @@ pub(crate) struct Opened {
 
 /// The source that `inputs` name, and the folder that they are all in.
 pub(crate) fn open(inputs: &[PathBuf], finder: &Finder, opening: &Opening<'_>) -> Result<(Opened, PathBuf)> {
+    let (mut opened, root) = open_as_stored(inputs, finder, opening)?;
+    if !opening.options.unnest.is_empty() {
+        opened.source = Arc::new(unnested::Unnested::new(opened.source, &opening.options.unnest)?);
+    }
+    Ok((opened, root))
+}
+
+/// The columns of one file of a table format.
+pub(crate) fn schema_of(file: InputFile, format: Format, monitor: &Monitor) -> Result<SchemaRef> {
+    open_tables(format, &[Arc::new(file)], &ReadOptions::default(), monitor)
+        .map(|own| Arc::clone(own.schema()))
+}
+
+fn open_tables(
+    format: Format,
+    files: &[Arc<InputFile>],
+    options: &ReadOptions,
+    monitor: &Monitor,
+) -> Result<Arc<dyn Source>> {
+    Ok(match format {
+        Format::Csv | Format::JsonLines => Arc::new(text::TextFiles::open(format, files, options, monitor)?),
+        _ => Arc::new(columnar::ColumnarFiles::open(format, files, monitor)?),
+    })
+}
+
+fn open_as_stored(inputs: &[PathBuf], finder: &Finder, opening: &Opening<'_>) -> Result<(Opened, PathBuf)> {
     if inputs.iter().any(|input| is_cache(input)) {
         return Ok((ignite::open(inputs, opening)?, PathBuf::new()));
     }
@@ -166,10 +209,7 @@ pub(crate) fn open(inputs: &[PathBuf], finder: &Finder, opening: &Opening<'_>) -
         monitor.note(format!("a schema or a message does not apply to {} files", format.extension()));
     }
     let source: Arc<dyn Source> = match (found.format, options.events) {
-        (Some(format @ (Format::Csv | Format::JsonLines)), _) => {
-            Arc::new(text::TextFiles::open(format, &found.files, options, monitor)?)
-        }
-        (Some(format), _) => Arc::new(columnar::ColumnarFiles::open(format, &found.files, monitor)?),
+        (Some(format), _) => open_tables(format, &found.files, options, monitor)?,
         (None, Some(view)) => Arc::new(logs::Logs::new(view, &found.files, &found.root)?),
         (None, None) => record_files::open(&found, declared, opening)?,
     };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayData, RecordBatch};
 use arrow::compute::filter_record_batch;
+use tfarrow_bridge::Decoder;
 use tfarrow_core::Position;
 
 use crate::filter::Hints;
@@ -26,6 +27,11 @@ pub(crate) type Steps = Box<dyn Iterator<Item = Result<Step>> + Send>;
 pub(crate) trait Reader: Debug + Send + Sync {
     fn read(&self, part: Part) -> Result<Steps>;
 
+    /// For files of records: what makes the same rows of records that have been fetched some other way.
+    fn decoder(&self) -> Option<Decoder> {
+        None
+    }
+
     /// How many records have lately been read for each row, where hints rule most of them out.
     fn records_per_row(&self) -> u64 {
         1
@@ -33,7 +39,7 @@ pub(crate) trait Reader: Debug + Send + Sync {
 }
 
 /// What holds for all the parts that one scan reads.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Wanted {
     pub(crate) files: Arc<[Arc<InputFile>]>,
     pub(crate) options: ReadOptions,
@@ -93,7 +99,7 @@ impl Step {
 }
 
 /// The memory that `rows` keep in use. The columns of an Arrow file's batch share one allocation.
-pub(super) fn held_bytes(rows: &RecordBatch) -> u64 {
+pub(crate) fn held_bytes(rows: &RecordBatch) -> u64 {
     fn visit(data: &ArrayData, allocations: &mut Vec<(NonNull<u8>, usize)>) {
         let buffers = data.buffers().iter().chain(data.nulls().map(|nulls| nulls.buffer()));
         allocations.extend(buffers.map(|buffer| (buffer.data_ptr(), buffer.capacity())));

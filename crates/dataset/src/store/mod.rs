@@ -14,16 +14,18 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::iter::Fuse;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
 
 use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
-use tfarrow_core::Decompressor;
+use tfarrow_core::{Compression, Decompressor, container};
 
 pub use marker::MARKER;
 pub(crate) use marker::{Listed, unfinished};
 pub(crate) use pipe::Pipe;
 pub(crate) use place::{BrokenLink, Entries, Place};
+pub(crate) use ranges::{read_at, read_scattered};
 pub use remote::Prefetch;
 pub(crate) use remote::{Outbox, Store, Upload, requests};
 pub(crate) use runtime::{block_on, iterate, runtime};
@@ -59,6 +61,15 @@ pub(crate) struct InputFile {
     pub(crate) stamp: Option<Stamp>,
     /// For a local file that was sent to another process: its folder, as the sender saw it.
     pub(crate) folder_stamp: Option<Stamp>,
+    #[serde(skip)]
+    pub(crate) storage: OnceLock<Storage>,
+}
+
+/// How a file holds its records, as far as its start shows.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Storage {
+    pub(crate) compression: Compression,
+    pub(crate) format: container::Format,
 }
 
 /// What a manifest says of one of its shards.
@@ -90,7 +101,16 @@ pub(crate) enum Pass {
 
 impl InputFile {
     pub(crate) fn new(path: PathBuf, relative: PathBuf, size: u64, location: Location) -> Self {
-        Self { path, relative, size, location, listing: None, stamp: None, folder_stamp: None }
+        Self {
+            path,
+            relative,
+            size,
+            location,
+            listing: None,
+            stamp: None,
+            folder_stamp: None,
+            storage: OnceLock::new(),
+        }
     }
 
     /// How many records its data set's metadata says that it has.
@@ -132,6 +152,22 @@ impl InputFile {
             Location::Remote(store, object) => Place { store: Some(store.clone()), path: object.key.clone() },
             _ => Place { store: None, path: self.path.clone() },
         }
+    }
+
+    /// When it was last written, and whether that is known only to the second.
+    fn modified(&self) -> Option<(SystemTime, bool)> {
+        match &self.location {
+            Location::Remote(_, object) => object.modified.map(|time| (time, true)),
+            _ => self.stamp?.modified.map(|time| (time, false)),
+        }
+    }
+
+    /// Whether it is known to have been written after `other`.
+    pub(crate) fn is_newer_than(&self, other: &Self) -> bool {
+        let Some(((own, _), (theirs, is_rough))) = self.modified().zip(other.modified()) else {
+            return false;
+        };
+        own > theirs + Duration::from_secs(is_rough.into())
     }
 
     pub(crate) fn is_pipe(&self) -> bool {
@@ -201,6 +237,29 @@ impl InputFile {
         }
         file.seek(SeekFrom::Start(offset))?;
         Ok(file)
+    }
+
+    /// The format that its name stands for.
+    pub(crate) fn named_format(&self) -> container::Format {
+        names::Name::of(&self.path).container().unwrap_or(container::Format::TfRecord)
+    }
+
+    /// Looks at its start, once.
+    pub(crate) fn storage(&self, monitor: &Monitor) -> Result<Storage> {
+        if let Some(known) = self.storage.get() {
+            return Ok(*known);
+        }
+        let (bytes, mut head) = (self.decompress_start(0, Pass::Preview, monitor)?, Vec::new());
+        let compression = bytes.compression();
+        match bytes.take(container::HEAD as u64).read_to_end(&mut head) {
+            // A broken codec is damage, which the reader of the records will locate.
+            Err(error) if compression == Compression::None => {
+                return Err(Error::from(error).in_file(self.name()));
+            }
+            _ => {}
+        }
+        let format = container::format_of(&head, self.named_format());
+        Ok(*self.storage.get_or_init(|| Storage { compression, format }))
     }
 
     /// The uncompressed bytes.

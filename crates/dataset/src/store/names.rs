@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use tfarrow_bridge::Format;
+use tfarrow_core::container;
 
 /// The extensions of what usually lies beside shards without being one.
 const SIDECAR_EXTENSIONS: &str = "cfg crc csv dvc idx index ini ipynb json jsonl lock log md md5 ndjson pb pbtxt \
@@ -64,14 +65,23 @@ impl Name {
     }
 
     pub(crate) fn has_record_extension(&self) -> bool {
-        Format::from_extension(&self.extension) == Some(Format::TfRecord)
+        self.container().is_some()
     }
 
-    /// The format other than TFRecord that the extension stands for.
+    /// The format of records that the extension stands for.
+    pub(crate) fn container(&self) -> Option<container::Format> {
+        match Format::from_extension(&self.extension) {
+            Some(Format::TfRecord) => Some(container::Format::TfRecord),
+            Some(Format::ArrayRecord) => Some(container::Format::ArrayRecord),
+            _ => (self.extension == "riegeli").then_some(container::Format::Riegeli),
+        }
+    }
+
+    /// The format of tables that the extension stands for.
     pub(crate) fn table_format(&self) -> Option<Format> {
         let format =
             if self.extension == "tsv" { Some(Format::Csv) } else { Format::from_extension(&self.extension) };
-        format.filter(|format| *format != Format::TfRecord)
+        format.filter(|format| !format.holds_records())
     }
 
     pub(crate) fn is_sidecar(&self) -> bool {

@@ -1,18 +1,22 @@
-//! Parts of a file, for the formats whose footer says where their data is.
+//! Parts of files, where a footer or an index says where the data is.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
 
 use bytes::Bytes;
 use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{OBJECT_STORE_COALESCE_DEFAULT, coalesce_ranges};
 
 use super::remote::ONE_BLOCK_BYTES;
-use super::{InputFile, Location, Object, Pass, Store, block_on};
+use super::{InputFile, Location, Object, Pass, Stamp, Store, block_on, requests};
 use crate::{Error, Monitor, Result};
 
 /// A long range takes several connections.
 const REQUEST_BYTES: u64 = 2 << 20;
+/// Records that are closer than this are fetched together.
+const SMALL_GAP: u64 = 16 << 10;
 
 impl InputFile {
     /// The stored bytes of each of `ranges`. A range that is not inside the file is damage.
@@ -50,11 +54,60 @@ impl InputFile {
         self.is_remote() && self.size <= ONE_BLOCK_BYTES
     }
 
+    /// Opens a local file, unless it has changed since it was found. Offsets that were noted then would mislead.
+    pub(crate) fn open_unchanged(&self) -> Result<File> {
+        let file = File::open(self.absolute_path())?;
+        let now = Stamp::of(&file.metadata()?);
+        if self.stamp.is_some_and(|found| found.has_changed(&now)) && !self.is_in_a_copied_folder() {
+            let error = Error::io(io::ErrorKind::Other, "the file has changed since it was opened");
+            return Err(error.with_hint("open it again once its writer has finished"));
+        }
+        Ok(file)
+    }
+
+    /// Whether both are local, and this one was last written before `other`.
+    pub(crate) fn is_older_than(&self, other: &Self) -> bool {
+        self.stamp.zip(other.stamp).is_some_and(|(own, other)| own.modified < other.modified)
+    }
+
     fn read_in_one_go(&self, range: &Range<u64>, monitor: &Monitor) -> Result<Bytes> {
         let mut bytes = vec![0; usize::try_from(range.end - range.start).map_err(io::Error::other)?];
         self.open(range.start, Pass::Final, monitor)?.read_exact(&mut bytes)?;
         Ok(bytes.into())
     }
+}
+
+/// The bytes of ranges of objects, by many requests at once. The ranges of an object come together and in order.
+pub(crate) fn read_scattered(wanted: &[(&InputFile, Range<u64>)], monitor: &Monitor) -> Result<Vec<Bytes>> {
+    let is_close = |(file, range): &(&InputFile, Range<u64>),
+                    (next_file, next): &(&InputFile, Range<u64>)| {
+        std::ptr::eq(*file, *next_file) && next.start <= range.end + SMALL_GAP
+    };
+    let request = |close: &[(&InputFile, Range<u64>)]| {
+        let (file, range) = (close[0].0, close[0].1.start..close[close.len() - 1].1.end);
+        let Location::Remote(store, object) = &file.location else {
+            return Err(Error::usage("this is not an object").in_file(file.name()));
+        };
+        monitor.advance((range.end - range.start) as usize);
+        let (name, bytes) = (file.name().to_string(), download(store.clone(), object.clone(), range));
+        Ok(async move { bytes.await.map_err(|error| error.in_file(name)) })
+    };
+    let downloads = wanted.chunk_by(is_close).map(request).collect::<Result<Vec<_>>>()?;
+    let fetched: Vec<_> = block_on(stream::iter(downloads).buffered(requests()).try_collect(), monitor)?;
+    let mut parts = Vec::with_capacity(wanted.len());
+    for (close, bytes) in wanted.chunk_by(is_close).zip(fetched) {
+        let within = |offset: u64| (offset - close[0].1.start) as usize;
+        parts.extend(close.iter().map(|(_, range)| bytes.slice(within(range.start)..within(range.end))));
+    }
+    Ok(parts)
+}
+
+/// Fills `buffer` from `offset` of a local file, with one call to the system where it has one.
+pub(crate) fn read_at(file: &mut File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset);
+    #[cfg(not(unix))]
+    io::Seek::seek(file, io::SeekFrom::Start(offset)).and_then(|_| file.read_exact(buffer))
 }
 
 async fn download(store: Store, object: Object, range: Range<u64>) -> Result<Bytes> {

@@ -12,7 +12,7 @@ pub(crate) struct Stamp {
     pub(crate) inode: u64,
     /// An inode's number is soon given to another file.
     created: Option<SystemTime>,
-    modified: Option<SystemTime>,
+    pub(super) modified: Option<SystemTime>,
     size: u64,
 }
 
@@ -40,6 +40,10 @@ impl Stamp {
     /// A file that has only grown is not replaced. Nor is one that has only another inode: a mounted
     /// bucket numbers its files anew whenever it has forgotten them.
     pub(super) fn is_replaced_by(&self, now: &Self) -> bool {
-        !self.is_same_file(now) && (self.modified, self.size) != (now.modified, now.size)
+        !self.is_same_file(now) && self.has_changed(now)
+    }
+
+    pub(super) fn has_changed(&self, now: &Self) -> bool {
+        (self.modified, self.size) != (now.modified, now.size)
     }
 }

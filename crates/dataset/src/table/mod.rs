@@ -14,11 +14,12 @@ use tfarrow_bridge::Members;
 
 pub use open::Opener;
 
+use crate::columns::names_in;
 use crate::error::Cure;
 use crate::filter::{Hints, not_ruled_out};
 use crate::source::{Opened, RecordFiles, Source};
 use crate::store::{InputFile, Prefetch, is_small};
-use crate::{Error, ErrorKind, Monitor, ReadOptions, Result};
+use crate::{Error, ErrorKind, Monitor, ReadOptions, Result, Sample};
 
 /// Files whose schema is known. [`Session::table`](crate::Session::table) opens one.
 #[derive(Debug, Clone)]
@@ -35,6 +36,8 @@ pub struct Table {
     /// The folder that all the inputs are in.
     pub(crate) root: PathBuf,
     pub(crate) is_watchful: bool,
+    /// In a query: the sample of its rows that stands for it, and the seed.
+    pub(crate) sample: Option<(Sample, u64)>,
 }
 
 /// Where a column's values come from.
@@ -76,7 +79,7 @@ impl Table {
             }
             fields.push(Arc::new(Field::new(name, data_type.clone(), true)));
         };
-        if options.provenance && source.record_kind().is_some() {
+        if options.provenance && source.is_of_records() {
             add("_file".into(), &DataType::LargeUtf8);
             add("_record".into(), &DataType::Int64);
             add("_offset".into(), &DataType::Int64);
@@ -95,6 +98,7 @@ impl Table {
             monitor: monitor.clone(),
             root,
             is_watchful: false,
+            sample: None,
         })
     }
 
@@ -110,7 +114,7 @@ impl Table {
     }
 
     pub(crate) fn column_names(&self) -> Vec<String> {
-        self.schema.fields().iter().map(|field| field.name().clone()).collect()
+        names_in(&self.schema)
     }
 
     /// For what only files of records can do.
@@ -167,7 +171,7 @@ impl Table {
 
     /// Whether other processes can read it.
     pub fn can_travel(&self) -> bool {
-        self.files.iter().all(|file| file.can_travel())
+        self.source.can_travel() && self.files.iter().all(|file| file.can_travel())
     }
 
     /// About how much memory a row of these columns takes.
@@ -192,9 +196,9 @@ impl Table {
     /// Whether it has structs that could be [narrowed](Self::narrowed).
     pub fn can_narrow(&self) -> bool {
         let is_struct = |field: &&Field| matches!(field.data_type(), DataType::Struct(_));
-        // Which records are skipped as damaged must not depend on the members that are decoded.
+        // Which records are skipped must not depend on the members that are decoded.
         self.records().is_some()
-            && !self.options.skips_damage()
+            && !self.options.skips_records()
             && self.schema.flattened_fields().iter().any(is_struct)
     }
 
@@ -209,6 +213,15 @@ impl Table {
     /// This table, for a query that has to fail at a feature that the sample missed, whichever columns it reads.
     pub fn watchful(&self) -> Arc<Self> {
         Arc::new(Self { is_watchful: true, ..self.clone() })
+    }
+
+    /// This table, for a query that reads only a sample of it.
+    pub fn with_sample(&self, sample: Sample, seed: u64) -> Arc<Self> {
+        Arc::new(Self { sample: Some((sample, seed)), ..self.clone() })
+    }
+
+    pub fn has_sample(&self) -> bool {
+        self.sample.is_some()
     }
 
     pub fn is_watchful(&self) -> bool {

@@ -72,6 +72,12 @@ impl Opener {
         }
     }
 
+    /// `table`, with the columns that say where each row is from.
+    pub(crate) fn with_provenance(&self, table: &Table) -> Result<Arc<Table>> {
+        let opened = Opened { source: Arc::clone(&table.source), files: table.files.to_vec() };
+        self.table(opened, table.root.clone(), &ReadOptions { provenance: true, ..table.options.clone() })
+    }
+
     /// `table`, reporting to this opener's monitor.
     pub fn adopt(&self, table: &Table) -> Arc<Table> {
         self.note_types(table);

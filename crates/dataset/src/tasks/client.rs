@@ -34,22 +34,23 @@ impl Client {
 
     /// The rows of `plan`, in order. No work is done until the first is asked for.
     pub(crate) fn select(&self, plan: &Plan<'_>) -> impl Iterator<Item = Result<RecordBatch>> {
-        let start = move || match selection(plan, None, Vec::new()) {
+        let start = move || match selection(plan, &plan.files, None, Vec::new()) {
             Ok(work) => self.rows_of(work, &plan.table.monitor),
             Err(error) => Box::new([Err(error)].into_iter()),
         };
         std::iter::once_with(start).flatten()
     }
 
-    /// Has the rows of each of the plan's files staged under its name in `names`.
+    /// Has the rows of each of `files`, which are among the plan's, staged under its name in `names`.
     pub(crate) fn write_files(
         &self,
         plan: &Plan<'_>,
+        files: &[usize],
         target: &Target,
         staging: &Staging,
         names: &[PathBuf],
     ) -> Result<Vec<Written>> {
-        let work = selection(plan, Some(target.delegate(staging)?), target.reserve(staging, names)?)?;
+        let work = selection(plan, files, Some(target.delegate(staging)?), target.reserve(staging, names)?)?;
         let monitor = &plan.table.monitor;
         monitor.start_step(0);
         let mut receipts = block_on(self.0.run(work, monitor).map_ok(|done| done.receipts), monitor)?;
@@ -59,7 +60,7 @@ impl Client {
             staging.accept(receipt.filled);
             Ok(receipt.written)
         };
-        names.iter().enumerate().map(accept).collect()
+        Ok(names.iter().enumerate().map(accept).collect::<Result<Vec<_>>>()?.concat())
     }
 }
 
@@ -85,13 +86,17 @@ pub fn scan(table: &Arc<Table>, request: Request, hints: Vec<Vec<u8>>) -> Result
     work(Arc::clone(&table.schema), &table.options, duty, tasks)
 }
 
-fn selection(plan: &Plan<'_>, output: Option<Delegation>, slots: Vec<Slot>) -> Result<Work> {
-    let names = plan.scan.schema().fields().iter().map(|field| field.name().clone());
-    let tasks = tasks(plan.table, &plan.files, output.is_none() && plan.scan.may_be_cut(), slots)?;
+fn selection(plan: &Plan<'_>, files: &[usize], output: Option<Delegation>, slots: Vec<Slot>) -> Result<Work> {
+    let names = plan.schema.fields().iter().skip(plan.payloads.into()).map(|field| field.name().clone());
+    let tasks = tasks(plan.table, files, output.is_none() && plan.scan.may_be_cut(), slots)?;
     let schema = if output.is_none() { Arc::clone(plan.scan.schema()) } else { observations_schema() };
     let duty = Duty::Select {
         table: TableRecipe::of(plan.table)?,
-        columns: (!plan.payloads).then(|| names.collect()),
+        payloads: plan.payloads,
+        columns: names.collect(),
+        exclude: plan.selection.exclude.clone(),
+        set: plan.selection.set.clone(),
+        dealing: plan.dealing.clone(),
         filter: plan.selection.filter.clone(),
         output: output.map(Box::new),
     };

@@ -2,6 +2,8 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use tfarrow_core::container::RANGE_ALIGNMENT;
+
 /// A core can read this in a tenth of a second, and a task costs some milliseconds of scheduling.
 const TASK_BYTES: u64 = 256 << 20;
 /// Enough to keep a small cluster busy, and few enough for the scheduler, which remembers where
@@ -25,7 +27,8 @@ pub(super) fn deal(
     let (mut tasks, mut weight) = (vec![Vec::new()], 0);
     for (nth, &size) in sizes.iter().enumerate() {
         let count = Some(size / goal.max(LEAST_RANGE_BYTES)).filter(|&count| count > 1 && can_be_cut(nth));
-        let (count, length) = count.map_or((1, size), |count| (count, size / count));
+        let (count, length) =
+            count.map_or((1, size), |count| (count, size / count / RANGE_ALIGNMENT * RANGE_ALIGNMENT));
         for piece in 0..count {
             if weight >= goal && (piece > 0 || !stays_with_previous(nth)) {
                 tasks.push(Vec::new());

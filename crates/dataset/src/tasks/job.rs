@@ -10,6 +10,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use tfarrow_bridge::Step;
 
+use crate::scan::Dealing;
 use crate::sink::{Delegation, Slot};
 use crate::source::{FileRecipe, Opened, Recipe};
 use crate::store::InputFile;
@@ -34,8 +35,12 @@ pub(super) enum Duty {
     Scan { table: TableRecipe, wants_new_features: bool, hints: Vec<Vec<u8>> },
     Select {
         table: TableRecipe,
-        /// `None` for the bytes of the records.
-        columns: Option<Vec<String>>,
+        /// Whether the bytes of the records come before the columns.
+        payloads: bool,
+        columns: Vec<String>,
+        exclude: Vec<String>,
+        set: Vec<String>,
+        dealing: Dealing,
         filter: Option<String>,
         /// With this, the rows go to a file for each input file, and none come back.
         output: Option<Box<Delegation>>,
@@ -111,5 +116,26 @@ impl TableRecipe {
         }
         let table = Table::new(Opened { source, files }, self.root, partitions, options, monitor)?;
         Ok(Arc::new(Table { id: self.id, ..table }))
+    }
+}
+
+/// A whole table, for a process that will read any of its files.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Parcel {
+    options: ReadOptions,
+    table: TableRecipe,
+    files: Task,
+}
+
+impl Parcel {
+    /// `None` if only this process can read the table.
+    pub(crate) fn of(table: &Table) -> Option<Self> {
+        let all: Vec<_> = (0..table.files.len()).collect();
+        let files = table.can_travel().then(|| Task::of_table(table, &all, Vec::new()).ok())??;
+        Some(Self { options: table.options.clone(), table: TableRecipe::of(table).ok()?, files })
+    }
+
+    pub(crate) fn open(self, monitor: &Monitor) -> Result<Arc<Table>> {
+        self.table.make(self.files, &self.options, monitor)
     }
 }

@@ -20,6 +20,7 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use client::Client;
 pub use client::scan;
+pub(crate) use job::Parcel;
 pub use perform::{Call, Product, TaskFilters, perform};
 pub use reports::{Receipts, find_error, pack_error, settle};
 
@@ -27,7 +28,7 @@ use crate::{Error, Monitor, Result};
 
 /// What two processes must have in common to work together: the version, and a digest of the definitions
 /// of all the types that they send. `tests/python/test_wire_format.py` keeps the digest true.
-pub const WIRE_FORMAT: &str = concat!(env!("CARGO_PKG_VERSION"), "+", "b675b258d54d");
+pub const WIRE_FORMAT: &str = concat!(env!("CARGO_PKG_VERSION"), "+", "52af394691f9");
 
 /// Tasks whose rows, one task after another, are those of a table.
 #[derive(Debug)]
@@ -61,6 +62,17 @@ fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     postcard::from_bytes(bytes).map_err(|_| other_version())
+}
+
+/// `value` with the wire format, unless it has a path that cannot be sent.
+pub(crate) fn seal(value: &impl Serialize) -> Option<Vec<u8>> {
+    encode(&(WIRE_FORMAT, value)).ok()
+}
+
+/// `None` for what another version has sealed.
+pub(crate) fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let (wire_format, rest) = postcard::take_from_bytes::<&str>(bytes).ok()?;
+    (wire_format == WIRE_FORMAT).then(|| decode(rest).ok())?
 }
 
 fn other_version() -> Error {

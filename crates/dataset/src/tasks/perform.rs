@@ -93,13 +93,12 @@ pub fn perform(
             let scan = Scan::new(&table, request)?;
             parts.iter().try_for_each(|part| performer.read(&table, &scan, part))?;
         }
-        Duty::Select { table, columns, filter, output } => {
+        Duty::Select { table, payloads, columns, exclude, set, dealing, filter, output } => {
             let table = table.make(task, &options, monitor)?;
-            let filter = filter.map(|text| filters.compile(&text, &table.schema)).transpose()?;
-            let by_default =
-                if columns.is_some() { ByDefault::Columns(&|_| true) } else { ByDefault::Payloads };
-            let selection = Selection { columns, ..Selection::default() };
-            let Plan { scan, .. } = Plan::new(&table, &selection, filter, by_default)?;
+            let by_default = if payloads { ByDefault::Payloads } else { ByDefault::Columns(&|_| true) };
+            let selection =
+                Selection { columns: Some(columns), exclude, set, filter, ..Selection::default() };
+            let Plan { scan, .. } = Plan::new(&table, &selection, filters, by_default, dealing)?;
             parts.iter().try_for_each(|part| match &output {
                 Some(output) => performer.write(&table, &scan, part, output),
                 None => performer.read(&table, &scan, part),

@@ -40,7 +40,7 @@ pub(super) struct Stretch {
 /// A task's word that it has written one file.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Receipt {
-    pub(super) written: Written,
+    pub(super) written: Vec<Written>,
     pub(super) filled: Filled,
 }
 

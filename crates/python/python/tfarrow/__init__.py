@@ -20,13 +20,16 @@ from ._errors import (
     UsageError,
 )
 from ._lazy import Dataset, Result
-from ._operations import check, convert, index, inspect, open, read, sql, write
-from ._reports import CheckReport, Inspection
+from ._loader import Loader, loader
+from ._operations import convert, index, open, read, sql, write
+from ._reports import CheckReport, Comparison, Inspection, check, compare, inspect, schema
+from ._rows import Rows
 
 __version__: str = _native.VERSION
 
 __all__ = [
     "CheckReport",
+    "Comparison",
     "DataError",
     "DataWarning",
     "Dataset",
@@ -34,18 +37,23 @@ __all__ = [
     "ExistsError",
     "FileError",
     "Inspection",
+    "Loader",
     "NotFoundError",
     "Note",
     "QueryError",
     "Result",
+    "Rows",
     "SchemaError",
     "UsageError",
     "check",
+    "compare",
     "convert",
     "index",
     "inspect",
+    "loader",
     "open",
     "read",
+    "schema",
     "sql",
     "write",
 ]

@@ -2,6 +2,7 @@
 
 import operator
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeAlias, TypedDict
 
@@ -9,9 +10,9 @@ from ._errors import UsageError
 
 Path: TypeAlias = str | os.PathLike[str]
 Inputs: TypeAlias = Path | Iterable[Path]
-Format: TypeAlias = Literal["parquet", "arrow", "csv", "jsonl", "tfrecord"]
+Format: TypeAlias = Literal["parquet", "arrow", "csv", "jsonl", "tfrecord", "array_record", "huggingface"]
 Words: TypeAlias = list[tuple[str, str]]
-Choice: TypeAlias = tuple[list[str] | None, str | None, int | None]
+Choice: TypeAlias = tuple[list[str] | None, str | None, int | None, dict[str, object]]
 
 
 class ReadOptions(TypedDict, total=False):
@@ -26,6 +27,8 @@ class ReadOptions(TypedDict, total=False):
     proto_path: Inputs | None
     message: str | None
     on_corrupt: Literal["fail", "skip"] | None
+    on_mismatch: Literal["fail", "skip"] | None
+    unnest: str | Iterable[str] | None
     provenance: bool
     max_record_size: int | str | None
     no_split: bool
@@ -46,17 +49,44 @@ class WriteOptions(TypedDict, total=False):
     write_schema: Path | None
     index: bool
     extract: str | None
+    group_size: int | None
+    splits: str | Mapping[str, float] | None
+    by: str | Iterable[str] | None
+    partition_by: str | Iterable[str] | None
+    skip_existing: bool
+    seed: int
+
+
+class PickOptions(TypedDict, total=False):
+    """Columns to leave out or to set, and rows by number or by chance."""
+
+    exclude: str | Iterable[str] | None
+    set: str | Iterable[str] | Mapping[str, str] | None
+    rows: str | Iterable[int] | None
+    sample: int | str | None
+    shuffle: bool
+    seed: int
+
+
+class OpenOptions(ReadOptions, PickOptions, total=False):
+    pass
 
 
 class AllOptions(ReadOptions, WriteOptions, total=False):
     pass
 
 
+class ConvertOptions(AllOptions, PickOptions, total=False):
+    pass
+
+
 def target(output: Path, options: Mapping[str, Any]) -> tuple[dict[str, object], dict[str, Any]]:
     """The output with its writing options, and the options that are left."""
     writing = {name: value for name, value in options.items() if name in WriteOptions.__annotations__}
-    lists = writing.get("feature_lists") or []
-    writing |= {"path": os.fsdecode(output), "feature_lists": [lists] if isinstance(lists, str) else list(lists)}
+    writing |= {name: names_of(writing.get(name) or []) for name in ("feature_lists", "by", "partition_by")}
+    writing |= {"path": os.fsdecode(output), "seed": count("seed", writing.get("seed", 0), bits=64)}
+    if isinstance(splits := writing.get("splits"), Mapping):
+        writing["splits"] = ",".join(f"{name}={share}" for name, share in splits.items())
     return writing, {name: value for name, value in options.items() if name not in WriteOptions.__annotations__}
 
 
@@ -79,11 +109,23 @@ def _spell(name: str, value: Any) -> list[str]:
         return [f"{feature}={spelling}" for feature, spelling in value.items()]
     if name == "schema":
         return [os.fsdecode(value)]
-    return paths(value) if name in ("type", "proto", "proto_path") else [str(value)]
+    return paths(value) if name in ("type", "proto", "proto_path", "unnest") else [str(value)]
 
 
 def paths(inputs: Inputs) -> list[str]:
     return [os.fsdecode(inputs)] if isinstance(inputs, str | bytes | os.PathLike) else list(map(os.fsdecode, inputs))
+
+
+def as_stream(table: object) -> object:
+    """Something that has `__arrow_c_stream__`."""
+    import pyarrow as pa
+
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(table, pandas.DataFrame):
+        # What is left of the row numbers after a filter is no column of the data. A named index is.
+        named = any(name is not None for name in table.index.names)
+        return pa.Table.from_pandas(table, preserve_index=named).replace_schema_metadata()
+    return table if hasattr(table, "__arrow_c_stream__") else pa.table(table)
 
 
 def path_or_none(path: Path | None) -> str | None:
@@ -96,6 +138,38 @@ def count(name: str, value: int, bits: int = 63) -> int:
     return operator.index(value)
 
 
-def choice(columns: str | Iterable[str] | None, where: str | None, limit: int | None) -> Choice:
-    names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
-    return names, where, None if limit is None else count("limit", limit)
+def names_of(columns: str | Iterable[str]) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(columns)
+
+
+def numbers(given: Iterable[int]) -> list[int]:
+    """Numbers of rows, from any sequence or array."""
+    as_list = getattr(given, "to_pylist", None) or getattr(given, "tolist", None)
+    listed: list[int] = as_list() if as_list else list(given)
+    if listed and isinstance(listed[0], bool):
+        raise TypeError("rows are taken by their numbers, not by a mask")
+    return listed
+
+
+def _assignments(given: str | Iterable[str] | Mapping[str, str]) -> list[str]:
+    if not isinstance(given, Mapping):
+        return names_of(given)
+    return ['"' + name.replace('"', '""') + f'" = {expression}' for name, expression in given.items()]
+
+
+def choice(
+    columns: str | Iterable[str] | None, where: str | None, limit: int | None, options: Mapping[str, Any]
+) -> tuple[Choice, dict[str, Any]]:
+    """The rows and columns that are wanted, and the options that are left."""
+    rows, sample = options.get("rows"), options.get("sample")
+    picking: dict[str, object] = {
+        "rows": rows if rows is None or isinstance(rows, str) else [count("a row", row) for row in numbers(rows)],
+        "sample": None if sample is None else str(sample),
+        "exclude": names_of(options.get("exclude") or []),
+        "set": _assignments(options.get("set") or []),
+        "shuffle": bool(options.get("shuffle")),
+        "seed": count("seed", options.get("seed", 0), bits=64),
+    }
+    names = None if columns is None else names_of(columns)
+    rest = {name: value for name, value in options.items() if name not in picking}
+    return (names, where, None if limit is None else count("limit", limit), picking), rest

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _native
-from ._arguments import Choice, Words, count
+from ._arguments import Choice, Words, count, names_of
 from ._errors import DataError, UsageError
 from ._html import preview
+from ._rows import Rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,11 +63,23 @@ class Lazy:
 
         return self.to_arrow().to_pandas(types_mapper=nullable, integer_object_nulls=True, ignore_metadata=True)
 
-    def to_polars(self) -> pl.DataFrame:
-        """All the rows."""
+    @overload
+    def to_polars(self, *, lazy: Literal[False] = False) -> pl.DataFrame: ...
+    @overload
+    def to_polars(self, *, lazy: Literal[True]) -> pl.LazyFrame: ...
+    def to_polars(self, *, lazy: bool = False) -> pl.DataFrame | pl.LazyFrame:
+        """All the rows. A query of the `lazy` frame of a data set decodes only the columns that it uses."""
         import polars as pl
 
-        return pl.DataFrame(self.to_arrow())
+        if not lazy:
+            return pl.DataFrame(self.to_arrow())
+        from ._polars import scan
+
+        return scan(self)
+
+    def _for_engine(self, columns: list[str], where: str | None) -> Lazy:
+        """At least these columns, and at least the rows that meet `where`."""
+        return self
 
     def __arrow_c_schema__(self) -> object:
         return self.schema.__arrow_c_schema__()
@@ -93,13 +106,33 @@ class Lazy:
 
 
 class Dataset(Lazy):
-    """Files with a schema, from `tfarrow.open`. Rows come in file and record order."""
+    """Files with a schema, from `tfarrow.open`. By default, rows come in file and record order."""
 
     def __init__(self, inputs: list[str], choice: Choice, options: Words) -> None:
         self._recipe = inputs, choice, options
         self._shards: list[tuple[int, int]] = []
-        self._source = _native.Source.files(inputs, choice, options, True)
-        self._source.schema()
+        self._attach(_native.Source.files(inputs, choice, options, True))
+
+    def _attach(self, source: _native.Source) -> None:
+        source.schema()
+        self._source = source
+
+    def _derived(self, source: _native.Source, choice: Choice, shards: list[tuple[int, int]]) -> Dataset:
+        derived = type(self).__new__(type(self))
+        derived._recipe, derived._shards = (self._recipe[0], choice, self._recipe[2]), shards
+        derived._attach(source)
+        return derived
+
+    def count(self) -> int:
+        """The number of rows. Unless there is a `where`, a file that has an index is not read."""
+        return self._source.count()
+
+    def rows(self) -> Rows:
+        """The rows as a sequence, to be read in any order.
+
+        This finds where each record is, once. Compressed TFRecord files have no such access.
+        """
+        return Rows(self, self._source.rows())
 
     def shard(self, index: int, count: int) -> Dataset:
         """Part `index` of `count`, for one worker of a data loader.
@@ -107,10 +140,31 @@ class Dataset(Lazy):
         Together the parts have every record exactly once, however few files there are. A part can
         be sharded again. `columns` and `where` still apply.
         """
-        part = object.__new__(Dataset)
-        part._recipe, part._shards = self._recipe, [*self._shards, (index, count)]
-        part._source = self._source.shard(*_shard_numbers(index, count))
-        return part
+        part = self._source.shard(*_shard_numbers(index, count))
+        return self._derived(part, self._recipe[1], [*self._shards, (index, count)])
+
+    def _narrowed(self, columns: str | Iterable[str] | None, where: str | None) -> Dataset:
+        """This data set with only `columns`, and only its rows that meet `where`."""
+        if columns is None and where is None:
+            return self
+        own_columns, own_where, limit, picking = self._recipe[1]
+        if where and (limit is not None or picking.get("rows") is not None or picking.get("sample") is not None):
+            raise UsageError("`where` comes before a limit, a sample or chosen rows, so give it to `tfarrow.open`")
+        if where and picking.get("set"):
+            raise UsageError("`where` comes before `set`, so give it to `tfarrow.open`")
+        # A condition may end in a comment, which a new line ends.
+        both = f"({own_where}\n) AND ({where}\n)" if own_where and where else own_where or where
+        choice = (own_columns if columns is None else names_of(columns)), both, limit, picking
+        return self._derived(self._source.with_choice(choice), choice, self._shards)
+
+    def _for_engine(self, columns: list[str], where: str | None) -> Lazy:
+        own_columns, _, limit, picking = self._recipe[1]
+        # A filter would change which rows these pick, or their order, or see a column before it is set.
+        is_picked = limit is not None or picking.get("rows") is not None
+        is_picked |= any(picking.get(name) for name in ("sample", "shuffle", "set"))
+        # Where a member has been chosen as a column, a quoted name with a dot means nothing to the scan.
+        has_members = own_columns is not None and any("." in name for name in self.schema.names)
+        return self._narrowed(columns or self.schema.names[:1], None if is_picked or has_members else where)
 
     def __reduce__(self) -> tuple[object, ...]:
         return _reopen, (self._recipe, self._shards, self._source.file_sizes())
@@ -121,12 +175,21 @@ class Dataset(Lazy):
         return f"<tfarrow.Dataset {self._recipe[0][:3]}{shards}: {size}>"
 
 
+def open_for_engines(inputs: list[str], choice: Choice, options: Words) -> Dataset:
+    """A data set that is pyarrow's too. That loads `pyarrow.dataset` and pandas, which a loader does without."""
+    from . import _scanning
+
+    return _scanning.Dataset(inputs, choice, options)
+
+
 def _shard_numbers(index: int, parts: int) -> tuple[int, int]:
     return count("index", index, bits=32), count("count", parts, bits=32)
 
 
 def _reopen(recipe: tuple[list[str], Choice, Words], shards: list[tuple[int, int]], files: object) -> Dataset:
-    data = Dataset(*recipe)
+    inputs, choice, options = recipe
+    # A pickle from a release without samples lacks the last part.
+    data = open_for_engines(inputs, choice if choice[3:] else (*choice[:3], {"seed": 0}), options)
     # Workers that saw different files would take some records twice and miss others.
     if data._source.file_sizes() != files:
         raise DataError(f"the files of {recipe[0][:3]} have changed since the data set was opened")
@@ -138,10 +201,12 @@ def _reopen(recipe: tuple[list[str], Choice, Words], shards: list[tuple[int, int
 class Result(Lazy):
     """The result of `tfarrow.sql`. The query runs each time that its rows are asked for."""
 
-    def __init__(self, query: str, tables: Mapping[str, object], options: Words) -> None:
-        self._recipe = query, tables, options
+    def __init__(
+        self, query: str, tables: Mapping[str, object], options: Words, params: pa.RecordBatch | None = None
+    ) -> None:
+        self._recipe = query, tables, options, params
         sources = [(name, table._source if isinstance(table, Lazy) else table) for name, table in tables.items()]
-        self._source = _native.Source.query(query, sources, options)
+        self._source = _native.Source.query(query, sources, params, options)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Result, self._recipe

@@ -1,21 +1,22 @@
-"""The commands, as functions. Each takes the command line's options under the same names."""
+"""The commands that read and write, as functions. Each takes the command line's options under the same names."""
 
 from __future__ import annotations
 
-import json
 import os
 import pathlib
-import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, overload
 
 from . import _native
 from ._arguments import (
     AllOptions,
+    ConvertOptions,
     Inputs,
+    OpenOptions,
     Path,
     ReadOptions,
     WriteOptions,
+    as_stream,
     choice,
     local_words,
     path_or_none,
@@ -24,8 +25,7 @@ from ._arguments import (
     words,
 )
 from ._errors import UsageError
-from ._lazy import Dataset, Lazy, Result
-from ._reports import CheckReport, Inspection
+from ._lazy import Dataset, Lazy, Result, open_for_engines
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -38,21 +38,30 @@ def read(
     columns: str | Iterable[str] | None = None,
     where: str | None = None,
     limit: int | None = None,
-    **options: Unpack[ReadOptions],
+    **options: Unpack[OpenOptions],
 ) -> pa.Table:
     """Read files into a `pyarrow.Table`, in file and record order.
 
     Args:
         inputs: A file, folder, glob, `name@N` or URL, or several.
-        columns: Only these columns, in this order. The others are not decoded.
+        columns: Only these columns, in this order. The others are not decoded. A dotted path reaches into
+            structs, and a pattern such as `"image/object/*"` stands for all that it matches.
         where: A SQL condition that rows must meet.
         limit: The most rows.
         options: `record`, `lists`, `infer`, `type`, `schema`, `proto`, `proto_path`, `message`,
-            `on_corrupt`, `provenance`, `max_record_size`, `no_split`, `anonymous`, `threads`,
+            `on_corrupt`, `on_mismatch`, `provenance`, `max_record_size`, `no_split`, `anonymous`, `threads`,
             `memory_limit` and `cluster`, as on the command line. `type` is a dictionary, such as
-            `{"id": "uint32"}`.
+            `{"id": "uint32"}`. And these:
+            unnest: Lists that give a row for each item, side by side. This comes before all the rest.
+            exclude: Columns, paths or patterns to leave out.
+            set: Columns to change or add, by SQL expressions, as in `{"label": "label - 1"}`.
+            rows: Numbers from 0 among the rows that meet `where`, as a list or as text such as `"257,3,149-151"`.
+            sample: A uniform sample, of a number of rows or of a share such as `"10%"`.
+            shuffle: Put them in a uniformly random order.
+            seed: Decides the sample and the shuffle. The default is 0.
     """
-    return _native.Source.files(paths(inputs), choice(columns, where, limit), words(options), False).collect(None)
+    wanted, reading = choice(columns, where, limit, options)
+    return _native.Source.files(paths(inputs), wanted, words(reading), False).collect(None)
 
 
 def open(
@@ -61,14 +70,15 @@ def open(
     columns: str | Iterable[str] | None = None,
     where: str | None = None,
     limit: int | None = None,
-    **options: Unpack[ReadOptions],
+    **options: Unpack[OpenOptions],
 ) -> Dataset:
     """Open files as a lazy data set. The arguments are those of `read`.
 
     A stream cannot start again with a wider schema, so the schema comes from all records of an
     input of up to 1 GiB. `infer="sample"` saves that pass, and `infer="all"` makes it at any size.
     """
-    return Dataset(paths(inputs), choice(columns, where, limit), words(options))
+    wanted, reading = choice(columns, where, limit, options)
+    return open_for_engines(paths(inputs), wanted, words(reading))
 
 
 @overload
@@ -76,6 +86,7 @@ def sql(
     query: str | None = None,
     tables: Mapping[str, object] | None = None,
     *,
+    params: Sequence[object] | Mapping[str, object] | None = None,
     file: Path | None = None,
     **options: Unpack[ReadOptions],
 ) -> Result: ...
@@ -84,6 +95,7 @@ def sql(
     query: str | None = None,
     tables: Mapping[str, object] | None = None,
     *,
+    params: Sequence[object] | Mapping[str, object] | None = None,
     file: Path | None = None,
     output: Path,
     **options: Unpack[AllOptions],
@@ -92,6 +104,7 @@ def sql(
     query: str | None = None,
     tables: Mapping[str, object] | None = None,
     *,
+    params: Sequence[object] | Mapping[str, object] | None = None,
     file: Path | None = None,
     output: Path | None = None,
     **options: Unpack[AllOptions],
@@ -104,6 +117,7 @@ def sql(
         query: The statements. Files can be named in `FROM`, in single quotes.
         tables: Tables by name: data sets, results, paths, pandas or Polars frames, or anything else
             that has `__arrow_c_stream__`.
+        params: A list of values for `?` or `$1`, or a dictionary of values for `$name`.
         file: A UTF-8 file of statements, in place of `query`.
         output: Write the result here, as `convert` would, and return its number of rows.
         options: The reading options of `read`, for files that are named by path.
@@ -115,7 +129,8 @@ def sql(
     if output is None and (misplaced := sorted(options.keys() & WriteOptions.__annotations__)):
         raise UsageError(f"{misplaced[0]} needs an output")
     writing, reading = target(output or "", options)
-    result = Result(query, {name: _table(table) for name, table in (tables or {}).items()}, words(reading))
+    named = {name: _table(table) for name, table in (tables or {}).items()}
+    result = Result(query, named, words(reading), _parameters(params))
     if output is not None:
         return result._source.export(writing, [])
     if result._source.writes():
@@ -124,23 +139,26 @@ def sql(
     return result
 
 
+def _parameters(params: Sequence[object] | Mapping[str, object] | None) -> pa.RecordBatch | None:
+    import pyarrow as pa
+
+    if isinstance(params, str | bytes):
+        raise TypeError("params is a list or a dictionary, also for one value")
+    named = params if isinstance(params, Mapping) else {str(n): value for n, value in enumerate(params or [], 1)}
+
+    def column(value: object) -> pa.Array:
+        is_unsigned = isinstance(value, int) and value >= 2**63
+        return pa.array([value], pa.uint64() if is_unsigned else None)
+
+    return pa.record_batch({name: column(value) for name, value in named.items()}) if named else None
+
+
 def _table(table: object) -> object:
     import pyarrow as pa
 
     if isinstance(table, Lazy):
         return table
-    return paths(table) if isinstance(table, str | os.PathLike | list | tuple) else pa.table(_arrow(table))
-
-
-def _arrow(table: object) -> object:
-    import pyarrow as pa
-
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(table, pandas.DataFrame):
-        # What is left of the row numbers after a filter is no column of the data. A named index is.
-        named = any(name is not None for name in table.index.names)
-        return pa.Table.from_pandas(table, preserve_index=named).replace_schema_metadata()
-    return table if hasattr(table, "__arrow_c_stream__") else pa.table(table)
+    return paths(table) if isinstance(table, str | os.PathLike | list | tuple) else pa.table(as_stream(table))
 
 
 def convert(
@@ -150,26 +168,33 @@ def convert(
     columns: str | Iterable[str] | None = None,
     where: str | None = None,
     limit: int | None = None,
-    **options: Unpack[AllOptions],
+    **options: Unpack[ConvertOptions],
 ) -> int:
-    """Write files as Parquet, Arrow, CSV, JSON Lines or TFRecord, in order, and return the number of rows.
+    """Write files as Parquet, Arrow, CSV, JSON Lines or records, and return the number of rows.
 
     The output appears whole or not at all. The arguments not listed here are those of `read`.
 
     Args:
         output: A file, `"folder/"` for a file for each input file, or `name@N` for N shards.
         options: The reading options, and these.
-            format: By default it follows the extension, and is Parquet for a folder.
+            format: By default it follows the extension, and is Parquet for a folder. `"huggingface"` writes
+                a folder that `datasets.load_dataset` opens.
             compression: `zstd`, `zstd:LEVEL`, `lz4`, `snappy`, `gzip`, `zlib`, `brotli` or `none`.
             overwrite: Replace existing output.
             verbatim_csv: Put no `'` before CSV text that a spreadsheet would run as a formula.
-            feature_lists: In TFRecord, the list columns that are feature lists.
-            write_schema: Save the schema that reads TFRecord output back as the original types.
+            feature_lists: In records, the list columns that are feature lists.
+            write_schema: Save the schema that reads written records back as the original types.
             index: Also write `NAME.idx` for each TFRecord file.
             extract: Write each value of this binary column as a file in the output folder.
+            group_size: In ArrayRecord, how many records are compressed together. The default is 1.
+            splits: Deal the rows to folders `split=NAME`, as in `{"train": 80, "test": 20}`.
+            by: The columns whose hash, with `seed`, decides a row's split. The default is all.
+            partition_by: Write a folder `COLUMN=VALUE` for each value of these columns.
+            skip_existing: Convert only the input files whose output is missing from the folder.
     """
-    writing, reading = target(output, options)
-    return _native.convert(paths(inputs), choice(columns, where, limit), writing, words(reading))
+    writing, rest = target(output, options)
+    wanted, reading = choice(columns, where, limit, rest | {"seed": writing["seed"]})
+    return _native.convert(paths(inputs), wanted, writing, words(reading))
 
 
 def write(table: object, output: Path, **options: Unpack[AllOptions]) -> int:
@@ -190,7 +215,7 @@ def write(table: object, output: Path, **options: Unpack[AllOptions]) -> int:
         writing["format"] = "tfrecord"
     if isinstance(table, Lazy):
         return table._source.export(writing, words(rest))
-    return _native.write(_arrow(table), writing, words(rest))
+    return _native.write(as_stream(table), writing, words(rest))
 
 
 def index(
@@ -203,27 +228,3 @@ def index(
         overwrite: Replace existing indexes.
     """
     return _native.index(paths(inputs), path_or_none(output), overwrite, local_words(options))
-
-
-def inspect(
-    inputs: Inputs, *, html: Path | None = None, overwrite: bool = False, **options: Unpack[ReadOptions]
-) -> Inspection:
-    """Read every record, and report what is in each feature.
-
-    Args:
-        html: Also write the report here as a page.
-        overwrite: Replace that page if it exists.
-    """
-    report, page = _native.inspect(paths(inputs), path_or_none(html), overwrite, local_words(options))
-    inspection = Inspection(json.loads(report))
-    inspection._page = page
-    return inspection
-
-
-def check(inputs: Inputs, *, salvage: Path | None = None, **options: Unpack[ReadOptions]) -> CheckReport:
-    """Read every record, and report all the damage. Damage raises nothing: look at `ok`.
-
-    Args:
-        salvage: Copy every intact record, unchanged, to files in this folder.
-    """
-    return CheckReport(json.loads(_native.check(paths(inputs), path_or_none(salvage), local_words(options))))

@@ -1,22 +1,45 @@
-"""Reports, as the dictionaries that the commands print with `--json`."""
+"""The commands that report, as functions. They give the dictionaries that the commands print with `--json`."""
 
-import html
-from typing import Any
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+from ._arguments import Inputs, Path, ReadOptions, as_stream, choice, local_words, names_of, path_or_none, paths
+from ._errors import UsageError
+from ._lazy import Dataset
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
-class Inspection(dict[str, Any]):
-    """What `tfarrow.inspect` has found: `records`, `files`, `features` and so on."""
-
+class _WithPage(dict[str, Any]):
     _page: str
 
     def to_html(self) -> str:
-        """One self-contained page, with histograms and sample images."""
+        """One self-contained page, with histograms."""
         return self._page
 
     def _repr_html_(self) -> str:
         # The frame keeps the page's styles out of the notebook.
         style = "width:100%;height:40em;border:0;resize:vertical"
-        return f'<iframe sandbox="" style="{style}" srcdoc="{html.escape(self._page)}"></iframe>'
+        return f'<iframe sandbox="" style="{style}" srcdoc="{escape(self._page)}"></iframe>'
+
+
+class Inspection(_WithPage):
+    """What `tfarrow.inspect` has found: `records`, `files`, `features` and so on."""
+
+
+class Comparison(_WithPage):
+    """What `tfarrow.compare` has found: `features`, `shared_rows`, `a`, `b` and so on."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether no feature is past `max_drift`."""
+        return not self["drifted"]
 
 
 class CheckReport(dict[str, Any]):
@@ -24,5 +47,119 @@ class CheckReport(dict[str, Any]):
 
     @property
     def ok(self) -> bool:
-        """Whether nothing is damaged or missing."""
+        """Whether nothing is damaged, missing or against the schema."""
         return not self["findings"]
+
+
+def _subject(table: Any, where: str | None) -> object:
+    """Paths, to which the native module applies `where`; or rows that meet it."""
+    if isinstance(table, Dataset):
+        return table._narrowed(None, where)._source
+    # A series has a `dtype`, and is a list of paths.
+    if not hasattr(table, "__arrow_c_stream__") or hasattr(table, "dtype"):
+        return paths(table)
+    if where is not None:
+        raise UsageError("`where` is for files and data sets", "filter the frame or the query itself")
+    return as_stream(table)
+
+
+def inspect(
+    inputs: Inputs | object,
+    *,
+    html: Path | None = None,
+    overwrite: bool = False,
+    where: str | None = None,
+    rows: str | Iterable[int] | None = None,
+    sample: int | str | None = None,
+    seed: int = 0,
+    **options: Unpack[ReadOptions],
+) -> Inspection:
+    """Read every record, and report what is in each feature.
+
+    Args:
+        inputs: Files as `read` takes them, a data set, a result, a frame or anything with `__arrow_c_stream__`.
+        html: Also write the report here as a page.
+        overwrite: Replace that page if it exists.
+        where: Only the records that meet this SQL condition. The page shows their images.
+        rows: Only the records of these numbers. The page shows their images.
+        sample: Only a uniform sample of the records: a number, or a share such as `"10%"`.
+        seed: Decides the sample.
+    """
+    wanted, _ = choice(None, where, None, {"rows": rows, "sample": sample, "seed": seed})
+    subject = _subject(inputs, where)
+    if not isinstance(subject, list):
+        if rows is not None or sample is not None:
+            raise UsageError("`rows` and `sample` are for files", "`tfarrow.open` takes them too")
+        _refuse_reading_options(options)
+    report, page = _native.inspect(subject, wanted, path_or_none(html), overwrite, local_words(options))
+    inspection = Inspection(json.loads(report))
+    inspection._page = page
+    return inspection
+
+
+def compare(
+    a: Inputs | object,
+    b: Inputs | object,
+    *,
+    key: str | Iterable[str] | None = None,
+    max_drift: float | None = None,
+    columns: str | Iterable[str] | None = None,
+    exclude: str | Iterable[str] | None = None,
+    where: str | None = None,
+    html: Path | None = None,
+    overwrite: bool = False,
+    **options: Unpack[ReadOptions],
+) -> Comparison:
+    """Report how each feature of `b` differs from that of `a`, and which rows they share or repeat.
+
+    Args:
+        a: Any table that `inspect` takes.
+        b: Another.
+        key: Rows are equal if these columns are. The default is all that are compared.
+        max_drift: A feature that differs by more, in either measure, is listed in `drifted`. Then `ok` is false.
+        columns: Only these features.
+        exclude: Features to leave out.
+        where: A SQL condition that the rows of both must meet.
+        html: Also write the report here as a page.
+        overwrite: Replace that page if it exists.
+    """
+    wanted, _ = choice(columns, where, None, {"exclude": exclude})
+    subjects = [_subject(a, where), _subject(b, where)]
+    if not any(isinstance(subject, list) for subject in subjects):
+        _refuse_reading_options(options)
+    comparing: dict[str, object] = {
+        "key": names_of(key or []),
+        "max_drift": max_drift,
+        "html": path_or_none(html),
+        "overwrite": overwrite,
+    }
+    report, page = _native.compare(subjects[0], subjects[1], wanted, comparing, local_words(options))
+    comparison = Comparison(json.loads(report))
+    comparison._page = page
+    return comparison
+
+
+def _refuse_reading_options(options: ReadOptions) -> None:
+    for name in options.keys() - {"threads", "memory_limit", "anonymous"}:
+        raise UsageError(f"{name} is for files that are named by path", "`tfarrow.open` takes it too")
+
+
+def check(inputs: Inputs, *, salvage: Path | None = None, **options: Unpack[ReadOptions]) -> CheckReport:
+    """Read every record, and report all the damage, and all that breaks `schema` or `type`.
+
+    Neither raises anything: look at `ok`.
+
+    Args:
+        salvage: Copy every record that passes, unchanged, to files in this folder.
+    """
+    return CheckReport(json.loads(_native.check(paths(inputs), path_or_none(salvage), local_words(options))))
+
+
+def schema(inputs: Inputs, *, rules: bool = False, **options: Unpack[ReadOptions]) -> dict[str, Any]:
+    """The schema file of these inputs. Save it as JSON, and `schema=` reads or checks other files by it.
+
+    Args:
+        rules: Read every record, and add the rules that they all keep.
+    """
+    described: dict[str, Any] = json.loads(_native.schema(paths(inputs), rules, local_words(options)))
+    return described

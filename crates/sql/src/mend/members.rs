@@ -12,7 +12,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 use tfarrow_dataset::internal::Members;
 
 use super::{has_node, table_of};
-use crate::TfRecordTable;
+use crate::{TfRecordTable, list_member};
 
 /// This only saves work, so a plan that cannot be narrowed stays as it is.
 pub(super) fn narrow_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -69,12 +69,13 @@ fn note_uses(
         Expr::ScalarFunction(call) => (call.name(), &call.args[..]),
         _ => ("", &[][..]),
     };
-    let is_path = matches!(expression, Expr::Column(_)) || ["get_field", "array_element"].contains(&function);
+    let is_path = matches!(expression, Expr::Column(_))
+        || ["get_field", list_member::NAME, "array_element"].contains(&function);
     if is_path && !is_passed_on || matches!(expression, Expr::OuterReferenceColumn(..)) {
         used.add_all(&expression.get_type(schema)?);
     }
     match (function, arguments) {
-        ("get_field", [_, keys @ ..]) => {
+        ("get_field" | list_member::NAME, [_, keys @ ..]) => {
             keys.iter().filter_map(|key| key.as_literal()?.try_as_str()?).for_each(|name| used.add(name));
         }
         ("array_length", [list, ..]) => used.add_first(&list.get_type(schema)?),

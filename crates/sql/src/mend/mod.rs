@@ -32,6 +32,8 @@ pub(crate) use literals::round_to_their_columns;
 pub(crate) use new_features::{could_capture_a_name, table_of};
 pub use regrouping::keep_batches;
 
+use crate::list_member;
+
 /// Which queries of a session are mended.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Reach {
@@ -50,9 +52,10 @@ pub(crate) fn install(state: SessionState, reach: Reach) -> Result<SessionState>
     analyzers.insert(0, rule(Stage::AsWritten));
     analyzers.push(rule(Stage::Typed));
     let physical = state.physical_optimizers().iter().map(pushdown::guard).collect();
-    let id = state.session_id().to_owned();
+    let (id, planners) = (state.session_id().to_owned(), list_member::Planner::before(state.expr_planners()));
     let mut state = SessionStateBuilder::new_from_existing(state)
         .with_session_id(id)
+        .with_expr_planners(planners)
         .with_analyzer_rules(analyzers)
         .with_physical_optimizer_rules(physical)
         .with_optimizer_rule(rule(Stage::Optimized))

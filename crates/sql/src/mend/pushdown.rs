@@ -6,8 +6,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, Result};
+use datafusion::physical_expr::expressions::LambdaExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{HashJoinExec, SortMergeJoinExec};
@@ -47,9 +48,19 @@ fn has_ambiguous_names(node: &Plan) -> bool {
     is_semi_join || !schema.fields().iter().all(|field| names.insert(field.name()))
 }
 
+/// A lambda's variable is numbered after the columns of its input, and keeps that number when it is moved to another input.
+fn has_lambda(node: &Plan) -> Result<bool> {
+    let mut is_found = false;
+    node.apply_expressions(&mut |expression| {
+        is_found |= expression.exists(|part| Ok(part.downcast_ref::<LambdaExpr>().is_some()))?;
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(is_found)
+}
+
 impl PhysicalOptimizerRule for Guarded {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        match plan.exists(|node| Ok((self.is_unsafe)(node)))? {
+        match plan.exists(|node| Ok((self.is_unsafe)(node) || has_lambda(node)?))? {
             true => Ok(plan),
             false => self.rule.optimize(plan, config),
         }

@@ -9,14 +9,15 @@ use crate::{Error, Format, Output, Result};
 
 /// The query of a `COPY`, and where it goes.
 pub(super) fn read_copy(copy: &CopyToStatement) -> Result<(Parsed, Output)> {
-    if !copy.partitioned_by.is_empty() {
-        return Err(Error::query("COPY does not support PARTITIONED BY"));
-    }
     let mut output = Output::new(&copy.target);
+    output.partition_by = copy.partitioned_by.clone();
     if let Some(name) = &copy.stored_as {
-        let unknown =
-            || Error::query(format!("COPY writes PARQUET, ARROW, CSV, JSON or TFRECORD, not {name}"));
-        output.format = Some(Format::from_extension(name).ok_or_else(unknown)?);
+        let unknown = || {
+            Error::query(format!(
+                "COPY writes PARQUET, ARROW, CSV, JSON, TFRECORD, ARRAY_RECORD or HUGGINGFACE, not {name}"
+            ))
+        };
+        output.format = Some(Format::from_name(name).ok_or_else(unknown)?);
     }
     for (name, value) in &copy.options {
         output.set(&name.to_ascii_lowercase(), &literal_text(value).unwrap_or_default())?;

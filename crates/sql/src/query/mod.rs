@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-use datafusion::common::TableReference;
+use datafusion::common::{ScalarValue, TableReference};
 use datafusion::sql::parser::Statement as Parsed;
 use tfarrow_dataset::Table;
 use tfarrow_dataset::internal::{Opener, available_threads, counted, lock, redact};
@@ -22,7 +22,14 @@ use crate::{Batches, Infer, Output, Result, Session, Statement, TfRecordTable};
 impl Session {
     /// Splits `sql` into its statements.
     pub fn parse(&self, sql: &str) -> Result<Vec<Statement>> {
-        parse_statements(sql)
+        parse_statements(sql, &[])
+    }
+
+    /// Like [`parse`](Self::parse), with a value for each `$name`. The names of `$1` and of the first `?` are `1`.
+    ///
+    /// A value stands wherever a literal can, also for a path, and never becomes SQL.
+    pub fn parse_with(&self, sql: &str, params: &[(String, ScalarValue)]) -> Result<Vec<Statement>> {
+        parse_statements(sql, params)
     }
 
     /// Runs `statement`, and hands its result to `consume`. See [`Batches`] for when that happens twice.

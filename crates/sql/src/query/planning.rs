@@ -21,7 +21,7 @@ use crate::engine::Engine;
 use crate::hparams::HParamsTable;
 use crate::memory::SpillPool;
 use crate::mend::{could_capture_a_name, round_to_their_columns, table_of};
-use crate::syntax::{SharedColumns, visit, wildcard};
+use crate::syntax::{Resolver, SharedColumns, visit, wildcard};
 use crate::{Inputs, Result, Session};
 
 /// Operators regroup rows into batches of the session's size, whatever a row weighs. This caps the weight.
@@ -69,7 +69,7 @@ impl Session {
 
     /// Plans `statement`, with schemas from all records where a later fresh start could come too late.
     fn plan_with_settled_tables(&self, engine: &Engine, statement: &Parsed) -> Result<LogicalPlan> {
-        let Planned { plan, has_natural_join } = plan(engine, statement)?;
+        let Planned { plan, has_natural_join } = self.plan(engine, statement)?;
         // These keep their tables as they are now.
         let is_kept = matches!(
             plan,
@@ -79,7 +79,7 @@ impl Session {
         let capturing = could_capture_a_name(&plan)?;
         let is_unsettled = |table: &Table| is_kept || has_natural_join || capturing.contains(&table.id());
         match self.widen_tables(statement, &|table| is_unsettled(table) && table.is_cheap_to_widen())? {
-            true => self::plan(engine, statement).map(|planned| planned.plan),
+            true => self.plan(engine, statement).map(|planned| planned.plan),
             false => Ok(plan),
         }
     }
@@ -120,10 +120,22 @@ impl Session {
             execute_stream(plan, state.task_ctx())
         })
     }
+
+    fn plan(&self, engine: &Engine, statement: &Parsed) -> Result<Planned> {
+        let (state, mut statement) = (engine.context.state(), statement.clone());
+        let schema_of =
+            |query| plan_resolved(engine, &state, query).map(|planned| Arc::clone(planned.plan.schema()));
+        let rows_of = |query| {
+            let plan = plan_resolved(engine, &state, query)?.plan;
+            engine.iterate(self.stream(engine, &plan)?).collect()
+        };
+        visit(&mut statement, &mut Resolver::new(&schema_of, &rows_of))?;
+        plan_resolved(engine, &state, statement)
+    }
 }
 
-fn plan(engine: &Engine, statement: &Parsed) -> Result<Planned> {
-    let (state, mut statement) = (engine.context.state(), statement.clone());
+/// For a statement that a [`Resolver`] has seen.
+fn plan_resolved(engine: &Engine, state: &SessionState, mut statement: Parsed) -> Result<Planned> {
     let plan = |statement| engine.run(state.statement_to_plan(statement));
     let schema_of = |query| plan(query).map(|plan| Arc::clone(plan.schema()));
     let mut shared_columns = SharedColumns::new(&schema_of);

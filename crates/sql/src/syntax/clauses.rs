@@ -16,8 +16,13 @@ use datafusion::sql::sqlparser::ast::{
     WindowSpec, WindowType,
 };
 
+use super::pivot::NO_UNPIVOT;
 use super::statement::stop_at_error;
 use crate::{Error, Result};
+
+/// The way to a row for each item of a list.
+const UNNEST_HINT: &str = "SELECT unnest(steps) gives a row for each item; FROM read_tfrecord('data/', unnest => 'steps') \
+    also gives its _index, and a column for each member";
 
 fn unsupported(what: &str) -> Error {
     Error::query(format!("{what} is not supported"))
@@ -155,7 +160,7 @@ fn check_select(select: &Select) -> Result<()> {
         exclude,
         into: _,
         from,
-        lateral_views: _,
+        lateral_views,
         prewhere,
         selection: _,
         connect_by,
@@ -174,6 +179,7 @@ fn check_select(select: &Select) -> Result<()> {
         let error = unsupported(&format!("GROUP BY … {modifier}"));
         return Err(error.with_hint("write GROUP BY ROLLUP (a, b), CUBE (a, b) or GROUPING SETS (…)"));
     }
+    refuse_unnesting(!lateral_views.is_empty(), "LATERAL VIEW")?;
     refuse([
         (select_modifiers.is_some(), "a modifier of SELECT"),
         (projection.is_empty(), "SELECT with no columns"),
@@ -200,13 +206,15 @@ fn check_join(operator: &JoinOperator) -> Result<()> {
     match operator {
         JoinOperator::Semi(_) | JoinOperator::Anti(_) => Err(unsupported("a SEMI or ANTI join with no side")
             .with_hint("write LEFT SEMI JOIN or LEFT ANTI JOIN")),
-        JoinOperator::AsOf { .. } => Err(unsupported("ASOF JOIN")),
+        JoinOperator::AsOf { .. } => Err(unsupported("ASOF JOIN").with_hint(
+            "join on the inequality, and keep the nearest row with QUALIFY row_number() OVER (…) = 1",
+        )),
         _ => Ok(()),
     }
 }
 
 pub(crate) fn check_table(table: &TableFactor) -> Result<()> {
-    let (alias, sample) = match table {
+    let alias = match table {
         TableFactor::Table {
             name: _,
             alias,
@@ -216,47 +224,55 @@ pub(crate) fn check_table(table: &TableFactor) -> Result<()> {
             with_ordinality,
             partitions,
             json_path,
-            sample,
+            sample: _,
             index_hints: _,
         } => {
+            refuse_ordinality(*with_ordinality)?;
             refuse([
                 (args.as_ref().is_some_and(|call| call.settings.is_some()), "SETTINGS"),
                 (!with_hints.is_empty(), "WITH (…) after a table"),
                 (version.is_some(), "a version of a table"),
-                (*with_ordinality, "WITH ORDINALITY"),
                 (!partitions.is_empty(), "PARTITION (…) after a table"),
                 (json_path.is_some(), "a path after a table"),
             ])?;
-            (alias, sample)
+            alias
         }
-        TableFactor::Derived { lateral: _, subquery: _, alias, sample } => (alias, sample),
+        TableFactor::Derived { lateral: _, subquery: _, alias, sample: _ } => alias,
         TableFactor::Function { lateral: _, name: _, args, with_ordinality, alias } => {
             let has_names = args.iter().any(|argument| !matches!(argument, FunctionArg::Unnamed(_)));
-            refuse([(*with_ordinality, "WITH ORDINALITY"), (has_names, "a named argument after LATERAL")])?;
-            (alias, &None)
+            refuse_ordinality(*with_ordinality)?;
+            refuse([(has_names, "a named argument after LATERAL")])?;
+            alias
         }
         TableFactor::NestedJoin { table_with_joins, alias } => {
             table_with_joins.joins.iter().try_for_each(|join| check_join(&join.join_operator))?;
-            (alias, &None)
+            alias
         }
-        TableFactor::UNNEST {
+        TableFactor::UNNEST { alias, array_exprs, with_offset, with_offset_alias: _, with_ordinality } => {
+            let is_column = |list: &Expr| matches!(list, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+            refuse_unnesting(array_exprs.iter().any(is_column), "unnest of a column in FROM")?;
+            refuse_ordinality(*with_offset || *with_ordinality).map(|()| alias)?
+        }
+        TableFactor::Pivot {
+            table: _,
+            aggregate_functions: _,
+            value_column: _,
+            value_source: _,
+            default_on_null: _,
             alias,
-            array_exprs: _,
-            with_offset: _,
-            with_offset_alias: _,
-            with_ordinality: _,
-        } => (alias, &None),
-        TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } => {
-            return Err(unsupported("PIVOT or UNPIVOT"));
-        }
+        } => alias,
+        TableFactor::Unpivot { .. } => return Err(Error::query(NO_UNPIVOT.0).with_hint(NO_UNPIVOT.1)),
         _ => return Err(unsupported("this kind of table")),
     };
-    if sample.is_some() {
-        return Err(
-            unsupported("TABLESAMPLE").with_hint("`WHERE random() < 0.01` keeps about one row in a hundred")
-        );
-    }
     alias.iter().try_for_each(check_alias)
+}
+
+fn refuse_ordinality(is_present: bool) -> Result<()> {
+    refuse_unnesting(is_present, "WITH ORDINALITY or WITH OFFSET")
+}
+
+fn refuse_unnesting(is_present: bool, form: &str) -> Result<()> {
+    refuse([(is_present, form)]).map_err(|error| error.with_hint(UNNEST_HINT))
 }
 
 fn check_alias(TableAlias { explicit: _, name: _, columns, at }: &TableAlias) -> Result<()> {
@@ -271,6 +287,10 @@ fn check_call(call: &Function) -> Result<()> {
         let built_in = SessionStateDefaults::default_scalar_functions();
         let all = built_in.into_iter().chain(crate::functions::all().map(Into::into));
         let names = all.flat_map(|function| [&[function.name().to_owned()], function.aliases()].concat());
+        let with_lambdas = SessionStateDefaults::default_higher_order_functions().into_iter();
+        let names = names.chain(
+            with_lambdas.flat_map(|function| [&[function.name().to_owned()], function.aliases()].concat()),
+        );
         names.chain(["unnest", "unnest_outer"].map(str::to_owned)).collect()
     });
     static WINDOWS: LazyLock<HashSet<String>> = LazyLock::new(|| {
@@ -289,6 +309,10 @@ fn check_call(call: &Function) -> Result<()> {
     });
     let name = name.to_string().to_ascii_lowercase();
     let is_scalar = SCALARS.contains(&name);
+    refuse_unnesting(
+        name == "unnest" && list.is_some_and(|list| list.args.len() > 1),
+        "a second argument of unnest",
+    )?;
     let refused = [
         (*parameters != FunctionArguments::None, "a second list of arguments"),
         (matches!(args, FunctionArguments::Subquery(_)), "a subquery with no brackets of its own"),

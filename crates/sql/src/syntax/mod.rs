@@ -1,17 +1,26 @@
-//! From SQL text to statements, with no table at hand.
+//! From SQL text to statements that DataFusion plans as they were meant.
 
 mod clauses;
+mod dotted;
+mod forms;
+mod parameters;
+mod pivot;
+mod resolve;
+mod scopes;
 mod shared_columns;
 mod size;
+mod spellings;
 mod statement;
+mod summarize;
 pub(crate) mod wildcard;
 
-use datafusion::sql::sqlparser::ast::{Ident, Value};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Ident, Value};
 
 pub(crate) use clauses::check_table;
+pub(crate) use resolve::Resolver;
 pub(crate) use shared_columns::SharedColumns;
 pub use statement::Statement;
-pub(crate) use statement::{parse_condition, parse_one, parse_statements, visit};
+pub(crate) use statement::{parse_expression, parse_one, parse_statements, visit};
 
 /// DataFusion recurses into expressions and plans. This is enough for the deepest that a statement may
 /// have, and takes memory only as far as it is used.
@@ -33,4 +42,21 @@ pub(crate) fn literal_text(value: &Value) -> Option<String> {
 pub(crate) fn is_path(name: &Ident) -> bool {
     name.quote_style == Some('\'')
         || (name.quote_style.is_some() && name.value.contains(['/', '\\', '*', '.', '@']))
+}
+
+fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
+}
+
+/// `first AND second`, whatever operators they have.
+fn both(first: Option<Box<Expr>>, second: Expr) -> Box<Expr> {
+    let second = Expr::Nested(Box::new(second));
+    Box::new(match first {
+        Some(first) => binary(Expr::Nested(first), BinaryOperator::And, second),
+        None => second,
+    })
+}
+
+fn quoted(name: &str) -> Ident {
+    Ident::with_quote('"', name)
 }

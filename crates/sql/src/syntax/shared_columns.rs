@@ -12,18 +12,19 @@ use datafusion::sql::parser::Statement as Parsed;
 use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CaseWhen, ExcludeSelectItem, Expr, Ident, Join, JoinConstraint, JoinOperator, ObjectName,
-    OrderByKind, PipeOperator, Query, Select, SelectItem, SetExpr, Statement as Ast, TableFactor,
-    TableWithJoins, VisitMut, VisitorMut, WildcardAdditionalOptions, With,
+    OrderByKind, PipeOperator, Query, Select, SelectItem, SetExpr, TableFactor, TableWithJoins, VisitMut,
+    VisitorMut, WildcardAdditionalOptions,
 };
 
-use super::statement::{parse_one, stop_at_error};
+use super::binary;
+use super::scopes::{Scopes, for_each_own};
+use super::statement::stop_at_error;
 use crate::{Error, Result};
 
 pub(crate) struct SharedColumns<'a> {
     /// Gives the columns of a query's result.
     plan: &'a dyn Fn(Parsed) -> Result<DFSchemaRef>,
-    /// The `WITH` of each enclosing query, innermost last.
-    scopes: Vec<Option<With>>,
+    scopes: Scopes,
     pub(crate) has_natural_join: bool,
 }
 
@@ -83,12 +84,12 @@ impl VisitorMut for SharedColumns<'_> {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        self.scopes.push(query.with.clone());
+        self.scopes.0.push(query.with.clone());
         stop_at_error(self.mend_query(query))
     }
 
     fn post_visit_query(&mut self, _query: &mut Query) -> ControlFlow<Error> {
-        self.scopes.pop();
+        self.scopes.0.pop();
         ControlFlow::Continue(())
     }
 
@@ -103,7 +104,7 @@ impl VisitorMut for SharedColumns<'_> {
 
 impl<'a> SharedColumns<'a> {
     pub(crate) fn new(plan: &'a dyn Fn(Parsed) -> Result<DFSchemaRef>) -> Self {
-        Self { plan, scopes: Vec::new(), has_natural_join: false }
+        Self { plan, scopes: Scopes::default(), has_natural_join: false }
     }
 
     fn mend_query(&mut self, query: &mut Query) -> Result<()> {
@@ -148,6 +149,9 @@ impl<'a> SharedColumns<'a> {
         let merges = outer > left || (outer > 0 && outer + inner > 1);
         let expands = merges || (has_wildcard && outer > 0);
         self.check_replaced(select, expands)?;
+        if !merges && outer + inner > 0 {
+            self.spell_out_filter(select);
+        }
         let (mut columns, mut merged) = (Vec::new(), HashMap::new());
         if !expands {
             return Ok(merged);
@@ -241,21 +245,22 @@ impl<'a> SharedColumns<'a> {
         Ok(self.schema_of(vec![from])?.columns().into_iter().map(column).collect())
     }
 
-    /// Plans `SELECT * FROM from`, where the `WITH` tables that it can use are known.
     fn schema_of(&self, from: Vec<TableWithJoins>) -> Result<DFSchemaRef> {
-        let Parsed::Statement(mut statement) = parse_one("SELECT * FROM t")? else {
-            unreachable!("this is a query")
-        };
-        let Ast::Query(query) = &mut *statement else { unreachable!("this is a query") };
-        let template = query.clone();
-        if let SetExpr::Select(select) = &mut *query.body {
-            select.from = from;
+        (self.plan)(self.scopes.all_of(from)?)
+    }
+
+    /// DataFusion finds a shared column everywhere but in `WHERE`.
+    fn spell_out_filter(&self, select: &mut Select) {
+        let mut has_bare_name = false;
+        for_each_own(&mut select.selection, |own| has_bare_name |= matches!(own, Expr::Identifier(_)));
+        let mut merged = HashMap::new();
+        for mut from in select.from.clone().into_iter().filter(|_| has_bare_name) {
+            // Tables that use an outer query's columns cannot be planned by themselves.
+            if self.join(&mut from, Some(&mut merged)).is_err() {
+                return;
+            }
         }
-        for with in self.scopes.iter().rev().flatten() {
-            let body = Box::new(SetExpr::Query(query.clone()));
-            **query = Query { with: Some(with.clone()), body, ..*template.clone() };
-        }
-        (self.plan)(Parsed::Statement(statement))
+        spell_out(&mut select.selection, &merged);
     }
 
     fn check_replaced(&self, select: &Select, is_expanded: bool) -> Result<()> {
@@ -299,12 +304,8 @@ fn position(columns: &[Joined], name: &str) -> Result<usize> {
     }
 }
 
-fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
-    Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
-}
-
 /// `second` where `first` is NULL. `first` is written once for each use, so a chain extends one `CASE`.
-fn first_that_is_there(first: Expr, second: Expr) -> Expr {
+pub(super) fn first_that_is_there(first: Expr, second: Expr) -> Expr {
     let (mut conditions, last) = match first {
         Expr::Case { conditions, else_result: Some(last), .. } => (conditions, *last),
         only => (Vec::new(), only),
@@ -344,33 +345,13 @@ fn expand(columns: &[Joined], options: WildcardAdditionalOptions) -> Result<Vec<
     Ok(columns.into_iter().map(item).collect())
 }
 
-/// Puts its value in the place of each bare name of `merged`, but not in subqueries, which have names of their own.
+/// Puts its value in the place of each bare name of `merged`.
 fn spell_out(node: &mut impl VisitMut, merged: &HashMap<String, Expr>) {
-    struct Speller<'a> {
-        merged: &'a HashMap<String, Expr>,
-        subqueries: usize,
-    }
-    impl VisitorMut for Speller<'_> {
-        type Break = ();
-
-        fn pre_visit_query(&mut self, _query: &mut Query) -> ControlFlow<()> {
-            self.subqueries += 1;
-            ControlFlow::Continue(())
+    for_each_own(node, |expression| {
+        if let Expr::Identifier(name) = expression
+            && let Some(value) = merged.get(&name.value)
+        {
+            *expression = value.clone();
         }
-
-        fn post_visit_query(&mut self, _query: &mut Query) -> ControlFlow<()> {
-            self.subqueries -= 1;
-            ControlFlow::Continue(())
-        }
-
-        fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<()> {
-            if let Expr::Identifier(name) = expression
-                && let Some(value) = self.merged.get(&name.value).filter(|_| self.subqueries == 0)
-            {
-                *expression = value.clone();
-            }
-            ControlFlow::Continue(())
-        }
-    }
-    _ = node.visit(&mut Speller { merged, subqueries: 0 });
+    });
 }

@@ -1,7 +1,10 @@
 //! From SQL text to statements that DataFusion will take at their word.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
+use datafusion::common::ScalarValue;
 use datafusion::error::DataFusionError;
 use datafusion::sql::parser::{CopyToSource, DFParser, DFParserBuilder, Statement as Parsed};
 use datafusion::sql::sqlparser::ast::{ExprWithAlias, Statement as Ast, VisitMut, VisitorMut};
@@ -9,10 +12,14 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace, Word};
+use tfarrow_dataset::internal::redact;
+use unicode_width::UnicodeWidthChar;
 
 use super::clauses::Clauses;
+use super::dotted::DottedNames;
 use super::size::{self, Size};
-use super::{is_path, with_deep_stack};
+use super::spellings::Spellings;
+use super::{forms, is_path, parameters, with_deep_stack};
 use crate::{Error, Result};
 
 /// One parsed SQL statement.
@@ -57,7 +64,7 @@ fn changes_a_table(statement: &Ast) -> bool {
     }
 }
 
-pub(crate) fn parse_statements(sql: &str) -> Result<Vec<Statement>> {
+pub(crate) fn parse_statements(sql: &str, parameters: &[(String, ScalarValue)]) -> Result<Vec<Statement>> {
     let rewrite = |mut parsed: Parsed| {
         // Only a `FROM` reaches the planner that knows paths.
         if let Parsed::Statement(statement) = &parsed
@@ -68,14 +75,16 @@ pub(crate) fn parse_statements(sql: &str) -> Result<Vec<Statement>> {
         }
         Ok(Statement(Arc::new(parsed)))
     };
-    parse(sql)?.into_iter().map(rewrite).collect()
+    parse(sql, parameters)?.into_iter().map(rewrite).collect()
 }
 
-fn parse(sql: &str) -> Result<Vec<Parsed>> {
+fn parse(sql: &str, parameters: &[(String, ScalarValue)]) -> Result<Vec<Parsed>> {
     with_deep_stack(|| {
-        let mut statements = Vec::from(parser(sql)?.parse_statements()?);
+        let statements = parser(sql, parameters).and_then(|mut parser| Ok(parser.parse_statements()?));
+        let mut statements = Vec::from(statements.map_err(|error| point_at(error, sql))?);
         for statement in &mut statements {
             visit(statement, &mut Size::default())?;
+            visit(statement, &mut Spellings::default())?;
             visit(statement, &mut Clauses::default())?;
         }
         Ok(statements)
@@ -83,15 +92,41 @@ fn parse(sql: &str) -> Result<Vec<Parsed>> {
 }
 
 pub(crate) fn parse_one(sql: &str) -> Result<Parsed> {
-    parse(sql)?.pop().ok_or_else(|| Error::query("there is no statement"))
+    parse(sql, &[])?.pop().ok_or_else(|| Error::query("there is no statement"))
 }
 
-/// Reads what could follow `WHERE`. The caller has to have a [deep stack](with_deep_stack).
-pub(crate) fn parse_condition(text: &str) -> Result<ExprWithAlias> {
-    let mut condition = parser(text)?.parse_into_expr()?;
-    stop_to_error(condition.visit(&mut Size::default()))?;
-    stop_to_error(condition.visit(&mut Clauses::default()))?;
-    Ok(condition)
+/// Reads an expression over the columns of `table`. The caller has to have a [deep stack](with_deep_stack).
+pub(crate) fn parse_expression(text: &str, table: &Schema) -> Result<ExprWithAlias> {
+    let parsed = parser(text, &[]).and_then(|mut parser| Ok(parser.parse_into_expr()?));
+    let mut expression = parsed.map_err(|error| point_at(error, text))?;
+    stop_to_error(expression.visit(&mut Size::default()))?;
+    stop_to_error(expression.visit(&mut Spellings::default()))?;
+    stop_to_error(expression.visit(&mut Clauses::default()))?;
+    DottedNames::new(table.fields().iter().map(|field| field.name().as_str()), HashSet::new())
+        .quote(&mut expression);
+    Ok(expression)
+}
+
+/// Adds the line of a syntax error to its message, with a mark below the place.
+fn point_at(error: Error, sql: &str) -> Error {
+    const SHOWN_AROUND: usize = 60;
+    let message = error.message();
+    let stated = message.rsplit_once("Line: ").and_then(|(_, place)| {
+        let (line, column) = place.split_once(", Column: ")?;
+        let column = column.split(|c: char| !c.is_ascii_digit()).next()?;
+        Some((
+            sql.lines().nth(line.parse::<usize>().ok()?.checked_sub(1)?)?,
+            column.parse::<usize>().ok()?.checked_sub(1)?,
+        ))
+    });
+    let at_end = sql.trim_end().lines().last().filter(|_| message.ends_with("found: EOF"));
+    let place = stated.or(at_end.map(|line| (line, line.chars().count())));
+    // A line with a secret in it is not repeated.
+    let Some((line, column)) = place.filter(|(line, _)| redact(line) == *line) else { return error };
+    let first = column.saturating_sub(SHOWN_AROUND);
+    let shown = line.chars().skip(first).take(2 * SHOWN_AROUND).map(|c| if c.is_control() { ' ' } else { c });
+    let indent: usize = shown.clone().take(column - first).map(|c| c.width().unwrap_or(1)).sum();
+    Error::query(format!("{message}\n  {}\n  {}^", String::from_iter(shown), " ".repeat(indent)))
 }
 
 /// Has `visitor` see every part of `statement` that can hold an expression.
@@ -111,7 +146,7 @@ pub(crate) fn visit(statement: &mut Parsed, visitor: &mut impl VisitorMut<Break 
     }
 }
 
-fn stop_to_error(end: std::ops::ControlFlow<Error>) -> Result<()> {
+pub(super) fn stop_to_error(end: std::ops::ControlFlow<Error>) -> Result<()> {
     end.break_value().map_or(Ok(()), Err)
 }
 
@@ -120,14 +155,18 @@ pub(super) fn stop_at_error(outcome: Result<()>) -> std::ops::ControlFlow<Error>
     outcome.map_or_else(std::ops::ControlFlow::Break, std::ops::ControlFlow::Continue)
 }
 
-fn parser(sql: &str) -> Result<DFParser<'static>> {
+fn parser(sql: &str, parameters: &[(String, ScalarValue)]) -> Result<DFParser<'static>> {
     let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
     let mut tokens = tokens.map_err(|error| DataFusionError::from(ParserError::from(error)))?;
     if tokens.iter().any(swallows_a_line) {
-        return parser(&sql.replace("\r\n", "\n").replace('\r', "\n"));
+        return parser(&sql.replace("\r\n", "\n").replace('\r', "\n"), parameters);
+    }
+    if !parameters.is_empty() {
+        tokens = parameters::fill_in(tokens, parameters)?;
     }
     size::check_tokens(&tokens)?;
     allow_values_as_a_column(&mut tokens);
+    let tokens = forms::standardize(tokens)?;
     Ok(DFParserBuilder::new(tokens).build()?)
 }
 

@@ -28,6 +28,7 @@ pub(crate) use compact::Section;
 pub(crate) use normalize::ranking_as_sequence;
 pub(crate) use observe::{Entry, Observed, Observer, has_values, is_foreign};
 pub(crate) use planner::Planner;
+pub use shape::{Oddity, Quirk};
 
 use super::{Checks, Columns, Fault, Rows};
 use crate::{ColumnInfo, Members};

@@ -9,7 +9,7 @@ use super::compact::{self, Section};
 use super::names::Names;
 use super::normalize::{self, Normalizer};
 use super::observe_entry::{observe, simple_feature};
-use super::shape::Seen;
+use super::shape::{Quirk, Seen};
 use super::{FeatureLists, Planner, tfds};
 use crate::kinds::{self, Columns, Remarks, Sample};
 use crate::{Declarations, Error, Likeness, MAX_FEATURES, RecordKind};
@@ -170,6 +170,14 @@ impl Observer {
         )
     }
 
+    /// The quirks that the last record was the first to have, with their features.
+    pub(crate) fn new_quirks(&self) -> impl Iterator<Item = (&str, Quirk)> {
+        self.features.changes.iter().flat_map(|Change { section, index, before }| {
+            let map = &self.features.maps[*section as usize];
+            map.entries[*index].seen.quirks_since(before.seen).map(|quirk| (map.names.name(*index), quirk))
+        })
+    }
+
     pub(crate) fn name(&self, section: Section, index: usize) -> &str {
         self.features.maps[section as usize].names.name(index)
     }
@@ -293,13 +301,13 @@ impl Features {
         };
         let Some(index) = index else {
             self.overflowed = true;
-            return observe(section, value, &Seen::default(), &mut self.numbers).map(drop);
+            return observe(section, value, &mut self.numbers).map(drop);
         };
         let tally = &mut map.entries[index];
         if tally.last_walk == self.walk {
             return None;
         }
-        let seen = observe(section, value, &tally.seen, &mut self.numbers)?;
+        let seen = observe(section, value, &mut self.numbers)?;
         if tally.last_walk == 0 || !tally.seen.knows(&seen) {
             self.changes.push(Change { section, index, before: *tally });
         }
@@ -320,7 +328,7 @@ impl Features {
             let map = &mut self.maps[section as usize];
             if let Some(tally) = map.names.find(name).map(|index| &mut map.entries[index])
                 && tally.last_walk == self.walk
-                && let Some(seen) = observe(section, value, &tally.seen, &mut self.numbers)
+                && let Some(seen) = observe(section, value, &mut self.numbers)
             {
                 tally.seen.subtract_counts(&seen);
                 tally.last_walk -= 1;

@@ -3,19 +3,13 @@
 use tfarrow_core::Kind;
 
 use super::compact::{self, Section, Values};
-use super::shape::{Length, Seen, fits_float64};
+use super::shape::{Length, Quirk, Seen, fits_float64};
 use crate::{short, varint};
 
-/// `None` if it is not compact. Where `before` has settled that its bytes are no text, they are not looked at.
+/// `None` if it is not compact.
 #[inline(always)]
-pub(super) fn observe(
-    section: Section,
-    mut value: &[u8],
-    before: &Seen,
-    numbers: &mut Vec<i64>,
-) -> Option<Seen> {
+pub(super) fn observe(section: Section, mut value: &[u8], numbers: &mut Vec<i64>) -> Option<Seen> {
     let mut seen = Seen::default();
-    seen.invalid_utf8 = before.invalid_utf8;
     match section {
         Section::Context => observe_feature(value, &mut seen, numbers)?,
         Section::Lists => {
@@ -73,18 +67,19 @@ fn observe_feature(feature: &[u8], seen: &mut Seen, numbers: &mut Vec<i64>) -> O
 /// Returns the number of values.
 #[inline(always)]
 fn observe_strings(mut list: &[u8], seen: &mut Seen) -> Option<usize> {
-    let mut count = 0;
+    let (mut count, mut is_text) = (0, true);
     while !list.is_empty() {
         let value = compact::item(&mut list)?;
         count += 1;
         seen.strings += 1;
-        if value.is_empty() || seen.invalid_utf8 {
+        if value.is_empty() || !is_text {
             continue;
         }
         if value.len() <= 32 && short::is_printable(value) {
             seen.control_votes -= 1;
         } else if simdutf8::compat::from_utf8(value).is_err() {
-            seen.invalid_utf8 = true;
+            (seen.invalid_utf8, is_text) = (true, false);
+            seen.quirks[Quirk::NotText as usize] += 1;
         } else {
             let is_control = |byte: u8| byte.is_ascii_control() & !matches!(byte, b'\t' | b'\n' | b'\r');
             seen.control_votes +=

@@ -7,7 +7,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
 use tfarrow_core::Kind;
 
-use super::shape::{Item, Seen, Shape};
+use super::shape::{Item, Oddity, Seen, Shape};
 use super::zip::Zip;
 use super::{Column, Examples, FeatureLists, Observer, Recipe, Section, Stored};
 use crate::column::{FEATURE_LIST, STRUCT};
@@ -99,6 +99,8 @@ impl<'a> Planner<'a> {
                 None => {
                     let shape = seen.shape(self.sample.lists);
                     self.remarks.warnings.extend(shape.warning(feature));
+                    let oddity = |(quirk, count)| Oddity { feature: feature.to_owned(), quirk, count };
+                    self.remarks.oddities.extend(seen.rare_quirks(self.sample.lists).map(oddity));
                     self.add_plain(&name, Stored { shape, ..guess(section, feature, &seen) });
                 }
             }
@@ -138,6 +140,12 @@ impl<'a> Planner<'a> {
         match (self.sample.declared.type_of(feature), Shape::parse(spelling, seen.bytes_item())) {
             (Some(spelled), _) => self.add_typed(&column.name, stored, spelled.clone(), &seen, true),
             (None, Some(shape)) => {
+                if shape == Shape::Null {
+                    self.remarks.warnings.push(format!(
+                        "the schema pins {:?} as null, so any value of it is an error; give it a type, or leave it out",
+                        column.name
+                    ));
+                }
                 // `bytes` leaves it to the records whether they are text.
                 let text_is_guessed = unwrap_list(spelling).unwrap_or(spelling).trim() == "bytes";
                 self.add_plain(

@@ -43,12 +43,62 @@ pub(super) struct Seen {
     pub(super) bytes: u64,
     /// How many of them are byte strings.
     pub(super) strings: u64,
+    /// How many lists have each [`Quirk`].
+    pub(super) quirks: [u64; QUIRKS.len()],
+}
+
+/// What one list of values can have that changes the type of its feature for all records.
+/// Shared with `tfarrow-dataset`; not a stable interface.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Quirk {
+    Bytes,
+    Floats,
+    Integers,
+    Several,
+    NotText,
+}
+
+const QUIRKS: [Quirk; 5] = [Quirk::Bytes, Quirk::Floats, Quirk::Integers, Quirk::Several, Quirk::NotText];
+/// A quirk is rare if at most one list in so many has it.
+const RARITY: u64 = 20;
+
+/// A feature whose type a few lists of values have changed. Shared with `tfarrow-dataset`; not a stable interface.
+#[derive(Debug, Clone)]
+#[allow(missing_docs)]
+pub struct Oddity {
+    pub feature: String,
+    pub quirk: Quirk,
+    pub count: u64,
+}
+
+impl Quirk {
+    fn of(kind: Kind) -> Self {
+        match kind {
+            Kind::Bytes => Self::Bytes,
+            Kind::Float => Self::Floats,
+            Kind::Int64 => Self::Integers,
+        }
+    }
+
+    /// What the records have, and what that makes of the feature.
+    pub fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Bytes => ("bytes", "takes another type"),
+            Self::Floats => ("floats", "takes another type"),
+            Self::Integers => ("integers", "takes another type"),
+            Self::Several => ("several values", "is a list"),
+            Self::NotText => ("bytes that are not text", "is binary"),
+        }
+    }
 }
 
 impl Seen {
     #[inline]
     pub(super) fn add_list(&mut self, kind: Kind, length: Length) {
         self.lengths |= (length as u16) << (3 * kind as u16);
+        self.quirks[Quirk::of(kind) as usize] += u64::from(!matches!(length, Length::Empty));
+        self.quirks[Quirk::Several as usize] += u64::from(matches!(length, Length::Many));
     }
 
     #[inline]
@@ -64,12 +114,32 @@ impl Seen {
         self.control_votes += other.control_votes;
         self.bytes += other.bytes;
         self.strings += other.strings;
+        self.quirks.iter_mut().zip(other.quirks).for_each(|(own, theirs)| *own += theirs);
     }
 
     pub(super) fn subtract_counts(&mut self, other: &Self) {
         self.control_votes -= other.control_votes;
         self.bytes -= other.bytes;
         self.strings -= other.strings;
+        self.quirks.iter_mut().zip(other.quirks).for_each(|(own, theirs)| *own -= theirs);
+    }
+
+    /// The quirks that it has and `before` had not.
+    pub(super) fn quirks_since(self, before: Self) -> impl Iterator<Item = Quirk> {
+        QUIRKS
+            .into_iter()
+            .filter(move |&quirk| self.quirks[quirk as usize] > 0 && before.quirks[quirk as usize] == 0)
+    }
+
+    /// Those that few of its lists have, with their number. With `lists`, several values change nothing.
+    pub(super) fn rare_quirks(&self, lists: bool) -> impl Iterator<Item = (Quirk, u64)> + use<> {
+        let all: u64 = KINDS.map(|kind| self.quirks[Quirk::of(kind) as usize]).iter().sum();
+        let is_binary_anyway = self.control_votes > 0;
+        QUIRKS.into_iter().zip(self.quirks).filter(move |&(quirk, count)| match quirk {
+            Quirk::Several if lists => false,
+            Quirk::NotText if is_binary_anyway => false,
+            _ => count > 0 && count * RARITY <= all,
+        })
     }
 
     /// Whether merging `other` would change only the counts.

@@ -17,6 +17,14 @@ use crate::short::{Hasher, Key, SHORT};
 /// Integers below this are looked up by position, not by hash.
 const SMALL: u64 = 1 << 17;
 
+/// A dictionary starts with room for its first values, up to so many. In a small file, growing it would cost more than filling it.
+const FIRST_ENTRIES: usize = 256;
+
+fn first_room(valid: &[Range<usize>], page: &PageValues) -> usize {
+    let count = valid.iter().take(FIRST_ENTRIES).map(Range::len).sum::<usize>();
+    if matches!(page, PageValues::Indices(_)) { count.min(FIRST_ENTRIES) } else { 0 }
+}
+
 /// The values of the page that is being filled.
 pub(super) enum PageValues {
     Indices(Vec<u32>),
@@ -163,6 +171,9 @@ fn stored<N: Number>((least, greatest): (N, N)) -> Option<(N, N)> {
 impl<T: ArrowPrimitiveType<Native: Number>> Values for Numbers<T> {
     fn push(&mut self, array: &dyn Array, valid: &[Range<usize>], page: &mut PageValues) {
         let all = array.as_primitive::<T>().values();
+        if self.by_key.is_empty() {
+            self.by_key.reserve(first_room(valid, page));
+        }
         for values in valid.iter().map(|range| &all[range.clone()]) {
             self.count += values.len();
             match page {
@@ -272,6 +283,9 @@ impl Strings {
         valid: &[Range<usize>],
         page: &mut PageValues,
     ) {
+        if self.indices.is_empty() {
+            self.indices = HashTable::with_capacity(first_room(valid, page));
+        }
         for range in valid {
             for ends in starts[range.start..=range.end].windows(2) {
                 let value = &bytes[ends[0].as_usize()..ends[1].as_usize()];

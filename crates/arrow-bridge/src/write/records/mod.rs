@@ -1,9 +1,10 @@
-//! Rows as TFRecord records, encoded straight from Arrow's buffers.
+//! Rows as records, encoded straight from Arrow's buffers.
 //!
 //! [`form`] chooses the kind of record.
 //! [`plan`] makes a feature of each leaf of the schema. For each batch, [`flatten`] takes the leaves
 //! out, [`store`] gives them one of the three kinds, and [`encode`] lays the records out.
 
+mod chunks;
 mod deflate;
 mod encode;
 mod flatten;
@@ -22,8 +23,9 @@ use arrow::datatypes::Schema;
 pub use form::RecordPlan;
 
 use super::in_order::InOrder;
-use super::{Codec, WriteOptions, Written, memory_size};
+use super::{Codec, Format, WriteOptions, Written, memory_size};
 use crate::Error;
+use chunks::Chunker;
 use deflate::{Checksum, Deflater};
 
 /// The records of this much Arrow stay in the processor's cache while their columns are filled in.
@@ -32,32 +34,42 @@ const PIECE_BYTES: usize = 1 << 20;
 const PIECE_BYTES_PER_COLUMN: usize = 16 << 10;
 
 pub(super) struct RecordsWriter<W> {
-    sink: W,
+    file: File<W>,
     plan: Arc<RecordPlan>,
     pieces: InOrder<Result<Vec<u8>, Error>>,
-    deflater: Option<Deflater>,
     next_row: u64,
     bytes: u64,
 }
 
+/// What becomes of the framed records.
+enum File<W> {
+    Plain(W),
+    Deflated(W, Deflater),
+    Chunked(Box<Chunker<W>>),
+}
+
 impl<W: Write> RecordsWriter<W> {
-    pub(super) fn new(mut sink: W, schema: &Schema, options: &WriteOptions) -> Result<Self, Error> {
+    pub(super) fn new(
+        mut sink: W,
+        schema: &Schema,
+        format: Format,
+        options: &WriteOptions,
+    ) -> Result<Self, Error> {
         let plan = Arc::new(RecordPlan::new(schema, options)?);
         let checksum = match options.compression {
             Some(Codec::Gzip) => Some(Checksum::Gzip(Default::default())),
             Some(Codec::Zlib) => Some(Checksum::Zlib(Default::default())),
             _ => None,
         };
-        let deflater =
-            checksum.map(|checksum| Deflater::new(&mut sink, checksum, options.threads)).transpose()?;
-        Ok(Self {
-            sink,
-            plan,
-            pieces: InOrder::new(options.threads),
-            deflater,
-            next_row: options.first_row,
-            bytes: 0,
-        })
+        let file = match checksum {
+            Some(checksum) => {
+                let deflater = Deflater::new(&mut sink, checksum, options.threads)?;
+                File::Deflated(sink, deflater)
+            }
+            None if format == Format::ArrayRecord => File::Chunked(Box::new(Chunker::new(sink, options)?)),
+            None => File::Plain(sink),
+        };
+        Ok(Self { file, plan, pieces: InOrder::new(options.threads), next_row: options.first_row, bytes: 0 })
     }
 
     pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<(), Error> {
@@ -69,26 +81,31 @@ impl<W: Write> RecordsWriter<W> {
             self.next_row += piece.num_rows() as u64;
             let job = move || plan.encode(&piece, first_row);
             if let Some(records) = self.pieces.push(job)? {
-                self.put(&records?)?;
+                self.put(records?)?;
             }
         }
         Ok(())
     }
 
-    fn put(&mut self, records: &[u8]) -> Result<(), Error> {
+    fn put(&mut self, records: Vec<u8>) -> Result<(), Error> {
         self.bytes += records.len() as u64;
-        Ok(match &mut self.deflater {
-            Some(deflater) => deflater.write(&mut self.sink, records),
-            None => self.sink.write_all(records),
-        }?)
+        match &mut self.file {
+            File::Plain(sink) => Ok(sink.write_all(&records)?),
+            File::Deflated(sink, deflater) => Ok(deflater.write(sink, &records)?),
+            File::Chunked(chunker) => chunker.write(records),
+        }
     }
 
     pub(super) fn finish(mut self) -> Result<(W, Written), Error> {
         while let Some(records) = self.pieces.pop() {
-            self.put(&records?)?;
+            self.put(records?)?;
         }
-        self.deflater.map(|deflater| deflater.finish(&mut self.sink)).transpose()?;
+        let sink = match self.file {
+            File::Plain(sink) => sink,
+            File::Deflated(mut sink, deflater) => deflater.finish(&mut sink).map(|()| sink)?,
+            File::Chunked(chunker) => chunker.finish()?,
+        };
         let warnings = self.plan.warnings();
-        Ok((self.sink, Written { bytes: self.bytes, warnings, ..Written::default() }))
+        Ok((sink, Written { bytes: self.bytes, warnings, ..Written::default() }))
     }
 }

@@ -2,28 +2,30 @@
 
 mod gallery;
 mod html;
+mod runs;
+mod selected;
+mod table;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
+use tfarrow_bridge::validate::Held;
 use tfarrow_bridge::{Likeness, Profile, Profiler, RecordKind};
-use tfarrow_core::Position;
+use tfarrow_core::Record;
 use tfarrow_core::wire::FRAMING;
 
-use crate::error::redact;
+use self::gallery::{Candidate, Gallery};
+use self::runs::Runs;
+use super::subject::{Subject, title_of};
+use crate::find::is_cache;
 use crate::records::{OnDamage, Records};
 use crate::session::to_paths;
-use crate::sink::{Inputs, Permission, Staging, Supersedes};
+use crate::sink::Inputs;
 use crate::source::{Sampler, load_declarations};
-use crate::store::{InputFile, Pass, Place, Prefetch, total_size};
-use crate::{Error, Result, Session, lock, parallel};
-use gallery::Gallery;
-
-/// How much a thread takes at a time from a file that it shares with others.
-const HELPING: usize = 256 << 10;
+use crate::store::{InputFile, Pass, Prefetch, total_size};
+use crate::{Error, Result, Selection, Session, lock, parallel};
 
 /// What [`Session::inspect`] has found. It serializes as `tfarrow inspect --json` prints it.
 #[derive(Debug, Clone, Serialize)]
@@ -36,8 +38,11 @@ pub struct Inspection {
     pub bytes: u64,
     /// How many files have each compression.
     pub compression: BTreeMap<String, u64>,
-    /// What the records are, as [`RecordKind::word`] spells it.
+    /// What the records are, as [`RecordKind::word`] spells it, or `table` for decoded columns.
     pub record: &'static str,
+    /// Whether the profile is of only some of the records.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_selection: bool,
     /// What is in the records.
     #[serde(flatten)]
     pub profile: Profile,
@@ -45,12 +50,19 @@ pub struct Inspection {
     gallery: Gallery,
     #[serde(skip)]
     title: String,
+    /// For event logs.
+    #[serde(skip)]
+    runs: Option<Runs>,
 }
 
 impl Inspection {
     /// One self-contained page, with histograms and a gallery of images. It has no scripts.
     pub fn to_html(&self) -> String {
         html::page(self).into_string()
+    }
+
+    fn is_of_records(&self) -> bool {
+        self.record != table::KIND
     }
 }
 
@@ -72,12 +84,19 @@ struct Worker {
     profiler: Profiler,
     gallery: Gallery,
     compression: BTreeMap<String, u64>,
-    payloads: Vec<u8>,
-    records: Vec<(Position, Range<usize>)>,
+    held: Held,
+}
+
+impl Worker {
+    fn new(kind: RecordKind, lists: bool) -> Self {
+        let (gallery, compression, held) = Default::default();
+        Self { profiler: Profiler::new(kind, lists), gallery, compression, held }
+    }
 }
 
 impl Session {
-    /// Reads every record of `inputs`, and reports on the files and on each feature.
+    /// Reads every record of `inputs`, and reports on the files and on each feature as it is stored.
+    /// Of any other table, it reports on each column and member.
     ///
     /// With `html`, the report is also written there as [a page](Inspection::to_html), replacing
     /// a file only if its flag is set.
@@ -86,14 +105,26 @@ impl Session {
         inputs: impl IntoIterator<Item = impl AsRef<Path>>,
         html: Option<(&Path, bool)>,
     ) -> Result<Inspection> {
+        self.inspect_selected(inputs, &Selection::default(), html)
+    }
+
+    /// Like [`inspect`](Self::inspect), for the records of `selection`, such as a sample. Its columns do not count.
+    pub fn inspect_selected(
+        &self,
+        inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+        selection: &Selection,
+        html: Option<(&Path, bool)>,
+    ) -> Result<Inspection> {
+        let selection =
+            Selection { columns: None, exclude: Vec::new(), set: Vec::new(), ..selection.clone() };
         let (inputs, options, monitor) = (to_paths(inputs), &self.options, self.monitor());
-        let found = self.find_records(&inputs)?;
-        found.report_missing(monitor)?;
-        let stage = |(path, overwrite)| {
-            let permission = Permission { overwrite, inputs: Inputs::of(&found.files, options) };
-            Staging::file(&Place::parse_output(path, options)?, Supersedes::Nothing, permission, monitor)
+        let is_decoded = !options.unnest.is_empty() || inputs.iter().any(|input| is_cache(input));
+        let found = (!is_decoded).then(|| self.opener.finder.find(&inputs, options, monitor)).transpose()?;
+        let Some(found) = found.filter(|found| found.format.is_none()) else {
+            return self.inspect_subject(Subject::Inputs(inputs, selection), html);
         };
-        let page = html.map(stage).transpose()?;
+        found.report_missing(monitor)?;
+        let page = self.stage_page(html, Inputs::of(&found.files, options))?;
         let (declared, opening) = (&load_declarations(options, monitor)?, &self.opener.opening(options));
         let sample = Sampler { files: &found.files, declared, opening }.some()?;
         sample.report_foreign(monitor);
@@ -102,26 +133,36 @@ impl Session {
             RecordKind::Example | RecordKind::Sequence => options.record,
             other => other,
         };
+        // An event may be several rows, of which only some are chosen.
+        if kind == RecordKind::Event && selection.leaves_out_rows() {
+            drop(page);
+            return self.inspect_subject(Subject::Inputs(inputs, selection), html);
+        }
 
-        let Worker { profiler, gallery, compression, .. } = self.profile(&found.files, kind)?;
+        let is_selection =
+            selection.leaves_out_rows() || (options.skips_mismatches() && kind != RecordKind::Event);
+        let Worker { profiler, gallery, compression, .. } = match is_selection {
+            true => self.profile_selected(&inputs, &selection, kind)?,
+            false => self.profile(&found.files, kind)?,
+        };
         let (profile, layout) = profiler.finish()?;
         layout.warnings().iter().for_each(|warning| monitor.warn(warning.clone()));
         let kind = if kind == RecordKind::Auto { layout.record_kind() } else { kind };
-        let names: Vec<_> = inputs.iter().take(3).map(|input| redact(&input.to_string_lossy())).collect();
+        let has_runs = kind == RecordKind::Event && !found.files.iter().any(|file| file.is_pipe());
         let inspection = Inspection {
             version: 1,
             files: found.files.len() as u64,
             bytes: total_size(&found.files),
             compression,
             record: kind.word(),
+            is_selection,
             profile,
             gallery,
-            title: names.join(", ") + if inputs.len() > names.len() { ", …" } else { "" },
+            title: title_of(&inputs),
+            runs: has_runs.then(|| self.runs(&inputs, &found)).transpose()?,
         };
-        if let Some(((page, name), (path, _))) = page.zip(html) {
-            let fault = |error| Error::from(error).in_file(redact(&path.to_string_lossy()));
-            page.write(&name, |sink| sink.write_all(inspection.to_html().as_bytes()).map_err(fault))?;
-            page.commit()?;
+        if let Some(page) = page {
+            page.write(&inspection.to_html())?;
         }
         Ok(inspection)
     }
@@ -137,18 +178,17 @@ impl Session {
         // Each file is offered again at the end, so that idle threads help with those still being read.
         let jobs: Vec<_> =
             shared.iter().chain(shared.iter().cycle().take(shared.len().max(threads) + threads)).collect();
-        let start = || Worker {
-            profiler: Profiler::new(kind, self.options.lists),
-            gallery: Gallery::default(),
-            compression: BTreeMap::new(),
-            payloads: Vec::new(),
-            records: Vec::new(),
-        };
+        let start = || Worker::new(kind, self.options.lists);
         let prefetch = Prefetch::of_files(files, self.monitor());
         let workers = parallel::fold(&jobs, threads, start, |worker, shared| {
             let _fetched = prefetch.begin(shared.index);
             while self.take_records(shared, worker, kind)? {
-                self.observe_records(shared, worker, kind)?;
+                let Worker { profiler, gallery, held, .. } = worker;
+                for record in held.records() {
+                    let place = || place_in_words(record, shared.file);
+                    let candidate = Candidate::in_file(record.position.record, shared.index, &place);
+                    self.observe_record(record, shared.file, kind, profiler, (gallery, candidate))?;
+                }
             }
             Ok(())
         })?;
@@ -172,50 +212,56 @@ impl Session {
             Reading::Open(reader) => reader,
             Reading::NotYet => {
                 let reader = Records::open(shared.file, Pass::Final, &self.options, self.monitor())?;
-                *worker.compression.entry(reader.compression().to_string()).or_default() += 1;
                 Box::new(reader.growing(kind == RecordKind::Event))
             }
         };
-        let Worker { payloads, records, .. } = worker;
-        payloads.clear();
-        records.clear();
-        while payloads.len() + 16 * records.len() < HELPING {
+        let Worker { held, compression, .. } = worker;
+        held.clear();
+        while !held.is_large() {
             let was_there = reader.next(|record| {
-                records.push((record.position, payloads.len()..payloads.len() + record.payload.len()));
-                payloads.extend_from_slice(record.payload);
+                held.push(record);
                 Ok(())
             })?;
             if !was_there {
-                return Ok(!records.is_empty());
+                *compression.entry(reader.codec_name()).or_default() += 1;
+                return Ok(!held.is_empty());
             }
         }
         *reading = Reading::Open(reader);
         Ok(true)
     }
 
-    fn observe_records(&self, shared: &Shared<'_>, worker: &mut Worker, kind: RecordKind) -> Result<()> {
-        for (position, range) in &worker.records {
-            let (payload, key) = (&worker.payloads[range.clone()], (position.record, shared.index));
-            match worker.profiler.observe(payload) {
-                Likeness::Malformed(cause) => {
-                    let error = Error::malformed(
-                        *position,
-                        if kind == RecordKind::Auto { "Example" } else { kind.name() },
-                        cause,
-                    );
-                    let (error, bytes) =
-                        (error.in_file(shared.file.name()), (payload.len() + FRAMING) as u64);
-                    OnDamage::as_asked(&self.options).meet(error, self.monitor(), || bytes)?;
-                }
-                Likeness::Unlike | Likeness::Ranking if kind != RecordKind::Event => {
-                    let file = shared.file.name().to_string();
-                    self.monitor().foreign_records(|found| found.add(&file, *position, 0));
-                }
-                _ if matches!(kind, RecordKind::Raw | RecordKind::Message | RecordKind::Ranking) => {}
-                _ if kind == RecordKind::Event => worker.gallery.consider_event(payload, key, shared.file),
-                _ => worker.gallery.consider(payload, key, shared.file),
+    #[inline]
+    fn observe_record(
+        &self,
+        Record { payload, position, .. }: Record<'_>,
+        file: &InputFile,
+        kind: RecordKind,
+        profiler: &mut Profiler,
+        (gallery, candidate): (&mut Gallery, Candidate<'_>),
+    ) -> Result<()> {
+        match profiler.observe(payload) {
+            Likeness::Malformed(cause) => {
+                let error = Error::malformed(
+                    position,
+                    if kind == RecordKind::Auto { "Example" } else { kind.name() },
+                    cause,
+                );
+                let (error, bytes) = (error.in_file(file.name()), (payload.len() + FRAMING) as u64);
+                OnDamage::as_asked(&self.options).meet(error, self.monitor(), || bytes)?;
             }
+            Likeness::Unlike | Likeness::Ranking if kind != RecordKind::Event => {
+                let name = file.name().to_string();
+                self.monitor().foreign_records(|found| found.add(&name, position, 0));
+            }
+            _ if matches!(kind, RecordKind::Raw | RecordKind::Message | RecordKind::Ranking) => {}
+            _ if kind == RecordKind::Event => gallery.consider_event(payload, candidate),
+            _ => gallery.consider(payload, candidate),
         }
         Ok(())
     }
+}
+
+fn place_in_words(record: Record<'_>, file: &InputFile) -> String {
+    format!("record {} in {}", record.position.record, file.relative.display())
 }

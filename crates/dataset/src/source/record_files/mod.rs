@@ -13,7 +13,8 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 use tfarrow_bridge::events::View;
-use tfarrow_bridge::{ColumnInfo, Declarations, Layout, Members, Observations, RecordKind};
+use tfarrow_bridge::validate::Validation;
+use tfarrow_bridge::{ColumnInfo, Declarations, Layout, Meanings, Members, Observations, RecordKind};
 
 pub(crate) use declare::load as load_declarations;
 pub(crate) use sample::{Observed, Observer, Sampler};
@@ -61,10 +62,7 @@ pub(super) fn open(
     opening: &Opening<'_>,
 ) -> Result<Arc<dyn Source>> {
     let Opening { options, monitor, .. } = *opening;
-    let tfds = match options.record == RecordKind::Auto && declared.leaves_room_for_tfds() {
-        true => tfds::recognise(&found.files, &found.root, &mut declared, monitor)?,
-        false => None,
-    };
+    let tfds = tfds::recognise(found, &mut declared, options, monitor)?;
     let sampler = Sampler { files: &found.files, declared: &declared, opening };
     let mut sample = sampler.some()?;
     if sample.kind(found, options, monitor)? == RecordKind::Event {
@@ -101,6 +99,7 @@ impl RecordFiles {
         }
         layout.warnings().iter().for_each(|text| monitor.warn(text.clone()));
         sample.report_foreign(monitor);
+        sample.report_oddities(&layout, monitor);
         layout.notes().iter().for_each(|text| monitor.note(text.clone()));
         monitor.leave_out(layout.left_out().to_vec());
         let basis = Basis {
@@ -142,7 +141,10 @@ impl Source for RecordFiles {
     }
 
     fn reader(self: Arc<Self>, wanted: Wanted) -> Result<Box<dyn Reader>> {
-        Ok(Box::new(reader::RecordsReader::new(&self.layout, wanted)?))
+        let skips = wanted.options.skips_mismatches();
+        let validation = skips.then(|| Validation::new(&self.layout, &self.declared)).flatten();
+        validation.iter().flat_map(|own| own.unapplied()).for_each(|why| wanted.monitor.warn(why.clone()));
+        Ok(Box::new(reader::RecordsReader::new(&self.layout, validation, wanted)?))
     }
 
     fn recipe(&self) -> Option<super::Recipe> {
@@ -203,8 +205,17 @@ impl Source for RecordFiles {
     }
 
     fn why_no_types(&self) -> Option<&'static str> {
-        matches!(self.layout.record_kind(), RecordKind::Raw | RecordKind::Message)
-            .then_some("a type is for a feature of an Example; in SQL, `decode_raw` takes any bytes")
+        match self.layout.record_kind() {
+            RecordKind::Raw => Some("raw records have one column, `record`"),
+            RecordKind::Message => {
+                Some("a type is for a feature of an Example; in SQL, `decode_raw` takes any bytes")
+            }
+            _ => None,
+        }
+    }
+
+    fn meanings(&self) -> Meanings {
+        self.declared.meanings()
     }
 
     fn partitions(&self, files: &[Arc<InputFile>], root: &Path) -> Vec<(String, ArrayRef)> {

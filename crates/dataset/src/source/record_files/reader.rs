@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
+use tfarrow_bridge::validate::{Breach, Validation, Validator};
 use tfarrow_bridge::{Decoder, DecoderBuilder, Layout};
 
 use super::screen::{Screen, Screening, Tally};
@@ -19,6 +20,8 @@ struct Shared {
     wanted: Wanted,
     builder: DecoderBuilder,
     screening: Option<Screening>,
+    /// Only where the records that break it are left out.
+    validation: Option<Arc<Validation>>,
     /// Decoders left by finished parts, kept because their buffers already have the right size.
     spare_decoders: Mutex<Vec<Decoders>>,
 }
@@ -27,10 +30,11 @@ struct Shared {
 struct Decoders {
     full: Decoder,
     screen: Option<Screen>,
+    validator: Option<Validator>,
 }
 
 impl RecordsReader {
-    pub(super) fn new(layout: &Layout, wanted: Wanted) -> Result<Self> {
+    pub(super) fn new(layout: &Layout, validation: Option<Arc<Validation>>, wanted: Wanted) -> Result<Self> {
         let builder = Decoder::builder(layout)
             .projection(wanted.columns.clone())?
             .batch_size(wanted.batch_size)
@@ -38,7 +42,13 @@ impl RecordsReader {
             .parse_everything(wanted.options.skips_damage())
             .with_payloads(wanted.payloads);
         let screening = Screening::new(layout, &wanted)?;
-        Ok(Self(Arc::new(Shared { wanted, builder, screening, spare_decoders: Mutex::default() })))
+        Ok(Self(Arc::new(Shared {
+            wanted,
+            builder,
+            screening,
+            validation,
+            spare_decoders: Mutex::default(),
+        })))
     }
 }
 
@@ -48,12 +58,17 @@ impl Reader for RecordsReader {
         let Wanted { files, options, monitor, .. } = &shared.wanted;
         let records = Records::open_extent(&files[part.file], &part.extent, Pass::Final, options, monitor)?;
         let start = Step::Start(records.position().offset);
-        let decoders = lock(&shared.spare_decoders).pop().unwrap_or_else(|| Decoders {
-            full: shared.builder.build(),
-            screen: shared.screening.as_ref().map(Screening::screen),
-        });
+        let spare = lock(&shared.spare_decoders).pop();
+        let decoders = match spare {
+            Some(decoders) => decoders,
+            None => Decoders {
+                full: shared.builder.build(),
+                screen: shared.screening.as_ref().map(Screening::screen),
+                validator: shared.validation.as_ref().map(Validation::validator).transpose()?,
+            },
+        };
         let rows_left = part.limit.unwrap_or(u64::MAX);
-        let mut unfinished = Some(Decoding { records, decoders, part, rows_left });
+        let mut unfinished = Some(Decoding { records, decoders, part, rows_left, mismatches: 0 });
         let rest = std::iter::from_fn(move || {
             let mut decoding = unfinished.take()?;
             Some(decoding.next_batch(&shared).map(|batch| match batch {
@@ -70,6 +85,10 @@ impl Reader for RecordsReader {
         Ok(Box::new([Ok(start)].into_iter().chain(rest)))
     }
 
+    fn decoder(&self) -> Option<Decoder> {
+        Some(self.0.builder.build())
+    }
+
     fn records_per_row(&self) -> u64 {
         self.0.screening.as_ref().map_or(1, Screening::records_per_row)
     }
@@ -81,6 +100,7 @@ struct Decoding {
     decoders: Decoders,
     part: Part,
     rows_left: u64,
+    mismatches: u64,
 }
 
 impl Decoding {
@@ -88,8 +108,11 @@ impl Decoding {
         // A limit counts the rows as they are decoded, and a screen decodes them later.
         let screening =
             screening.as_ref().filter(|screening| self.part.limit.is_none() && screening.is_due());
-        let filled = self.fill(screening.is_some(), wanted.batch_size);
-        let Decoders { full, screen } = &mut self.decoders;
+        let filled = match self.decoders.validator {
+            Some(_) => self.fill_with_valid(wanted).map(|()| None),
+            None => self.fill(screening.is_some(), wanted.batch_size),
+        };
+        let Decoders { full, screen, .. } = &mut self.decoders;
         wanted.monitor.leave_out(
             screen.iter_mut().flat_map(Screen::take_left_out).chain(full.take_left_out()).collect(),
         );
@@ -105,9 +128,43 @@ impl Decoding {
         Ok((tally.records > 0).then_some(Decoded { rows, positions, foreign: tally.foreign }))
     }
 
+    /// Gives the full decoder the records of one batch, less those that break the schema.
+    fn fill_with_valid(&mut self, wanted: &Wanted) -> Result<()> {
+        let Self { records, decoders: Decoders { full, validator, .. }, part, rows_left, mismatches } = self;
+        let Some(validator) = validator else { return Ok(()) };
+        let mut room = (wanted.batch_size as u64).min(*rows_left);
+        while room > 0 && !full.is_full() && !records.has_ended() {
+            while (validator.waiting() as u64) < room && !validator.is_full() && !records.has_ended() {
+                records.next(|record| {
+                    match part.share.as_ref().is_none_or(|share| share.has(record.position.record)) {
+                        true => Ok(validator.push(record)?),
+                        false => Ok(()),
+                    }
+                })?;
+            }
+            let verdict = validator.judge(|record, verdict| {
+                if !verdict.passes(record.position) {
+                    *mismatches += 1;
+                    return Ok(());
+                }
+                match full.push(record) {
+                    Ok(()) => (room, *rows_left) = (room - 1, *rows_left - 1),
+                    Err(error) => records.meet(error.into(), Some(record.payload.len()))?,
+                }
+                Ok::<_, Error>(())
+            })?;
+            if let Some(Breach { position, feature, problem, .. }) = verdict.breaches.first() {
+                let (file, first) =
+                    (wanted.files[part.file].name(), format!("{position}: feature {feature:?} {problem}"));
+                wanted.monitor.mismatched(file.to_string(), *mismatches, &first);
+            }
+        }
+        Ok(())
+    }
+
     /// Gives the full decoder the records of one batch, and says what was screened for it, if anything.
     fn fill(&mut self, is_screened: bool, most_rows: usize) -> Result<Option<Tally>> {
-        let Self { records, decoders: Decoders { full, screen }, part, rows_left } = self;
+        let Self { records, decoders: Decoders { full, screen, .. }, part, rows_left, .. } = self;
         let (first, mut screen) = (records.position().offset, screen.as_mut().filter(|_| is_screened));
         // A short rest is not worth a batch of its own.
         let is_near_end = |next: u64| part.extent.range.end.saturating_sub(next) < next - first;

@@ -1,10 +1,11 @@
 //! Reads records, some or all, for schema inference.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tfarrow_bridge::{Declarations, Inference, Likeness, Observations, RecordKind};
+use tfarrow_bridge::{Declarations, Inference, Layout, Likeness, Observations, Oddity, Quirk, RecordKind};
 use tfarrow_core::{Damage, Position, Record};
 
 use crate::find::Found;
@@ -12,7 +13,7 @@ use crate::notice::ForeignRecords;
 use crate::records::{Records, is_damage};
 use crate::source::Opening;
 use crate::store::{InputFile, Prefetch, total_size};
-use crate::{Error, Monitor, ReadOptions, Result, parallel};
+use crate::{Error, Monitor, ReadOptions, Result, counted, parallel};
 
 const SAMPLE_BYTES: u64 = 16 << 20;
 const SAMPLE_FILES: usize = 32;
@@ -23,6 +24,8 @@ const GLANCE_BYTES: u64 = 512 << 10;
 const GLANCE_FILES: usize = 4;
 /// Even a file that is small beside the others gets this much of a look.
 const LEAST_PER_FILE: u64 = 64 << 10;
+/// How many features get a note if a few records have changed their types.
+const MOST_ODDITIES: usize = 5;
 
 /// What reading for inference has found.
 pub(crate) struct Sample {
@@ -44,6 +47,8 @@ struct Findings {
     /// The records that parse but have no real feature.
     unlike: ForeignRecords,
     rankings: ForeignRecords,
+    /// For each feature, the first record that has each quirk.
+    quirks: BTreeMap<(String, Quirk), Place>,
 }
 
 /// What one thread or process adds to a [`Sample`].
@@ -183,7 +188,13 @@ impl Sampler<'_> {
         };
         let mut observe = |record: Record<'_>| {
             match inference.observe(record.payload) {
-                Likeness::Like => {}
+                Likeness::Like => {
+                    for (feature, quirk) in inference.new_quirks() {
+                        let Position { record, offset } = record.position;
+                        let first = || Place { file: name.clone(), record, offset };
+                        findings.quirks.entry((feature.to_owned(), quirk)).or_insert_with(first);
+                    }
+                }
                 Likeness::Malformed(cause) => {
                     let Position { record, offset } = record.position;
                     let first = || (Place { file: name.clone(), record, offset }, cause.to_string());
@@ -229,11 +240,16 @@ impl Sample {
         own.malformed = own.malformed.take().into_iter().chain(other.malformed).min_by(|a, b| a.0.cmp(&b.0));
         own.unlike.merge(other.unlike);
         own.rankings.merge(other.rankings);
+        for (quirk, place) in other.quirks {
+            if own.quirks.get(&quirk).is_none_or(|known| place < *known) {
+                own.quirks.insert(quirk, place);
+            }
+        }
         self
     }
 
     /// Whether every record was read.
-    pub(super) fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         !self.findings.is_partial
     }
 
@@ -257,6 +273,19 @@ impl Sample {
                 Error::malformed(place.position(), self.inference.record_name(), cause).in_file(&place.file)
             });
         self.findings.damage.clone().or(malformed)
+    }
+
+    pub(super) fn report_oddities(&self, layout: &Layout, monitor: &Monitor) {
+        for Oddity { feature, quirk, count } in layout.oddities().iter().take(MOST_ODDITIES) {
+            let Some(first) = self.findings.quirks.get(&(feature.clone(), *quirk)) else { continue };
+            let ((cause, effect), times) = (quirk.words(), counted(*count, "time"));
+            monitor.note(format!(
+                "feature {feature:?} {effect} only because it has {cause} {times} in {}, first in {}: {}",
+                counted(self.inference.records(), "record"),
+                first.file,
+                first.position()
+            ));
+        }
     }
 
     /// Protobuf lets a foreign message pass as an Example. It should not pass unmentioned.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use tfarrow_bridge::validate::Held;
 use tfarrow_bridge::{Decoder, DecoderBuilder, Layout};
 use tfarrow_core::{Position, Record};
 
@@ -13,8 +14,6 @@ use crate::source::Wanted;
 
 /// Screening pays only if the columns that it spares take at least this much in each row.
 const LEAST_SPARED_BYTES: u64 = 64;
-/// Records wait for their verdict until they take this much, which is still in the processor's cache.
-const HELD_BYTES: usize = 256 << 10;
 /// For a larger record, a verdict of its own costs less than a copy.
 const LARGEST_HELD: usize = 32 << 10;
 /// A batch ends after this much has been screened, so that the first rows to pass do not wait for more.
@@ -39,9 +38,7 @@ pub(super) struct Screen {
     hints: Hints,
     /// Decodes the hints' columns. It sees every record, so it also finds new features and foreign records.
     decoder: Decoder,
-    /// The payloads of the records that wait, end to end, and each one's position and length.
-    held: Vec<u8>,
-    waiting: Vec<(Position, usize)>,
+    waiting: Held,
     tally: Tally,
 }
 
@@ -66,8 +63,8 @@ impl Screening {
         let tested = names.map(|name| layout.schema().index_of(name)).collect::<Result<BTreeSet<_>, _>>()?;
         let spared = wanted.columns.iter().filter(|column| !tested.contains(column));
         let pays = spared.map(|&column| layout.bytes_per_row(column)).sum::<u64>() >= LEAST_SPARED_BYTES;
-        // Which records are skipped as damaged must not depend on a filter.
-        if tested.is_empty() || !pays || wanted.payloads || wanted.options.skips_damage() {
+        // Which records are skipped must not depend on a filter.
+        if tested.is_empty() || !pays || wanted.payloads || wanted.options.skips_records() {
             return Ok(None);
         }
         let wants_all = wanted.columns.len() == layout.schema().fields().len();
@@ -84,8 +81,8 @@ impl Screening {
     }
 
     pub(super) fn screen(&self) -> Screen {
-        let (held, waiting, tally) = Default::default();
-        Screen { hints: self.hints.clone(), decoder: self.builder.build(), held, waiting, tally }
+        let (waiting, tally) = Default::default();
+        Screen { hints: self.hints.clone(), decoder: self.builder.build(), waiting, tally }
     }
 
     /// Whether the next batch is to be screened.
@@ -117,11 +114,10 @@ impl Screen {
         self.decoder.push(record)?;
         self.tally.records += 1;
         self.tally.bytes += record.payload.len();
-        if record.payload.len() > LARGEST_HELD || self.held.len() > HELD_BYTES || self.decoder.is_full() {
+        if record.payload.len() > LARGEST_HELD || self.waiting.is_large() || self.decoder.is_full() {
             return self.judge(Some(record), full);
         }
-        self.held.extend_from_slice(record.payload);
-        self.waiting.push((record.position, record.payload.len()));
+        self.waiting.push(record);
         Ok(())
     }
 
@@ -144,19 +140,14 @@ impl Screen {
     fn judge(&mut self, last: Option<Record<'_>>, full: &mut Decoder) -> Result<()> {
         let Some(tested) = self.decoder.flush()? else { return Ok(()) };
         self.tally.foreign.extend(self.decoder.foreign());
-        let mut rest = &self.held[..];
-        let waiting = self.waiting.drain(..).map(|(position, length)| {
-            let payload;
-            (payload, rest) = rest.split_at(length);
-            Record::new(payload, position)
-        });
-        for (record, can_pass) in waiting.chain(last).zip(&not_ruled_out(&self.hints, &tested)) {
+        for (record, can_pass) in self.waiting.records().chain(last).zip(&not_ruled_out(&self.hints, &tested))
+        {
             if can_pass {
                 full.push(record)?;
                 self.tally.passed += 1;
             }
         }
-        self.held.clear();
+        self.waiting.clear();
         Ok(())
     }
 }

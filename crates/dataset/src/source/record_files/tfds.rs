@@ -1,15 +1,14 @@
 //! Recognises the folders that TensorFlow Datasets writes.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, LargeStringArray};
-use tfarrow_bridge::Declarations;
+use tfarrow_bridge::{Declarations, RecordKind};
 
-use crate::find::{INFO, Manifest, usual_split};
+use crate::find::{Found, INFO, Manifest, usual_split};
 use crate::store::{InputFile, Place};
-use crate::{Error, Monitor, Result};
+use crate::{Error, Monitor, ReadOptions, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Folder {
@@ -22,14 +21,16 @@ pub(crate) struct Folder {
 
 const PLAIN_FEATURES: &str = "`--record example` reads the features as they are stored";
 
-/// If `files` are those of one TFDS folder, declares its features.
-/// `root` is the folder that the inputs named.
+/// If the files are those of one TFDS folder, and nothing else says what they hold, declares its features.
 pub(crate) fn recognise(
-    files: &[Arc<InputFile>],
-    root: &Path,
+    Found { files, root, .. }: &Found,
     declared: &mut Declarations,
+    options: &ReadOptions,
     monitor: &Monitor,
 ) -> Result<Option<Folder>> {
+    if options.record != RecordKind::Auto || !declared.leaves_room_for_tfds() {
+        return Ok(None);
+    }
     // In a store each look costs a request, so a manifest or the name has to give a reason.
     let is_candidate = |file: &&Arc<InputFile>| {
         file.is_local() || file.listing.is_some() || (!file.is_pipe() && usual_split(&file.path).is_some())

@@ -11,7 +11,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow::compute::{filter_record_batch, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Serialize};
@@ -104,6 +105,27 @@ impl TextFiles {
         Ok(Self { schema: Arc::new(Schema::new(fields)), read_as, inferred, decoders, dialects })
     }
 
+    /// The rows of `batch` with a value that does not fit its type, and what is wrong with each.
+    fn misfits(&self, batch: &RecordBatch, columns: &[usize]) -> Result<BTreeMap<u64, String>> {
+        let mut found = BTreeMap::new();
+        for (column, text) in columns.iter().zip(batch.columns()) {
+            let Some(decoder) = self.decoders.get(column) else { continue };
+            // A decoder names only one such row, so the others are tried again in halves.
+            let mut untried = vec![Vec::from_iter(0..text.len() as u64)];
+            while let Some(mut rows) = untried.pop() {
+                let own = take(text, &UInt64Array::from(rows.clone()), None)?;
+                if let Err((nth, problem)) = decoder.decode(&own, list_depth(text.data_type())) {
+                    found.insert(
+                        rows.remove(nth),
+                        format!("column {:?} {problem}", self.schema.field(*column).name()),
+                    );
+                    untried.extend(rows.chunks(rows.len().div_ceil(2).max(1)).map(<[_]>::to_vec));
+                }
+            }
+        }
+        Ok(found)
+    }
+
     fn give_types(&self, batch: &RecordBatch, columns: &[usize], first_row: usize) -> Result<RecordBatch> {
         let typed = |(column, text): (&usize, &ArrayRef)| match self.decoders.get(column) {
             Some(decoder) => decoder.decode(text, list_depth(text.data_type())).map_err(|(row, problem)| {
@@ -152,7 +174,10 @@ struct TextReader {
 
 impl Reader for TextReader {
     fn read(&self, part: Part) -> Result<Steps> {
-        let (source, columns) = (Arc::clone(&self.source), self.wanted.columns.clone());
+        let (source, mut columns) = (Arc::clone(&self.source), self.wanted.columns.clone());
+        // Which rows are skipped must not depend on the columns that are wanted.
+        let (skips, wanted) = (self.wanted.options.skips_mismatches(), Vec::from_iter(0..columns.len()));
+        columns.extend(source.decoders.keys().filter(|typed| skips && !self.wanted.columns.contains(typed)));
         let file = Arc::clone(&self.wanted.files[part.file]);
         let fields: Vec<_> = columns.iter().map(|&column| source.read_as[column].clone()).collect();
         let text = open(&file, &self.wanted.monitor)?;
@@ -160,10 +185,23 @@ impl Reader for TextReader {
             true => csv::read(text, &source.dialects[part.file], fields)?,
             false => json::read(text, fields)?,
         };
-        let mut first_row = 0;
-        Ok(part.of_batches(batches.map(move |batch| {
-            let batch = batch.and_then(|batch| source.give_types(&batch, &columns, first_row));
-            batch.inspect(|batch| first_row += batch.num_rows()).map_err(|error| error.in_file(file.name()))
-        })))
+        let (mut first_row, mut skipped, monitor, name) =
+            (0, 0, self.wanted.monitor.clone(), file.name().to_string());
+        let mut typed = move |mut batch: RecordBatch| {
+            let first = first_row;
+            first_row += batch.num_rows();
+            let misfits = if skips { source.misfits(&batch, &columns)? } else { BTreeMap::new() };
+            if let Some((row, problem)) = misfits.first_key_value() {
+                skipped += misfits.len() as u64;
+                monitor.mismatched(name.clone(), skipped, &format!("row {}: {problem}", first as u64 + row));
+                let fits: Vec<_> =
+                    (0..batch.num_rows() as u64).map(|row| !misfits.contains_key(&row)).collect();
+                batch = filter_record_batch(&batch, &fits.into())?;
+            }
+            Ok(source.give_types(&batch, &columns, first)?.project(&wanted)?)
+        };
+        Ok(part.of_batches(
+            batches.map(move |batch| batch.and_then(&mut typed).map_err(|error| error.in_file(file.name()))),
+        ))
     }
 }

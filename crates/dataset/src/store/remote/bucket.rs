@@ -36,8 +36,8 @@ pub(super) fn key(path: &Path) -> Result<Key> {
     Key::parse(parts.join("/")).map_err(|error| object_store::Error::from(error).into())
 }
 
-fn found(ObjectMeta { location, size, e_tag, .. }: ObjectMeta) -> Object {
-    Object::new(location.as_ref().into(), size, e_tag)
+fn found(ObjectMeta { location, size, e_tag, last_modified, .. }: ObjectMeta) -> Object {
+    Object { modified: Some(last_modified.into()), ..Object::new(location.as_ref().into(), size, e_tag) }
 }
 
 impl Bucket {

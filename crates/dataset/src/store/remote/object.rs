@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -19,6 +20,9 @@ pub(crate) struct Object {
     pub(in crate::store) key: PathBuf,
     pub(in crate::store) size: u64,
     pub(in crate::store) e_tag: Option<String>,
+    /// When it was written, if a bucket has said so.
+    #[serde(skip)]
+    pub(in crate::store) modified: Option<SystemTime>,
     #[serde(skip)]
     pub(super) learned: Arc<Learned>,
 }
@@ -37,7 +41,7 @@ pub(super) struct Learned {
 
 impl Object {
     pub(super) fn new(key: PathBuf, size: u64, e_tag: Option<String>) -> Self {
-        Self { key, size, e_tag, learned: Arc::default() }
+        Self { key, size, e_tag, modified: None, learned: Arc::default() }
     }
 
     /// A log is written again with more at its end, and what was found of it stays as it was.

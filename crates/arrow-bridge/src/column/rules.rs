@@ -1,0 +1,64 @@
+//! What a schema asks of a column's values, besides their type.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Number, Value};
+
+/// docs/validating.md says what each means.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Rules {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) presence: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) min_present: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) min_length: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_length: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) min_step_length: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_step_length: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) values: Option<Vec<Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) values_share: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) min: Option<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max: Option<Number>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) allow_nan: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) allow_infinity: Option<bool>,
+}
+
+impl Rules {
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Refuses what no data could meet, and what is likely a percentage.
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
+        let is_reversed =
+            |min: Option<u64>, max: Option<u64>| min.zip(max).is_some_and(|(min, max)| min > max);
+        let bound = |number: &Option<Number>| number.as_ref().and_then(Number::as_f64);
+        if self.presence.iter().chain(&self.values_share).any(|share| !(0.0..=1.0).contains(share)) {
+            Err("a share is from 0 to 1")
+        } else if is_reversed(self.min_length, self.max_length)
+            || is_reversed(self.min_step_length, self.max_step_length)
+            || bound(&self.min).zip(bound(&self.max)).is_some_and(|(min, max)| min > max)
+        {
+            Err("a minimum is greater than its maximum")
+        } else if self
+            .values
+            .iter()
+            .flatten()
+            .any(|value| value.is_array() || value.is_object() || value.is_null())
+        {
+            Err("`values` has text, numbers and booleans only")
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Where each cell of a dense array gets its value from.
+
+use std::ops::Range;
+
+use arrow::array::Array;
+
+/// Cells that follow each other.
+#[derive(Debug, Clone)]
+pub(super) enum Run {
+    /// These positions of an Arrow array.
+    Own(Range<usize>),
+    Padding(usize),
+    Null(usize),
+}
+
+impl Run {
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Own(positions) => positions.len(),
+            Self::Padding(count) | Self::Null(count) => *count,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Cells {
+    pub(super) shape: Vec<usize>,
+    pub(super) runs: Vec<Run>,
+}
+
+impl Cells {
+    pub(super) fn of_rows(rows: usize) -> Self {
+        Self { shape: vec![rows], runs: vec![Run::Own(0..rows)] }
+    }
+
+    /// `None` if it overflows.
+    pub(super) fn count(&self) -> Option<usize> {
+        self.shape.iter().try_fold(1usize, |count, size| count.checked_mul(*size))
+    }
+
+    pub(super) fn row_of(&self, cell: usize) -> usize {
+        cell / self.shape[1..].iter().product::<usize>().max(1)
+    }
+
+    /// With more dimensions, and no runs yet.
+    pub(super) fn deeper(&self, more: &[usize]) -> Self {
+        Self { shape: [&self.shape, more].concat(), runs: Vec::new() }
+    }
+
+    pub(super) fn push(&mut self, run: Run) {
+        match (self.runs.last_mut(), run) {
+            (_, run) if run.len() == 0 => {}
+            (Some(Run::Own(last)), Run::Own(next)) if last.end == next.start => last.end = next.end,
+            (Some(Run::Padding(last)), Run::Padding(next)) | (Some(Run::Null(last)), Run::Null(next)) => {
+                *last = last.saturating_add(next)
+            }
+            (_, run) => self.runs.push(run),
+        }
+    }
+
+    /// The position of each cell's value, if it has one.
+    pub(super) fn positions(&self) -> impl Iterator<Item = Option<usize>> {
+        self.runs.iter().flat_map(|run| {
+            let first = if let Run::Own(own) = run { Some(own.start) } else { None };
+            (0..run.len()).map(move |nth| first.map(|first| first + nth))
+        })
+    }
+
+    /// These cells, where those that `array` has no value for are NULL.
+    pub(super) fn with_nulls_of(&self, array: &dyn Array) -> Self {
+        let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) else { return self.clone() };
+        let mut cells = self.deeper(&[]);
+        for run in &self.runs {
+            match run {
+                Run::Own(own) => own.clone().for_each(|at| {
+                    cells.push(if nulls.is_valid(at) { Run::Own(at..at + 1) } else { Run::Null(1) })
+                }),
+                other => cells.push(other.clone()),
+            }
+        }
+        cells
+    }
+
+    /// The cells of the items, where each of these is a fixed-size list of `shape`.
+    pub(super) fn unfold(&self, shape: &[usize]) -> Self {
+        let size: usize = shape.iter().product();
+        let unfolded = |run: &Run| match run {
+            Run::Own(own) => Run::Own(own.start * size..own.end * size),
+            Run::Padding(count) => Run::Padding(count * size),
+            Run::Null(count) => Run::Null(count * size),
+        };
+        Self { runs: self.runs.iter().map(unfolded).collect(), ..self.deeper(shape) }
+    }
+}

@@ -1,0 +1,280 @@
+//! A batch as dense arrays, as training takes it: lists are padded to one length, and numbers have no NULL.
+
+mod cells;
+mod leaves;
+
+use std::collections::{BTreeMap, HashSet};
+
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, Fields, Schema};
+
+pub use leaves::Fill;
+
+use self::cells::{Cells, Run};
+use self::leaves::Leaf;
+use crate::types::tensor_shape;
+use crate::{Error, type_name};
+
+/// A larger array is a mistake in `pad`, and would end the process.
+const MOST_CELLS: usize = 1 << 32;
+
+/// How lists are padded and NULLs are filled. A struct's member is named `a.b`.
+#[derive(Debug, Default)]
+pub struct Padding {
+    /// For all numbers.
+    pub fill: Option<Fill>,
+    /// For some columns, and for all the members of those.
+    pub fills: BTreeMap<String, Fill>,
+    /// The length of some columns' lists, from the outermost. Others get that of the batch's longest.
+    pub lengths: BTreeMap<String, Vec<usize>>,
+    /// Whether a list that is longer than that is cut. Otherwise it is an error.
+    pub truncate: bool,
+}
+
+/// The values of a batch under one name.
+#[derive(Debug)]
+pub enum Dense {
+    /// The first dimension is the rows.
+    Array {
+        /// Its dimensions.
+        shape: Vec<usize>,
+        /// Its cells, flat. Only text and bytes can be NULL.
+        values: ArrayRef,
+    },
+    /// A struct.
+    Members(Vec<(String, Dense)>),
+}
+
+/// Why a row cannot be part of dense arrays.
+#[derive(Debug)]
+pub struct Unfit {
+    /// Its position in the batch.
+    pub row: usize,
+    /// What is wrong.
+    pub problem: String,
+    /// What helps.
+    pub hint: &'static str,
+}
+
+/// Makes batches of one schema dense.
+#[derive(Debug)]
+pub struct Collator {
+    columns: Vec<Member>,
+    truncate: bool,
+}
+
+/// A column, or a member of a struct.
+#[derive(Debug)]
+struct Member {
+    name: String,
+    path: String,
+    /// The type that its values are cast to, which has no small offsets, views or dictionaries.
+    plain: DataType,
+    levels: Vec<Level>,
+    content: Content,
+}
+
+#[derive(Debug)]
+enum Level {
+    Fixed(Vec<usize>),
+    List { length: Option<usize>, lengths_name: String },
+}
+
+#[derive(Debug)]
+enum Content {
+    Leaf(Leaf),
+    Members(Vec<Member>),
+}
+
+fn plain_type(data_type: &DataType) -> DataType {
+    use DataType::*;
+    let item = |field: &Field| field.clone().with_data_type(plain_type(field.data_type())).into();
+    match data_type {
+        List(field) | LargeList(field) | ListView(field) | LargeListView(field) => LargeList(item(field)),
+        FixedSizeList(field, size) => FixedSizeList(item(field), *size),
+        Dictionary(_, values) => plain_type(values),
+        RunEndEncoded(_, values) => plain_type(values.data_type()),
+        Null | Utf8 | Utf8View => LargeUtf8,
+        Binary | BinaryView | FixedSizeBinary(_) => LargeBinary,
+        Date32 => Date64,
+        other => other.clone(),
+    }
+}
+
+struct Planner<'a> {
+    padding: &'a Padding,
+    paths: HashSet<String>,
+}
+
+impl Planner<'_> {
+    /// `inherited` is the fill that was given for the struct around `fields`.
+    fn members(
+        &mut self,
+        fields: &Fields,
+        prefix: &str,
+        inherited: Option<&Fill>,
+    ) -> Result<Vec<Member>, Error> {
+        let members = fields
+            .iter()
+            .map(|field| self.member(field, prefix, inherited))
+            .collect::<Result<Vec<_>, _>>()?;
+        for member in &members {
+            for level in &member.levels {
+                if let Level::List { lengths_name, .. } = level
+                    && fields.find(lengths_name).is_some()
+                {
+                    return Err(Error::Unsupported(format!(
+                        "the lengths of {:?} would take the name of the column {lengths_name:?}; leave one of the two out",
+                        member.path
+                    )));
+                }
+            }
+        }
+        Ok(members)
+    }
+
+    fn member(&mut self, field: &Field, prefix: &str, inherited: Option<&Fill>) -> Result<Member, Error> {
+        let (name, plain, padding) = (field.name().clone(), plain_type(field.data_type()), self.padding);
+        let path = format!("{prefix}{name}");
+        let mut lengths = padding.lengths.get(&path).into_iter().flatten().copied();
+        let (mut levels, mut lists, mut inner) = (Vec::new(), 0, field.clone().with_data_type(plain.clone()));
+        while let DataType::LargeList(item) | DataType::FixedSizeList(item, _) = inner.data_type() {
+            levels.push(if let &DataType::FixedSizeList(_, size) = inner.data_type() {
+                let shape = tensor_shape(&inner)
+                    .map(|shape| shape.into_iter().map(|size| size as usize).collect::<Vec<_>>());
+                let cells =
+                    |shape: &[usize]| shape.iter().try_fold(1usize, |cells, size| cells.checked_mul(*size));
+                Level::Fixed(
+                    shape.filter(|shape| cells(shape) == Some(size as usize)).unwrap_or(vec![size as usize]),
+                )
+            } else {
+                lists += 1;
+                let depth = if lists > 1 { format!("_{lists}") } else { String::new() };
+                Level::List { length: lengths.next(), lengths_name: format!("{name}_length{depth}") }
+            });
+            inner = item.as_ref().clone();
+        }
+        if lengths.next().is_some() {
+            let found = type_name(field.data_type());
+            return Err(Error::Unsupported(format!(
+                "{path:?} is {found}, which has too few lists to be padded so"
+            )));
+        }
+        let own_fill = padding.fills.get(&path).or(inherited);
+        let content = match inner.data_type() {
+            DataType::Struct(fields) => {
+                Content::Members(self.members(fields, &format!("{path}."), own_fill)?)
+            }
+            other => Content::Leaf(Leaf::new(other, own_fill, padding.fill.as_ref()).ok_or_else(|| {
+                Error::Unsupported(format!(
+                    "{path:?} is {}, which NumPy has no type for; leave it out",
+                    type_name(other)
+                ))
+            })?),
+        };
+        self.paths.insert(path.clone());
+        Ok(Member { name, path, plain, levels, content })
+    }
+}
+
+impl Collator {
+    /// Refuses a type that has no dense form, and padding for a column that `schema` lacks.
+    pub fn new(schema: &Schema, padding: &Padding) -> Result<Self, Error> {
+        let mut planner = Planner { padding, paths: HashSet::new() };
+        let columns = planner.members(schema.fields(), "", None)?;
+        match padding.fills.keys().chain(padding.lengths.keys()).find(|path| !planner.paths.contains(*path)) {
+            Some(unknown) => Err(Error::UnknownColumn(unknown.clone())),
+            None => Ok(Self { columns, truncate: padding.truncate }),
+        }
+    }
+
+    /// The columns of `batch` in order, each followed by the lengths of its lists.
+    pub fn collate(&self, batch: &RecordBatch) -> Result<Vec<(String, Dense)>, Unfit> {
+        self.collate_members(&self.columns, batch.columns(), &Cells::of_rows(batch.num_rows()))
+    }
+
+    fn collate_members(
+        &self,
+        members: &[Member],
+        arrays: &[ArrayRef],
+        cells: &Cells,
+    ) -> Result<Vec<(String, Dense)>, Unfit> {
+        let mut all = Vec::with_capacity(members.len());
+        for (member, array) in members.iter().zip(arrays) {
+            let failure = |error| Unfit {
+                row: 0,
+                problem: format!("{:?}: {error}", member.path),
+                hint: "leave the column out",
+            };
+            let (mut array, mut lengths) = (cast(array, &member.plain).map_err(failure)?, Vec::new());
+            let mut cells = cells.with_nulls_of(&array);
+            for level in &member.levels {
+                (cells, array) = match level {
+                    Level::Fixed(shape) => (cells.unfold(shape), array.as_fixed_size_list().values().clone()),
+                    Level::List { length, lengths_name } => {
+                        let lists = array.as_list::<i64>();
+                        let (items, own) = self.pad(&cells, lists.offsets(), *length, &member.path)?;
+                        let values = std::sync::Arc::new(own);
+                        lengths.push((lengths_name.clone(), Dense::Array { shape: cells.shape, values }));
+                        (items, lists.values().clone())
+                    }
+                };
+                if cells.count().is_none_or(|count| count > MOST_CELLS) {
+                    let problem = format!(
+                        "{:?} would have the shape {:?}, which is too large",
+                        member.path, cells.shape
+                    );
+                    return Err(Unfit {
+                        row: 0,
+                        problem,
+                        hint: "take smaller batches, or a shorter `pad` with `truncate=True`",
+                    });
+                }
+                cells = cells.with_nulls_of(&array);
+            }
+            let dense = match &member.content {
+                Content::Members(members) => {
+                    Dense::Members(self.collate_members(members, array.as_struct().columns(), &cells)?)
+                }
+                Content::Leaf(leaf) => {
+                    Dense::Array { values: leaf.gather(&array, &cells, &member.path)?, shape: cells.shape }
+                }
+            };
+            all.push((member.name.clone(), dense));
+            all.append(&mut lengths);
+        }
+        Ok(all)
+    }
+
+    /// The cells of the items of the lists in `cells`, and how many each list has. A NULL list has none.
+    fn pad(
+        &self,
+        cells: &Cells,
+        offsets: &[i64],
+        wanted: Option<usize>,
+        path: &str,
+    ) -> Result<(Cells, Int64Array), Unfit> {
+        let items_of = |list: Option<usize>| {
+            list.map_or(0..0, |list| offsets[list] as usize..offsets[list + 1] as usize)
+        };
+        let length =
+            wanted.unwrap_or_else(|| cells.positions().map(|list| items_of(list).len()).max().unwrap_or(0));
+        let (mut padded, mut lengths) = (cells.deeper(&[length]), Vec::new());
+        for (cell, items) in cells.positions().map(items_of).enumerate() {
+            if items.len() > length && !self.truncate {
+                let problem = format!("{path:?} has {} values, and is padded to {length}", items.len());
+                return Err(Unfit {
+                    row: cells.row_of(cell),
+                    problem,
+                    hint: "`truncate=True` cuts longer lists",
+                });
+            }
+            let kept = items.len().min(length);
+            padded.push(Run::Own(items.start..items.start + kept));
+            padded.push(Run::Padding(length - kept));
+            lengths.push(kept as i64);
+        }
+        Ok((padded, lengths.into()))
+    }
+}

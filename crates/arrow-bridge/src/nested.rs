@@ -1,0 +1,242 @@
+//! Reaches into lists and structs, whichever of Arrow's layouts they have.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, LargeListArray, RecordBatch, StructArray, UInt64Array, new_empty_array,
+};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::{cast, filter, is_not_null, is_null, nullif, take};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+
+use crate::Error;
+
+/// The field of a list's items. A map is a list of its entries.
+pub fn item_of(data_type: &DataType) -> Option<&FieldRef> {
+    use DataType::*;
+    match data_type {
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => Some(item),
+        FixedSizeList(item, _) | Map(item, _) => Some(item),
+        _ => None,
+    }
+}
+
+/// The members of the struct that lies inside any number of lists. Other types have none.
+pub fn members_of(data_type: &DataType) -> &[FieldRef] {
+    match (data_type, item_of(data_type)) {
+        (DataType::Struct(members), _) => members,
+        (_, Some(item)) => members_of(item.data_type()),
+        _ => &[],
+    }
+}
+
+/// The column and the members that a name such as `steps.observation.image` stands for.
+/// At each level the longest name wins, so one that has a dot of its own comes first.
+pub fn find_path(schema: &Schema, dotted: &str) -> Option<(usize, Vec<String>)> {
+    fn find(fields: &[FieldRef], dotted: &str) -> Option<(usize, Vec<String>)> {
+        let position_of = |name: &str| fields.iter().position(|field| field.name() == name.trim_matches('"'));
+        let through = |(dot, _): (usize, &str)| {
+            let position = position_of(&dotted[..dot])?;
+            let members = members_of(fields[position].data_type());
+            let (member, mut path) = find(members, &dotted[dot + 1..])?;
+            path.insert(0, members[member].name().clone());
+            Some((position, path))
+        };
+        let whole = position_of(dotted).map(|position| (position, Vec::new()));
+        whole.or_else(|| dotted.rmatch_indices('.').find_map(through))
+    }
+    find(schema.fields(), dotted)
+}
+
+/// Values with their field.
+#[derive(Debug, Clone)]
+#[allow(missing_docs)]
+pub struct Column {
+    pub field: FieldRef,
+    pub values: ArrayRef,
+}
+
+/// The items of some lists, end to end.
+#[derive(Debug)]
+pub struct Items {
+    /// They start at 0, and a NULL list is empty.
+    pub offsets: OffsetBuffer<i64>,
+    /// All of them, and no others.
+    pub column: Column,
+}
+
+impl Column {
+    /// Takes a share in both.
+    pub fn new(field: &FieldRef, values: &ArrayRef) -> Self {
+        Self { field: Arc::clone(field), values: Arc::clone(values) }
+    }
+
+    /// Those of a batch.
+    pub fn all_of(rows: &RecordBatch) -> impl Iterator<Item = Self> {
+        rows.schema_ref().fields().iter().zip(rows.columns()).map(|(field, values)| Self::new(field, values))
+    }
+
+    /// A column with no rows. What is done to it shows the types that real rows would get.
+    pub fn empty(field: &FieldRef) -> Self {
+        Self::new(field, &new_empty_array(field.data_type()))
+    }
+
+    /// Other values under this column's name.
+    pub fn with_values(&self, values: ArrayRef) -> Self {
+        let field = self.field.as_ref().clone().with_data_type(values.data_type().clone());
+        Self { field: field.with_nullable(true).into(), values }
+    }
+
+    /// The same values under another name.
+    pub fn named(self, name: &str) -> Self {
+        Self { field: self.field.as_ref().clone().with_name(name).into(), values: self.values }
+    }
+
+    /// `None` if it holds no lists.
+    pub fn items(&self) -> Result<Option<Items>, Error> {
+        fn between<T: Copy + Into<i64>>(offsets: &[T]) -> impl Fn(usize) -> Range<usize> {
+            |row| offsets[row].into() as usize..offsets[row + 1].into() as usize
+        }
+        let lists = &self.values;
+        let Some(item) = item_of(lists.data_type()) else { return Ok(None) };
+        match lists.data_type() {
+            DataType::List(_) => {
+                let own = lists.as_list::<i32>();
+                self.gather(item, own.values(), between(own.offsets()))
+            }
+            DataType::LargeList(_) => {
+                let own = lists.as_list::<i64>();
+                self.gather(item, own.values(), between(own.offsets()))
+            }
+            &DataType::FixedSizeList(_, size) => {
+                let (own, size) = (lists.as_fixed_size_list(), size as usize);
+                self.gather(item, own.values(), |row| row * size..(row + 1) * size)
+            }
+            DataType::Map(..) => {
+                let own = lists.as_map();
+                self.gather(item, &(Arc::new(own.entries().clone()) as _), between(own.offsets()))
+            }
+            _ => self.with_values(cast(lists, &DataType::LargeList(Arc::clone(item)))?).items(),
+        }
+    }
+
+    /// Inference makes a scalar of a feature that never has several values, so a scalar is a list of at most one.
+    pub fn as_items(&self) -> Result<Items, Error> {
+        if let Some(items) = self.items()? {
+            return Ok(items);
+        }
+        let is_there = is_not_null(&self.values)?;
+        let offsets = OffsetBuffer::from_lengths(is_there.values().iter().map(usize::from));
+        Ok(Items { offsets, column: self.with_values(filter(&self.values, &is_there)?) })
+    }
+
+    fn gather(
+        &self,
+        item: &FieldRef,
+        values: &ArrayRef,
+        range_of: impl Fn(usize) -> Range<usize>,
+    ) -> Result<Option<Items>, Error> {
+        let (rows, nulls) = (self.values.len(), self.values.nulls());
+        let own_range =
+            |row| if nulls.is_some_and(|nulls| nulls.is_null(row)) { 0..0 } else { range_of(row) };
+        let offsets = OffsetBuffer::<i64>::from_lengths((0..rows).map(|row| own_range(row).len()));
+        let stretch = if rows == 0 { 0..0 } else { range_of(0).start..range_of(rows - 1).end };
+        let values = match stretch.len() as i64 == offsets[rows] {
+            true => values.slice(stretch.start, stretch.len()),
+            false => {
+                let positions = (0..rows).flat_map(own_range).map(|position| position as u64);
+                take(values, &UInt64Array::from_iter_values(positions), None)?
+            }
+        };
+        Ok(Some(Items { offsets, column: Self::new(item, &values) }))
+    }
+
+    /// This column's lists, around other items.
+    pub fn with_items(&self, offsets: OffsetBuffer<i64>, items: Self) -> Result<Self, Error> {
+        let Self { field, values } = items.named(Field::LIST_FIELD_DEFAULT_NAME);
+        let lists = LargeListArray::try_new(field, offsets, values, self.values.nulls().cloned())?;
+        let field = Field::new(self.field.name(), lists.data_type().clone(), true);
+        Ok(Self { field: field.into(), values: Arc::new(lists) })
+    }
+
+    /// Has `change` make something else of the structs that lie inside any number of lists.
+    fn change_structs(&self, change: &dyn Fn(&Self) -> Result<Self, Error>) -> Result<Self, Error> {
+        match self.items()? {
+            Some(Items { offsets, column }) => self.with_items(offsets, column.change_structs(change)?),
+            None => change(self),
+        }
+    }
+
+    /// A member of a struct, or lists of it for lists of structs. It is NULL where its struct is.
+    pub fn member(&self, name: &str) -> Result<Self, Error> {
+        let of_structs = |structs: &Self| {
+            let found = structs.values.as_struct_opt().and_then(|own| Some((own, own.fields().find(name)?)));
+            let (structs, (position, field)) = found.ok_or_else(|| Error::UnknownColumn(name.to_owned()))?;
+            let member = Self::new(field, structs.column(position));
+            Ok(member.with_values(match structs.null_count() == 0 || field.data_type().is_null() {
+                true => Arc::clone(&member.values),
+                false => nullif(&member.values, &is_null(structs)?)?,
+            }))
+        };
+        Ok(self.change_structs(&of_structs)?.named(name))
+    }
+
+    /// The member at the end of `path`.
+    pub fn at(&self, path: &[String]) -> Result<Self, Error> {
+        path.iter().try_fold(self.clone(), |column, name| column.member(name))
+    }
+
+    /// This column, less the member at the end of `path`.
+    pub fn without(&self, path: &[String]) -> Result<Self, Error> {
+        let Some((name, rest)) = path.split_first() else { return Ok(self.clone()) };
+        self.change_structs(&|structs| {
+            let Some(own) = structs.values.as_struct_opt() else { return Ok(structs.clone()) };
+            let mut members = Vec::new();
+            for member in
+                own.fields().iter().zip(own.columns()).map(|(field, values)| Self::new(field, values))
+            {
+                match member.field.name() == name {
+                    false => members.push(member),
+                    true if rest.is_empty() => {}
+                    // Parquet cannot hold a struct with no members.
+                    true => members.extend(
+                        Some(member.without(rest)?)
+                            .filter(|left| !members_of(left.field.data_type()).is_empty()),
+                    ),
+                }
+            }
+            structs.with_members(members)
+        })
+    }
+
+    /// This column's structs, with other members.
+    pub fn with_members(&self, members: Vec<Self>) -> Result<Self, Error> {
+        let (fields, arrays): (Vec<_>, _) =
+            members.into_iter().map(|member| (member.field, member.values)).unzip();
+        let (nulls, rows) = (self.values.nulls().cloned(), self.values.len());
+        Ok(self.with_values(Arc::new(StructArray::try_new_with_length(fields.into(), arrays, nulls, rows)?)))
+    }
+
+    /// The columns below this one that hold no structs, each named by its dotted path.
+    pub fn leaves(&self) -> Result<Vec<Self>, Error> {
+        let members = members_of(self.field.data_type());
+        if members.is_empty() {
+            return Ok(vec![self.clone()]);
+        }
+        let leaves_of = |member: &FieldRef| {
+            self.member(member.name())?.named(&format!("{}.{}", self.field.name(), member.name())).leaves()
+        };
+        Ok(members.iter().map(leaves_of).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    /// The offsets of each level of lists, outermost first, and the values inside them all.
+    pub fn flatten(&self) -> Result<(Vec<OffsetBuffer<i64>>, ArrayRef), Error> {
+        let (mut levels, mut innermost) = (Vec::new(), self.clone());
+        while let Some(Items { offsets, column }) = innermost.items()? {
+            levels.push(offsets);
+            innermost = column;
+        }
+        Ok((levels, innermost.values))
+    }
+}

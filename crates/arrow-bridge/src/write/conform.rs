@@ -1,0 +1,84 @@
+//! Gives rows the schema of files that were written earlier, where that changes no value.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, LargeListArray, RecordBatch, StructArray, UInt64Array, new_null_array,
+};
+use arrow::compute::{cast, take};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
+
+use crate::nested::{Column, Items, item_of};
+use crate::{Error, type_name};
+
+/// `rows` with the columns of `kept`. What they lack is NULL. Shared with `tfarrow-dataset`; not a stable interface.
+pub fn conform(rows: &RecordBatch, kept: &SchemaRef) -> Result<RecordBatch, Error> {
+    let columns = by_name(&Vec::from_iter(Column::all_of(rows)), kept.fields(), rows.num_rows(), "")?;
+    Ok(RecordBatch::try_new(Arc::clone(kept), columns)?)
+}
+
+fn by_name(own: &[Column], kept: &Fields, rows: usize, prefix: &str) -> Result<Vec<ArrayRef>, Error> {
+    if let Some(new) = own.iter().find(|column| kept.find(column.field.name()).is_none()) {
+        let name = format!("{prefix}{}", new.field.name());
+        return Err(Error::Unsupported(format!("the files that are there already have no column {name:?}")));
+    }
+    let values_for = |field: &FieldRef| match own.iter().find(|column| column.field.name() == field.name()) {
+        Some(column) => as_type(column, field.data_type(), &format!("{prefix}{}", field.name())),
+        None => Ok(new_null_array(field.data_type(), rows)),
+    };
+    kept.iter().map(values_for).collect()
+}
+
+fn as_type(column: &Column, kept: &DataType, name: &str) -> Result<ArrayRef, Error> {
+    let (values, own) = (&column.values, column.values.data_type());
+    let refusal = || {
+        let (own, kept) = (type_name(own), type_name(kept));
+        Error::Unsupported(format!("{name:?} is {own} here and {kept} in the files that are there already"))
+    };
+    if own == kept {
+        return Ok(Arc::clone(values));
+    }
+    if values.logical_null_count() == values.len() {
+        return Ok(new_null_array(kept, values.len()));
+    }
+    match (column.items()?, item_of(kept), kept) {
+        (_, Some(item), _) => {
+            let Items { offsets, column: items } = column.as_items()?;
+            let inner = as_type(&items, item.data_type(), name)?;
+            let field = Arc::new(Field::clone(item).with_nullable(true));
+            let lists = LargeListArray::try_new(field, offsets, inner, values.logical_nulls())?;
+            cast(&lists, kept)
+                .ok()
+                .filter(|lists| lists.null_count() == values.null_count())
+                .ok_or_else(refusal)
+        }
+        // One odd record makes a feature a list, also in the files that do not have that record.
+        (Some(Items { offsets, column: items }), None, _) => {
+            if offsets.lengths().any(|length| length > 1) {
+                return Err(refusal());
+            }
+            let sole_items = offsets.windows(2).map(|ends| (ends[0] < ends[1]).then_some(ends[0] as u64));
+            as_type(
+                &items.with_values(take(&items.values, &sole_items.collect::<UInt64Array>(), None)?),
+                kept,
+                name,
+            )
+        }
+        (None, None, DataType::Struct(fields)) => {
+            let members = values.as_struct_opt().ok_or_else(refusal)?.fields();
+            let members =
+                members.iter().map(|member| column.member(member.name())).collect::<Result<Vec<_>, _>>()?;
+            let members = by_name(&members, fields, values.len(), &format!("{name}."))?;
+            Ok(Arc::new(StructArray::try_new(fields.clone(), members, values.nulls().cloned())?))
+        }
+        (None, None, _) => {
+            let is_bytes = |data_type| matches!(&*type_name(data_type), "string" | "binary");
+            let are_alike = (own.is_numeric() && kept.is_numeric())
+                || (own.is_temporal() && kept.is_temporal())
+                || (is_bytes(own) && is_bytes(kept));
+            let is_same =
+                |new: &ArrayRef| cast(new, own).is_ok_and(|back| back.to_data() == values.to_data());
+            cast(values, kept).ok().filter(|new| are_alike && is_same(new)).ok_or_else(refusal)
+        }
+    }
+}

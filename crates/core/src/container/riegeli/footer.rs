@@ -1,0 +1,135 @@
+//! What ArrayRecord adds to Riegeli: a *footer* that lists the chunks, and in the last block a
+//! *postscript* that says where the footer is. Both are ordinary chunks of records.
+
+use super::chunk::Chunk;
+use super::layout::{BLOCK, ChunkHeader, PADDING, SIGNATURE_BYTES, SIMPLE};
+use crate::DEFAULT_MAX_RECORD_SIZE;
+use crate::wire::{self, put_varint};
+
+const MAGIC: u64 = 0x7193_0e70_4fda_e05e;
+const VERSION: u64 = 1;
+/// The postscript has this many equal records.
+pub(super) const POSTSCRIPT_RECORDS: usize = 3;
+
+/// What the footer says of one chunk.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Entry {
+    pub(crate) start: u64,
+    pub(super) unpacked_size: u64,
+    pub(crate) records: u64,
+}
+
+/// Takes varint fields with the numbers from 1 to `N` off the front. Writers leave out no zeros.
+fn take_numbers<const N: usize>(message: &mut &[u8]) -> Option<[u64; N]> {
+    let mut numbers = [0; N];
+    for (field, number) in (1..).zip(&mut numbers) {
+        message.split_off_first().filter(|tag| **tag == field << 3)?;
+        *number = wire::varint(message).ok()?;
+    }
+    Some(numbers)
+}
+
+fn put_numbers(out: &mut Vec<u8>, numbers: &[u64]) {
+    for (field, number) in (1..).zip(numbers) {
+        out.push(field << 3);
+        put_varint(out, *number);
+    }
+}
+
+fn put_bytes(out: &mut Vec<u8>, field: u8, bytes: &[u8]) {
+    out.push(wire::tag(field));
+    put_varint(out, bytes.len() as u64);
+    out.extend_from_slice(bytes);
+}
+
+impl Entry {
+    fn parse(mut record: &[u8]) -> Option<Self> {
+        let [start, unpacked_size, records] = take_numbers(&mut record)?;
+        Some(Self { start, unpacked_size, records })
+    }
+
+    pub(super) fn put(self, out: &mut Vec<u8>) {
+        put_numbers(out, &[self.start, self.unpacked_size, self.records]);
+    }
+}
+
+/// The first record of a footer.
+pub(super) fn summary(chunks: u64, records: u64, options: &str) -> Vec<u8> {
+    let (mut content, mut record) = (Vec::new(), Vec::new());
+    put_numbers(&mut content, &[VERSION, chunks, records]);
+    put_bytes(&mut content, 4, options.as_bytes());
+    put_bytes(&mut record, 1, &content);
+    record
+}
+
+pub(super) fn postscript(footer_start: u64) -> Vec<u8> {
+    let mut record = Vec::new();
+    put_numbers(&mut record, &[footer_start, MAGIC]);
+    record
+}
+
+impl Chunk {
+    fn entries(&self) -> impl Iterator<Item = Option<Entry>> {
+        (1..self.len()).map(|nth| Entry::parse(self.record(nth)))
+    }
+
+    /// If the chunk at `start` reads as a footer, how many records it lists.
+    #[inline]
+    pub(super) fn as_footer(&self, start: u64) -> Option<u64> {
+        let mut summary = (self.len() > 0).then(|| self.record(0))?.strip_prefix(&[wire::tag(1)])?;
+        wire::varint(&mut summary).ok()?;
+        let [version, chunks, records] = take_numbers(&mut summary)?;
+        // With no chunks, a footer follows the signature.
+        let is_in_place = chunks > 0 || start % BLOCK == SIGNATURE_BYTES as u64;
+        if version != VERSION || chunks != self.len() as u64 - 1 || !is_in_place {
+            return None;
+        }
+        let (mut previous, mut listed) = (0, 0_u64);
+        for entry in self.entries() {
+            let entry = entry.filter(|entry| previous < entry.start && entry.start < start)?;
+            (previous, listed) = (entry.start, listed.checked_add(entry.records)?);
+        }
+        (listed == records).then_some(records)
+    }
+
+    /// If the chunk at `start` is a postscript, where it says that the footer is.
+    #[inline]
+    pub(super) fn as_postscript(&self, start: u64) -> Option<u64> {
+        if !start.is_multiple_of(BLOCK) || self.len() != POSTSCRIPT_RECORDS {
+            return None;
+        }
+        let [footer_start, magic] = take_numbers(&mut self.record(0))?;
+        (magic == MAGIC).then_some(footer_start)
+    }
+}
+
+impl ChunkHeader {
+    /// Whether this header, at `start`, could be that of the chunk after a footer.
+    pub(super) fn can_follow_footer(&self, start: u64) -> bool {
+        self.kind == PADDING
+            || (start.is_multiple_of(BLOCK)
+                && self.kind == SIMPLE
+                && self.records == POSTSCRIPT_RECORDS as u64)
+    }
+}
+
+fn read_chunk(stored: &[u8], start: u64) -> Option<(ChunkHeader, Chunk)> {
+    let (header, mut chunk) = (ChunkHeader::parse(stored, start)?, Chunk::default());
+    chunk.read(&header, stored, start, DEFAULT_MAX_RECORD_SIZE).ok().map(|()| (header, chunk))
+}
+
+/// Where the footer is, if `stored`, the start of a file's last block, is an intact postscript.
+pub(crate) fn footer_offset(stored: &[u8], last_block: u64) -> Option<u64> {
+    read_chunk(stored, last_block)?.1.as_postscript(last_block).filter(|start| *start < last_block)
+}
+
+/// The entries of the footer at `start`, if it is intact. `stored` runs from there to the postscript.
+pub(crate) fn read_footer(stored: &[u8], start: u64) -> Option<Vec<Entry>> {
+    let (header, chunk) = read_chunk(stored, start)?;
+    // Where files were joined, the last postscript may lead to the first one's footer.
+    let (end, last_block) = (header.end(start), start + stored.len() as u64);
+    let padding = stored.get((end - start) as usize..).and_then(|rest| ChunkHeader::parse(rest, end));
+    let is_last = end == last_block || padding.is_some_and(|padding| padding.end(end) == last_block);
+    chunk.as_footer(start).filter(|_| is_last)?;
+    chunk.entries().collect()
+}

@@ -1,0 +1,157 @@
+//! Sorts rows by keys that are evenly spread, in bounded memory. Rows of one key keep their order.
+//!
+//! What does not fit is dealt to spools by the leading bits of the keys. Each is then sorted in the same way.
+
+use std::sync::{Mutex, PoisonError};
+
+use arrow::array::RecordBatch;
+use arrow::compute::interleave_record_batch;
+use arrow::datatypes::SchemaRef;
+use tfarrow_bridge::memory_size;
+
+use super::{Stream, keys_of, lazily};
+use crate::parallel::{self, Ahead, Ordered};
+use crate::source::held_bytes;
+use crate::spool::{Room, Spool, compact};
+use crate::{Result, lock};
+
+/// How many bits of a key choose its spool.
+const BITS: u32 = 6;
+const BATCH_BYTES: usize = 2 << 20;
+const BATCH_ROWS: usize = 8192;
+
+pub(crate) struct Sorter {
+    schema: SchemaRef,
+    room: Room,
+    threads: usize,
+    /// How many leading bits all its keys have in common.
+    shared_bits: u32,
+    held: Vec<RecordBatch>,
+    held_bytes: u64,
+    spools: Vec<Mutex<Pile>>,
+}
+
+/// The rows whose keys start alike.
+struct Pile {
+    spool: Spool,
+    bytes: u64,
+    /// The least and the greatest.
+    keys: (u64, u64),
+}
+
+/// A row among the held batches.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    key: u64,
+    batch: u32,
+    row: u32,
+}
+
+impl Sorter {
+    /// The last column of `schema` has the keys.
+    pub(crate) fn new(schema: &SchemaRef, room: &Room, threads: usize) -> Self {
+        let (schema, room) = (schema.clone(), room.clone());
+        let (held, spools) = Default::default();
+        Self { schema, room, threads, shared_bits: 0, held, held_bytes: 0, spools }
+    }
+
+    pub(crate) fn push(&mut self, batch: RecordBatch) -> Result<()> {
+        if self.held_bytes > self.room.monitor.budget.for_sorting() {
+            self.deal()?;
+        }
+        if batch.num_rows() > 0 {
+            self.held_bytes += held_bytes(&batch) + (size_of::<Entry>() * batch.num_rows()) as u64;
+            self.held.push(batch);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(mut self) -> Result<Stream<'static>> {
+        if self.spools.is_empty() {
+            let mut entries: Vec<_> = self.entries().collect();
+            entries.sort_unstable();
+            let step = self.batch_rows();
+            let batch = move |start: usize, entries: &[Entry]| {
+                self.gather(&entries[start..entries.len().min(start + step)])
+            };
+            return Ok(Box::new((0..entries.len()).step_by(step).map(move |start| batch(start, &entries))));
+        }
+        self.deal()?;
+        let Self { schema, room, threads, shared_bits, spools, .. } = self;
+        let spools: Vec<_> = spools
+            .into_iter()
+            .map(|pile| pile.into_inner().unwrap_or_else(PoisonError::into_inner))
+            .collect();
+        let (monitor, spool_bytes) =
+            (room.monitor.clone(), spools.iter().map(|pile| pile.bytes).fold(1, u64::max));
+        // As many spools are sorted at once as fit in memory, together with their sorted rows.
+        let at_once = (monitor.budget.for_sorting() / (3 * spool_bytes)).min(threads as u64) as usize;
+        let sorted = move |Pile { spool, keys: (least, greatest), .. }| {
+            let own_threads = if at_once > 1 { 1 } else { threads };
+            let mut sorter =
+                Self { shared_bits: shared_bits + BITS, ..Self::new(&schema, &room, own_threads) };
+            lazily(move || {
+                if least >= greatest {
+                    return Ok(Box::new(spool.replay()?));
+                }
+                spool.replay()?.try_for_each(|batch| sorter.push(batch?))?;
+                sorter.finish()
+            })
+        };
+        if at_once <= 1 {
+            return Ok(Box::new(spools.into_iter().flat_map(sorted)));
+        }
+        let ahead = Ahead {
+            threads: at_once,
+            job_bytes: spool_bytes,
+            item_bytes: BATCH_BYTES as u64,
+            weigh: held_bytes,
+        };
+        Ok(Box::new(Ordered::new(spools.into_iter(), ahead, &monitor, sorted).flatten()))
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.held.iter().zip(0..).flat_map(|(rows, batch)| {
+            keys_of(rows).values().iter().zip(0..).map(move |(&key, row)| Entry { key, batch, row })
+        })
+    }
+
+    fn batch_rows(&self) -> usize {
+        let rows: usize = self.held.iter().map(RecordBatch::num_rows).sum();
+        let bytes: usize = self.held.iter().map(memory_size).sum();
+        (BATCH_BYTES / (bytes / rows.max(1)).max(1)).clamp(1, BATCH_ROWS)
+    }
+
+    fn gather(&self, entries: &[Entry]) -> Result<RecordBatch> {
+        self.room.monitor.check_cancelled()?;
+        let rows: Vec<_> = entries.iter().map(|entry| (entry.batch as usize, entry.row as usize)).collect();
+        compact(&interleave_record_batch(&self.held.iter().collect::<Vec<_>>(), &rows)?)
+    }
+
+    /// Moves the held rows to the spools.
+    fn deal(&mut self) -> Result<()> {
+        while self.spools.len() < 1 << BITS {
+            self.spools.push(Mutex::new(Pile {
+                spool: Spool::new(&self.schema, &self.room)?,
+                bytes: 0,
+                keys: (u64::MAX, 0),
+            }));
+        }
+        let (mut shares, step) = (vec![Vec::new(); self.spools.len()], self.batch_rows());
+        for entry in self.entries() {
+            shares[(entry.key << self.shared_bits >> (u64::BITS - BITS)) as usize].push(entry);
+        }
+        let row_bytes = self.held_bytes / shares.iter().map(Vec::len).sum::<usize>().max(1) as u64;
+        let jobs: Vec<_> = shares.iter().zip(&self.spools).collect();
+        parallel::map(&jobs, self.threads, |(share, pile)| {
+            let mut pile = lock(pile);
+            pile.bytes += row_bytes * share.len() as u64;
+            pile.keys = share
+                .iter()
+                .fold(pile.keys, |(least, greatest), own| (least.min(own.key), greatest.max(own.key)));
+            share.chunks(step).try_for_each(|entries| pile.spool.push(&self.gather(entries)?))
+        })?;
+        (self.held, self.held_bytes) = (Vec::new(), 0);
+        Ok(())
+    }
+}

@@ -1,0 +1,167 @@
+//! What a pooled loader shuffles first, and how it comes to be in pools.
+//!
+//! A *block* is slices that have to be read in order: a file that is read through, or else a single slice.
+//! The blocks are shuffled and laid end to end, and each rank takes a stretch. It reads a few blocks at a time,
+//! in turns, into a *pool*, whose samples are shuffled in memory.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use tfarrow_core::container::Format;
+
+use super::slices::{Cutter, Slice};
+use super::through::Through;
+use super::windows::Windows;
+use crate::access::Rows;
+use crate::chance::{Keys, Permutation};
+use crate::scan::Plan;
+use crate::{Result, counted, parallel};
+
+/// How many blocks a rank reads at a time when it shuffles.
+const LANES: usize = 8;
+/// How many slices fill a pool. Where a read costs no request they are smaller, and mix better.
+const SLICES_IN_POOL: u64 = 64;
+const LOCAL_SLICES_IN_POOL: u64 = 4096;
+
+pub(super) enum Reader {
+    ByNumber(Arc<Rows>),
+    Through(Through),
+}
+
+pub(super) struct Blocks {
+    pub(super) reader: Reader,
+    pub(super) slices: Vec<Slice>,
+    /// The slices of each block.
+    blocks: Vec<Range<usize>>,
+    pool_bytes: u64,
+}
+
+/// Some of the samples of a slice.
+#[derive(Debug, Clone)]
+pub(super) struct Cut {
+    pub(super) block: usize,
+    pub(super) slice: usize,
+    pub(super) samples: Range<u64>,
+}
+
+fn note_barren(plan: &Plan<'_>, barren: u64) {
+    if barren > 0 {
+        plan.table
+            .monitor
+            .warn(format!("left out {} with fewer steps than a window has", counted(barren, "row")));
+    }
+}
+
+/// The number of records in each of the plan's files, if they are TFRecord in a bucket and TFDS lists them.
+/// To find their offsets, every rank would have to download them all.
+pub(super) fn listed_in_bucket(plan: &Plan<'_>) -> Option<Vec<u64>> {
+    let Plan { table, selection, .. } = plan;
+    let is_whole = !(selection.leaves_out_rows() || table.options.skips_records());
+    let listed = |&file: &usize| {
+        let file = &table.files[file];
+        file.listed_records().filter(|_| file.is_remote() && file.named_format() == Format::TfRecord)
+    };
+    (is_whole && table.records().is_some()).then(|| plan.files.iter().map(listed).collect())?
+}
+
+impl Blocks {
+    pub(super) fn by_number(
+        plan: &Plan<'_>,
+        rows: Rows,
+        windows: Option<&Windows>,
+        pool_bytes: u64,
+    ) -> Result<Self> {
+        let rows = Arc::new(rows);
+        let mut cutter =
+            Cutter::new(pool_bytes / if rows.is_local() { LOCAL_SLICES_IN_POOL } else { SLICES_IN_POOL });
+        match windows {
+            Some(_) => cutter = cutter.survey(Arc::clone(&rows).stream(), windows)?,
+            None => (0..rows.len()).for_each(|row| cutter.push(rows.stored_bytes(row), 1)),
+        }
+        note_barren(plan, cutter.barren);
+        let blocks = (0..cutter.slices.len()).map(|slice| slice..slice + 1).collect();
+        Ok(Self { reader: Reader::ByNumber(rows), slices: cutter.slices, blocks, pool_bytes })
+    }
+
+    /// Takes the records of a file to be of one size. Nothing is read.
+    pub(super) fn as_listed(plan: &Plan<'_>, counts: &[u64], pool_bytes: u64) -> Result<Self> {
+        let of_file = |(&file, &count): (&usize, &u64)| {
+            let (mut cutter, size) = (Cutter::new(pool_bytes / SLICES_IN_POOL), plan.table.files[file].size);
+            // No file has more records than bytes. Reading it will show what is wrong with such a count.
+            (0..count.min(size)).for_each(|_| cutter.push(size / count, 1));
+            cutter
+        };
+        Self::through(plan, plan.files.iter().zip(counts).map(of_file).collect(), pool_bytes)
+    }
+
+    /// Reads every file once.
+    pub(super) fn surveyed(
+        plan: &Plan<'_>,
+        windows: Option<&Windows>,
+        pool_bytes: u64,
+        threads: usize,
+    ) -> Result<Self> {
+        let threads = if plan.selection.limit.is_some() { 1 } else { threads };
+        let of_file = |&file: &usize| {
+            let batches = plan.scan.batches(vec![file], threads.div_ceil(plan.files.len()));
+            let cutter = Cutter::new(pool_bytes / SLICES_IN_POOL).survey(batches, windows);
+            cutter.map_err(|error| error.in_file(plan.table.files[file].name()))
+        };
+        Self::through(plan, parallel::map(&plan.files, threads, of_file)?, pool_bytes)
+    }
+
+    fn through(plan: &Plan<'_>, of_files: Vec<Cutter>, pool_bytes: u64) -> Result<Self> {
+        note_barren(plan, of_files.iter().map(|cutter| cutter.barren).sum());
+        let (mut slices, mut blocks, mut files, mut first) = (Vec::new(), Vec::new(), Vec::new(), 0);
+        for (&file, cutter) in plan.files.iter().zip(of_files) {
+            blocks.push(slices.len()..slices.len() + cutter.slices.len());
+            files.push((file, first..first + cutter.rows));
+            slices.extend(
+                cutter
+                    .slices
+                    .into_iter()
+                    .map(|slice| Slice { rows: first + slice.rows.start..first + slice.rows.end, ..slice }),
+            );
+            first += cutter.rows;
+        }
+        Ok(Self { reader: Reader::Through(Through::new(plan, files)?), slices, blocks, pool_bytes })
+    }
+
+    pub(super) fn samples(&self) -> u64 {
+        self.slices.iter().map(|slice| slice.samples).sum()
+    }
+
+    /// The pools that hold `stretch` of an epoch's samples. With no `keys` nothing is shuffled, and they can be small.
+    pub(super) fn pools(&self, stretch: &Range<u64>, keys: Option<Keys>) -> Vec<Vec<Cut>> {
+        let (order, mut passed) = (Permutation::new(self.blocks.len() as u64, keys), 0);
+        let cuts_of = |block: usize| {
+            let cut = |slice: usize| {
+                let (first, count) = (passed, self.slices[slice].samples);
+                passed += count;
+                let within = |place: u64| place.saturating_sub(first).min(count);
+                Some(Cut { block, slice, samples: within(stretch.start)..within(stretch.end) })
+                    .filter(|cut| !cut.samples.is_empty())
+            };
+            self.blocks[block].clone().filter_map(cut).collect::<VecDeque<_>>()
+        };
+        let waiting = (0..self.blocks.len() as u64).map(|place| order.at(place) as usize).map(cuts_of);
+        let mut waiting = waiting.filter(|cuts| !cuts.is_empty());
+        let (lanes, room) = if keys.is_some() { (LANES, self.pool_bytes) } else { (1, self.pool_bytes / 8) };
+        let mut open: VecDeque<_> = waiting.by_ref().take(lanes).collect();
+        let (mut pools, mut bytes) = (Vec::<Vec<Cut>>::new(), 0);
+        while let Some(mut block) = open.pop_front() {
+            let Some(cut) = block.pop_front() else { continue };
+            open.extend(if block.is_empty() { waiting.next() } else { Some(block) });
+            bytes += self.slices[cut.slice].bytes;
+            match pools.last_mut().filter(|_| bytes <= room) {
+                Some(pool) => pool.push(cut),
+                None => {
+                    bytes = self.slices[cut.slice].bytes;
+                    pools.push(vec![cut]);
+                }
+            }
+        }
+        pools
+    }
+}

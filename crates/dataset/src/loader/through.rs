@@ -1,0 +1,116 @@
+//! Files that a loader reads from their starts, since they have no random access or it would cost too much.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Int64Type;
+use tfarrow_core::Position;
+
+use crate::records::Records;
+use crate::scan::{Plan, Request, Scan};
+use crate::source::BatchIter;
+use crate::store::{Pass, Prefetch};
+use crate::{Error, ErrorKind, Result};
+
+pub(super) struct Through {
+    /// It has no limit, and fetches no file before it is opened.
+    pub(super) scan: Arc<Scan>,
+    /// The position of each file in the table, and the numbers of its rows among all.
+    pub(super) files: Vec<(usize, Range<u64>)>,
+    /// Whether a limit may have left out the last rows of a file.
+    is_limited: bool,
+}
+
+/// One file, while it is read.
+pub(super) struct Cursor {
+    batches: BatchIter,
+    /// The rows that have been read and not given, and the number of the first.
+    held: Option<RecordBatch>,
+    next_row: u64,
+}
+
+impl Through {
+    pub(super) fn new(plan: &Plan<'_>, files: Vec<(usize, Range<u64>)>) -> Result<Self> {
+        let request = Request { limit: None, prefetch: Prefetch::default(), ..plan.scan.request().clone() };
+        Ok(Self { scan: Scan::new(plan.table, request)?, files, is_limited: plan.selection.limit.is_some() })
+    }
+
+    /// `nth` is a position among its files.
+    pub(super) fn open(&self, nth: usize) -> Cursor {
+        let (file, rows) = &self.files[nth];
+        Cursor { batches: self.scan.batches(vec![*file], 1), held: None, next_row: rows.start }
+    }
+
+    pub(super) fn has_ended(&self, nth: usize, cursor: &Cursor) -> bool {
+        cursor.next_row == self.files[nth].1.end
+    }
+
+    /// `wanted` comes after all that the cursor has given.
+    pub(super) fn read(
+        &self,
+        nth: usize,
+        cursor: &mut Cursor,
+        wanted: Range<u64>,
+    ) -> Result<Vec<RecordBatch>> {
+        let (file, rows) = &self.files[nth];
+        let changed = || {
+            let error = Error::new(
+                ErrorKind::Data,
+                "the file has another number of rows than when the loader was made",
+            );
+            error.in_file(self.scan.table().files[*file].name())
+        };
+        let mut given = Vec::new();
+        while cursor.next_row < wanted.end {
+            let batch =
+                cursor.held.take().map(Ok).or_else(|| cursor.batches.next()).ok_or_else(changed)??;
+            let within = |row: u64| (row.saturating_sub(cursor.next_row) as usize).min(batch.num_rows());
+            let (start, end) = (within(wanted.start), within(wanted.end));
+            given.extend((start < end).then(|| batch.slice(start, end - start)));
+            cursor.held = (end < batch.num_rows()).then(|| batch.slice(end, batch.num_rows() - end));
+            cursor.next_row += end as u64;
+        }
+        // The end of a file has checks of its own, such as gzip's checksum.
+        if wanted.end == rows.end && !self.is_limited {
+            for batch in cursor.held.take().map(Ok).into_iter().chain(&mut cursor.batches) {
+                if batch?.num_rows() > 0 {
+                    return Err(changed());
+                }
+            }
+        }
+        Ok(given)
+    }
+
+    /// `error`, with the place of `row`. That takes reading its file again.
+    pub(super) fn blame(&self, row: u64, error: Error) -> Error {
+        let (file, rows) = &self.files[self.files.partition_point(|(_, rows)| rows.end <= row)];
+        let (table, nth) = (self.scan.table(), row - rows.start);
+        match table.records().and_then(|_| self.position_of(*file, nth).ok()?) {
+            Some(position) => error.at(position).in_file(table.files[*file].name()),
+            None => error.in_file(format_args!("{}: row {nth}", table.files[*file].name())),
+        }
+    }
+
+    fn position_of(&self, file: usize, mut nth: u64) -> Result<Option<Position>> {
+        let table = self.scan.table();
+        let request = Request { record_numbers: true, ..self.scan.request().without_columns() };
+        for batch in Scan::new(table, request)?.batches(vec![file], 1) {
+            let batch = batch?;
+            let Some(&record) = batch.column(0).as_primitive::<Int64Type>().values().get(nth as usize) else {
+                nth -= batch.num_rows() as u64;
+                continue;
+            };
+            let (mut records, mut found) =
+                (Records::open(&table.files[file], Pass::Final, &table.options, &table.monitor)?, None);
+            while found.is_none()
+                && records.next(|met| {
+                    found = Some(met.position).filter(|position| position.record == record as u64);
+                    Ok(())
+                })?
+            {}
+            return Ok(found);
+        }
+        Ok(None)
+    }
+}

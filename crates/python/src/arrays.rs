@@ -1,0 +1,79 @@
+//! Dense values as NumPy arrays. Those of numbers own the memory that the values were gathered in.
+
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray};
+use arrow::compute::cast;
+use arrow::datatypes::*;
+use numpy::ndarray::ArrayD;
+use numpy::{Element, IntoPyArray};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyString};
+use tfarrow_sql::dense::Dense;
+
+pub(crate) fn to_dict(py: Python<'_>, members: Vec<(String, Dense)>) -> PyResult<Bound<'_, PyDict>> {
+    let dict = PyDict::new(py);
+    for (name, dense) in members {
+        match dense {
+            Dense::Members(members) => dict.set_item(name, to_dict(py, members)?)?,
+            Dense::Array { shape, values } => dict.set_item(name, to_array(py, shape, values)?)?,
+        }
+    }
+    Ok(dict)
+}
+
+fn failure(error: impl ToString) -> PyErr {
+    PyValueError::new_err(error.to_string())
+}
+
+fn shaped<T: Element>(py: Python<'_>, shape: Vec<usize>, values: Vec<T>) -> PyResult<Bound<'_, PyAny>> {
+    Ok(ArrayD::from_shape_vec(shape, values).map_err(failure)?.into_pyarray(py).into_any())
+}
+
+fn numbers<T: ArrowPrimitiveType<Native: Element>>(
+    py: Python<'_>,
+    shape: Vec<usize>,
+    values: ArrayRef,
+) -> PyResult<Bound<'_, PyAny>> {
+    let buffer = values.as_primitive::<T>().values().inner().clone();
+    drop(values);
+    shaped(py, shape, buffer.into_vec().unwrap_or_else(|shared| shared.typed_data::<T::Native>().to_vec()))
+}
+
+fn to_array(py: Python<'_>, shape: Vec<usize>, values: ArrayRef) -> PyResult<Bound<'_, PyAny>> {
+    let times = |kind: &str, unit: TimeUnit| {
+        let unit = ["s", "ms", "us", "ns"][unit as usize];
+        let counts =
+            numbers::<Int64Type>(py, shape.clone(), cast(&values, &DataType::Int64).map_err(failure)?)?;
+        counts.call_method1("view", (format!("{kind}[{unit}]"),))
+    };
+    match values.data_type() {
+        DataType::Int8 => numbers::<Int8Type>(py, shape, values),
+        DataType::Int16 => numbers::<Int16Type>(py, shape, values),
+        DataType::Int32 => numbers::<Int32Type>(py, shape, values),
+        DataType::Int64 => numbers::<Int64Type>(py, shape, values),
+        DataType::UInt8 => numbers::<UInt8Type>(py, shape, values),
+        DataType::UInt16 => numbers::<UInt16Type>(py, shape, values),
+        DataType::UInt32 => numbers::<UInt32Type>(py, shape, values),
+        DataType::UInt64 => numbers::<UInt64Type>(py, shape, values),
+        DataType::Float16 => numbers::<Float16Type>(py, shape, values),
+        DataType::Float32 => numbers::<Float32Type>(py, shape, values),
+        DataType::Float64 => numbers::<Float64Type>(py, shape, values),
+        DataType::Boolean => shaped(py, shape, values.as_boolean().values().iter().collect()),
+        DataType::Timestamp(unit, _) => times("datetime64", *unit),
+        DataType::Date64 => times("datetime64", TimeUnit::Millisecond),
+        DataType::Duration(unit) => times("timedelta64", *unit),
+        DataType::LargeUtf8 => {
+            let object = |text: Option<&str>| {
+                text.map_or_else(|| py.None(), |text| PyString::new(py, text).into_any().unbind())
+            };
+            shaped(py, shape, values.as_string::<i64>().iter().map(object).collect())
+        }
+        DataType::LargeBinary => {
+            let object = |bytes: Option<&[u8]>| {
+                bytes.map_or_else(|| py.None(), |bytes| PyBytes::new(py, bytes).into_any().unbind())
+            };
+            shaped(py, shape, values.as_binary::<i64>().iter().map(object).collect())
+        }
+        other => Err(failure(format_args!("NumPy has no type for {other}"))),
+    }
+}

@@ -1,0 +1,81 @@
+//! Puts values in the places of `$1`, `$name` and `?`. They go in as tokens, so no text of theirs is ever read as SQL.
+
+use std::collections::BTreeSet;
+
+use arrow::array::Array;
+use arrow::util::display::array_value_to_string;
+use datafusion::common::ScalarValue;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use tfarrow_bridge::nested::Column;
+use tfarrow_bridge::type_name;
+
+use crate::{Error, Result};
+
+pub(super) fn fill_in(
+    tokens: Vec<TokenWithSpan>,
+    values: &[(String, ScalarValue)],
+) -> Result<Vec<TokenWithSpan>> {
+    let (mut filled, mut unnamed) = (Vec::new(), 1..);
+    let mut unused: BTreeSet<_> = values.iter().map(|(name, _)| name).collect();
+    for TokenWithSpan { token, span } in tokens {
+        let name = match &token {
+            Token::Placeholder(mark) if mark == "?" => unnamed.next().unwrap_or(0).to_string(),
+            Token::Placeholder(mark) => mark.trim_start_matches(['$', '?']).to_owned(),
+            _ => {
+                filled.push(TokenWithSpan { token, span });
+                continue;
+            }
+        };
+        let missing = || Error::usage(format!("the parameter ${name} has no value"));
+        let (_, value) = values.iter().rfind(|(known, _)| *known == name).ok_or_else(missing)?;
+        unused.remove(&name);
+        filled.extend(literal(value)?.into_iter().map(|token| TokenWithSpan { token, span }));
+    }
+    match unused.first() {
+        Some(name) => Err(Error::usage(format!("there is a value for ${name}, and no such parameter"))),
+        None => Ok(filled),
+    }
+}
+
+fn literal(value: &ScalarValue) -> Result<Vec<Token>> {
+    if value.is_null() {
+        return Ok(vec![Token::make_keyword("NULL")]);
+    }
+    let (array, data_type) = (value.to_array()?, value.data_type());
+    let column = Column::new(&arrow::datatypes::Field::new("", data_type.clone(), true).into(), &array);
+    if let Some(items) = column.items()? {
+        let items = &items.column.values;
+        let items = (0..items.len()).map(|nth| literal(&ScalarValue::try_from_array(items, nth)?));
+        let items = items.collect::<Result<Vec<_>>>()?.join(&Token::Comma);
+        return Ok([vec![Token::LBracket], items, vec![Token::RBracket]].concat());
+    }
+    let text = match value {
+        ScalarValue::Float64(Some(number)) => format!("{number:?}"),
+        _ => array_value_to_string(&array, 0)?,
+    };
+    let is_plain_number =
+        (data_type.is_integer() || data_type.is_floating()) && text.ends_with(|c: char| c.is_ascii_digit());
+    Ok(match (&*type_name(&data_type), text.strip_prefix('-')) {
+        ("string", _) => vec![Token::SingleQuotedString(text)],
+        ("binary", _) => vec![Token::HexStringLiteral(text)],
+        ("bool", _) => vec![Token::make_keyword(&text)],
+        (_, None) if is_plain_number => vec![Token::Number(text, false)],
+        (_, Some(digits)) if is_plain_number => {
+            vec![Token::LParen, Token::Minus, Token::Number(digits.to_owned(), false), Token::RParen]
+        }
+        (other, _) if data_type.is_nested() => {
+            return Err(Error::usage(format!("a parameter cannot be a {other}")));
+        }
+        _ => {
+            let [text, data_type] = [text, data_type.to_string()].map(Token::SingleQuotedString);
+            vec![
+                Token::make_word("arrow_cast", None),
+                Token::LParen,
+                text,
+                Token::Comma,
+                data_type,
+                Token::RParen,
+            ]
+        }
+    })
+}

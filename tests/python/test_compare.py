@@ -1,0 +1,129 @@
+"""`compare` against SciPy and against Python's own sets, and its page in a real browser."""
+
+import collections
+import json
+import random
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import tfarrow
+from browser import HOSTILE, chromium
+from rows import write_examples
+from scipy.spatial.distance import chebyshev, jensenshannon
+from workloads import blobs, entry, floats, ints
+
+pytestmark = pytest.mark.filterwarnings("ignore::tfarrow.Note")
+
+
+def measures(a, b):
+    a, b = (np.array(counts) / sum(counts) for counts in (a, b))
+    return pytest.approx([chebyshev(a, b), jensenshannon(a, b, base=2) ** 2], abs=1e-9)
+
+
+def day(rng, count, shift):
+    return {
+        "word": [f"w{n}" for n in rng.zipf(1.3 + shift / 4, count) % 3000],
+        "label": rng.binomial(9, 0.3 + shift / 10, count).tolist(),
+        "amount": rng.lognormal(shift / 2, 1, count).astype("f4").tolist(),
+        "stamp": (1_700_000_000_000 + rng.integers(0, 10**6 * (1 + shift), count)).tolist(),
+    }
+
+
+def write_day(folder, columns):
+    makers = {"word": lambda text: blobs(text.encode()), "amount": lambda number: floats([number])}
+    records = [
+        [entry(name, makers.get(name, lambda n: ints([n]))(value)) for name, value in zip(columns, row, strict=True)]
+        for row in zip(*columns.values(), strict=True)
+    ]
+    folder.mkdir()
+    for shard in range(3):
+        write_examples(folder / f"part-{shard}", records[shard::3])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_measures_are_those_of_scipy(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    days = [day(rng, 9000, 0), day(rng, 4000, 1)]
+    write_day(tmp_path / "a", days[0])
+    write_day(tmp_path / "b", days[1])
+    report = tfarrow.compare(tmp_path / "a", tmp_path / "b", threads=3)
+    features = {feature["name"]: feature for feature in report["features"]}
+    for name in ("word", "label"):
+        counted = [collections.Counter(side[name]) for side in days]
+        expected = measures(*([side[value] for value in counted[0] | counted[1]] for side in counted))
+        assert [features[name]["l_infinity"], features[name]["jensen_shannon"]] == expected
+    for name in ("amount", "stamp"):
+        ranges = [shared["range"] for shared in features[name]["bins"]]
+        counts = [[sum(low <= value <= high for value in side[name]) for low, high in ranges] for side in days]
+        assert 15 <= len(ranges) <= 21 and [sum(side) for side in counts] == [9000, 4000]
+        assert [features[name]["l_infinity"], features[name]["jensen_shannon"]] == measures(*counts)
+    drifts = [max(feature["l_infinity"], feature["jensen_shannon"]) for feature in report["features"]]
+    assert drifts == sorted(drifts, reverse=True)
+    assert report == tfarrow.compare(tmp_path / "a", tmp_path / "b", threads=1) | {"features": report["features"]}
+
+    same = tfarrow.compare(tmp_path / "a", pa.table(days[0]).take(rng.permutation(9000)), max_drift=0)
+    assert same.ok and same["shared_rows"] == 9000
+    assert not tfarrow.compare(tmp_path / "a", tmp_path / "b", max_drift=drifts[0] - 1e-6).ok
+    assert tfarrow.compare(tmp_path / "a", tmp_path / "b", max_drift=drifts[0]).ok
+
+
+@pytest.mark.parametrize("memory", [None, "1MB"])
+def test_shared_and_repeated_rows_are_exact(tmp_path, memory):
+    chance = random.Random(0)
+
+    def row():
+        return chance.randrange(3000), chance.choice([None, "", "a"]), chance.choice([None, (), (1,), (1, 2), (2, 1)])
+
+    def record(number, text, items):
+        entries = [entry("n", ints([number]))]
+        entries += [] if text is None else [entry("text", blobs(text.encode()))]
+        entries += [] if items is None else [entry("items", ints(items))]
+        return chance.sample(entries, len(entries))
+
+    a, b = [row() for _ in range(40_000)], [row() for _ in range(25_000)]
+    write_examples(tmp_path / "a", [record(*values) for values in a])
+    write_examples(tmp_path / "b", [record(*values) for values in b])
+    for key, of in [(None, lambda values: values), (["n", "text"], lambda values: values[:2])]:
+        report = tfarrow.compare(tmp_path / "a", tmp_path / "b", key=key, memory_limit=memory)
+        keys, in_a = [list(map(of, a)), list(map(of, b))], set(map(of, a))
+        assert report["shared_rows"] == sum(values in in_a for values in keys[1])
+        assert report["shared_examples"]
+        assert all(keys[0][x["record"]] == keys[1][y["record"]] for x, y in report["shared_examples"])
+        for side, own in zip("ab", keys, strict=True):
+            assert report[side]["duplicates"] == len(own) - len(set(own))
+            pairs = [(x["record"], y["record"]) for x, y in report[side]["duplicate_examples"]]
+            assert pairs and all(x < y and own[x] == own[y] for x, y in pairs)
+
+
+def test_any_two_tables_can_be_compared(command, tmp_path):
+    write_examples(tmp_path / "t", [[entry("n", ints([n])), entry("s", blobs(b"ab"[: n % 3]))] for n in range(6)])
+    columns = {"s": ["", "a", "ab", "a"], "n": [0, 1, 2, 9]}
+    pq.write_table(pa.table(columns).cast(pa.schema([("s", pa.string()), ("n", pa.int8())])), tmp_path / "t.parquet")
+    data = tfarrow.open(tmp_path / "t")
+    others = [tmp_path / "t.parquet", pd.DataFrame(columns), pl.DataFrame(columns), pa.table(columns)]
+    for other in [*others, tfarrow.sql("FROM t", {"t": others[0]})]:
+        assert tfarrow.compare(data, other)["shared_rows"] == 3
+        assert tfarrow.inspect(other)["records"] == 4
+    assert tfarrow.compare(data, others[0], where="n > 0")["shared_rows"] == 2
+    assert tfarrow.inspect(data, where="n > 0")["records"] == 5
+    by_command = json.loads(command("compare", tmp_path / "t", others[0], "--json").stdout)
+    assert by_command == tfarrow.compare(tmp_path / "t", others[0])
+    assert [feature["type_changed"] for feature in by_command["features"] if feature["name"] == "n"] == [True]
+    with pytest.raises(tfarrow.UsageError, match="filter the frame"):
+        tfarrow.compare(data, others[1], where="n > 0")
+
+
+def test_the_page_has_both_histograms_and_keeps_data_as_text(command, tmp_path):
+    for name, shift in [("<i>a", 0), ("b", 50)]:
+        records = [[entry("x", floats([n / 3 + shift])), entry(HOSTILE, blobs(HOSTILE.encode()))] for n in range(300)]
+        write_examples(tmp_path / name, records)
+    command("compare", "<i>a", "b", "--html", "page.html")
+    command("compare", "<i>a", "b", "--html", "page.html", status=1)
+    dom = chromium(tmp_path, "--dump-dom", (tmp_path / "page.html").as_uri())
+    assert "&lt;script&gt;document.title" in dom and "<svg" in dom
+    assert (dom.count("<img"), dom.count("<script"), dom.count("<i>"), dom.count("://")) == (0, 0, 0, 0)
+    assert 'sandbox=""' in tfarrow.compare(tmp_path / "<i>a", tmp_path / "b")._repr_html_()

@@ -1,0 +1,106 @@
+"""Runs the commands of docs/recipes.md on small inputs, and checks what each recipe promises."""
+
+import io
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import tfarrow
+from PIL import Image
+from rows import write_examples
+from workloads import blobs, entry, floats
+
+PAGE = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
+
+
+@pytest.fixture
+def recipe(binary, tmp_path):
+    """Runs the commands under a heading, and gives what they print."""
+
+    def run(heading):
+        [script] = re.findall(r"```sh\n(.*?)```", PAGE.split(f"## {heading}\n")[1].split("\n## ")[0], re.DOTALL)
+        assert 1 <= len(re.findall("^tfarrow ", script, re.MULTILINE)) <= 3
+        env = os.environ | {"PATH": f"{Path(binary).parent}:{os.environ['PATH']}", "COLUMNS": "200"}
+        done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+def test_every_recipe_has_a_test():
+    assert re.findall("^## (.*)", PAGE, re.MULTILINE) == [
+        "A detection set",
+        "RLDS as a table of steps",
+        "Comparing runs",
+    ]
+
+
+def test_a_detection_set(recipe, tmp_path):
+    def record(n):
+        image = io.BytesIO()
+        Image.new("RGB", (8, 8), (n, 0, 0)).save(image, "jpeg")
+        edges = {"xmin": [0.1, 0.9 if n in (7, 30) else 0.2], "xmax": [0.5, 0.6], "ymin": [0, 0], "ymax": [1, 1]}
+        return [
+            entry("image/encoded", blobs(image.getvalue())),
+            entry("image/filename", blobs(b"%d.jpg" % n)),
+            entry("image/object/class/text", blobs(b"cat", b"dgo" if n % 3 else b"dog")),
+            *(entry(f"image/object/bbox/{name}", floats(values)) for name, values in edges.items()),
+        ]
+
+    (tmp_path / "detection").mkdir()
+    write_examples(tmp_path / "detection/part-0", map(record, range(60)))
+    assert sorted(re.findall(r"\d+\.jpg", recipe("A detection set"))) == ["30.jpg", "7.jpg"]
+    assert (tmp_path / "bad.html").read_text().count("<img") == 2
+    files = sorted((tmp_path / "hub/data").iterdir())
+    assert [file.name.partition("-")[0] for file in files] == ["test", "train"]
+    rows = pq.read_table(files).to_pylist()
+    assert sorted(int(row["image/filename"][:-4]) for row in rows) == [n for n in range(60) if n not in (7, 30)]
+    assert all(row["image/object/class/text"] == ["cat", "dog"] for row in rows)
+
+
+def write_episodes(folder):
+    import tensorflow as tf
+    import tensorflow_datasets as tfds
+
+    features = tfds.features
+    observation = {"image": features.Image(shape=(2, 2, 3)), "state": features.Tensor(shape=(2,), dtype=np.float32)}
+    step = {"observation": observation, "reward": np.float32, "language_instruction": features.Text()}
+    episode = features.FeaturesDict({"steps": features.Dataset(step)})
+    folder.mkdir()
+    with tf.io.TFRecordWriter(str(folder / "arm-train.tfrecord-00000-of-00001")) as out:
+        for length, words in [(2, "open the drawer"), (4, "wipe the table"), (3, "shut the drawer")]:
+            seen = {"image": np.zeros((2, 2, 3), np.uint8), "state": [length, 0]}
+            steps = [{"observation": seen, "reward": n, "language_instruction": words} for n in range(length)]
+            out.write(episode.serialize_example({"steps": steps}))
+    split = tfds.core.SplitInfo(name="train", shard_lengths=[3], num_bytes=0)
+    tfds.folder_dataset.write_metadata(data_dir=folder, features=episode, split_infos=[split], check_data=False)
+
+
+def test_rlds_as_a_table_of_steps(apart, recipe, tmp_path):
+    apart(write_episodes, tmp_path / "episodes")
+    recipe("RLDS as a table of steps")
+    steps = pq.read_table(tmp_path / "steps.parquet").to_pylist()
+    places = [(row, index) for row, length in enumerate([2, 4, 3]) for index in range(length)]
+    assert [(step["_row"], step["_index"], step["reward"]) for step in steps] == [(*p, p[1]) for p in places]
+    assert steps[2]["observation"] == {"state": [4, 0]}
+    assert (tmp_path / "drawer/features.json").exists()
+    assert tfarrow.read(tmp_path / "drawer", columns="steps.reward")[0].to_pylist() == [[0, 1], [0, 1, 2]]
+
+
+def test_comparing_runs(recipe, tmp_path):
+    from tensorboardX import SummaryWriter
+
+    for run, losses in [("slow", [9, 7, 8]), ("fast", [5, 3, 2])]:
+        with SummaryWriter(str(tmp_path / "runs" / run)) as writer:
+            for step, loss in enumerate(losses):
+                writer.add_scalar("val/loss", loss, 100 * step)
+                writer.add_scalar("val/accuracy", loss / 4, 100 * step)
+    printed = recipe("Comparing runs")
+    assert re.search(r"fast\W+2\.0\W+200\W+slow\W+7\.0\W+100", printed)
+    assert (tmp_path / "curves.html").read_text().count("<path style=") == 4
+    assert (tmp_path / "wide.csv").read_text().splitlines()[:2] == ["run,step,val/accuracy,val/loss", "fast,0,1.25,5.0"]

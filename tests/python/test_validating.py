@@ -1,0 +1,144 @@
+"""`check` with rules, against faults that are planted at known records."""
+
+import json
+import random
+
+import pyarrow.parquet as pq
+import pytest
+import tfarrow
+from google.protobuf import text_format
+from rows import write_examples
+from tensorflow_metadata.proto.v0 import schema_pb2
+from workloads import blobs, entry, floats, ints
+
+TFX_SCHEMA = """
+feature { name: "id" type: INT presence { min_fraction: 1.0 min_count: 1 } shape { dim { size: 1 } } }
+feature { name: "pay" type: BYTES domain: "payment" presence { min_fraction: 1.0 } shape { dim { size: 1 } } }
+feature { name: "seats" type: INT int_domain { min: 1 max: 6 } value_count { min: 1 max: 1 } }
+feature { name: "fare" type: FLOAT float_domain { min: 0.1 max: 500 disallow_nan: true } value_count { max: 1 } }
+feature { name: "stops" type: INT value_count { min: 1 max: 3 } }
+feature { name: "old" type: INT deprecated: true presence { min_fraction: 1.0 } }
+feature { name: "planned" type: INT lifecycle_stage: PLANNED presence { min_fraction: 1.0 } }
+string_domain { name: "payment" value: "cash" value: "card" }
+"""
+FAULTS = {
+    ("pay", "values"): blobs(b"mobile"),
+    ("pay", "presence"): None,
+    ("seats", "range"): ints([7]),
+    ("seats", "type"): blobs(b"two"),
+    ("fare", "range"): floats([0.09]),
+    ("fare", "finite"): floats([float("nan")]),
+    ("stops", "length"): ints([0, 1, 2, 0]),
+}
+SHARDS, RECORDS = 3, 3000
+
+
+def good(n):
+    return {
+        "id": ints([n]),
+        "pay": blobs([b"cash", b"card"][n % 2]),
+        "seats": ints([1 + n % 6]),
+        "fare": floats([[0.1, 500, 7.5][n % 3]]),
+        "stops": ints(range(1 + n % 3)),
+    }
+
+
+def write_day(folder, faults=None):
+    folder.mkdir()
+    records = [good(n) for n in range(SHARDS * RECORDS)]
+    for (feature, rule), numbers in (faults or {}).items():
+        for n in numbers:
+            records[n][feature] = FAULTS[feature, rule]
+    for shard in range(SHARDS):
+        own = records[shard * RECORDS : (shard + 1) * RECORDS]
+        write_examples(folder / f"part-{shard}", [[entry(*p) for p in record.items() if p[1]] for record in own])
+
+
+@pytest.fixture
+def planted(tmp_path):
+    """The numbers of the records that break each rule."""
+    chance = random.Random(0)
+    numbers = iter(chance.sample(range(SHARDS * RECORDS), 500))
+    faults = {fault: sorted(next(numbers) for _ in range(chance.randint(1, 40))) for fault in FAULTS}
+    write_day(tmp_path / "bad", faults)
+    write_day(tmp_path / "good")
+    (tmp_path / "schema.pbtxt").write_text(TFX_SCHEMA)
+    (tmp_path / "schema.pb").write_bytes(text_format.Parse(TFX_SCHEMA, schema_pb2.Schema()).SerializeToString())
+    return faults
+
+
+def passing(planted):
+    broken = {n for numbers in planted.values() for n in numbers}
+    return [n for n in range(SHARDS * RECORDS) if n not in broken]
+
+
+@pytest.mark.parametrize("schema", ["schema.pbtxt", "schema.pb"])
+@pytest.mark.parametrize("threads", [1, 4])
+def test_check_counts_each_rule_and_names_the_first_records(command, planted, schema, threads):
+    command("check", "good", "--schema", schema)
+    report = json.loads(command("check", "bad", "--schema", schema, "--json", "--threads", threads, status=1).stdout)
+    counts = {(rule["feature"], rule["rule"]): rule["records"] for rule in report["broken_rules"]}
+    assert counts == {fault: len(numbers) for fault, numbers in planted.items()}
+    assert report["mismatched_records"] == SHARDS * RECORDS - len(passing(planted))
+    for fault, numbers in planted.items():
+        own = [found for found in report["findings"] if (found["feature"], found["rule"]) == fault]
+        assert [int(found["file"][-1]) * RECORDS + found["record"] for found in own] == numbers[:10]
+
+
+@pytest.mark.filterwarnings("ignore::tfarrow.Note")
+def test_salvage_and_skipping_keep_the_same_records_everywhere(command, planted, tmp_path):
+    schema, expected = tmp_path / "schema.pbtxt", passing(planted)
+    assert not tfarrow.check(tmp_path / "bad", schema=schema, salvage=tmp_path / "saved").ok
+    assert tfarrow.check(tmp_path / "saved", schema=schema).ok
+    assert tfarrow.read(tmp_path / "saved")["id"].to_pylist() == expected
+
+    skip = ["--schema", schema, "--on-mismatch", "skip"]
+    said = command("convert", "bad", "-o", "out.parquet", "--columns", "id", *skip).stderr.decode()
+    assert f"skipped {SHARDS * RECORDS - len(expected)} records" in said
+    assert pq.read_table(tmp_path / "out.parquet")["id"].to_pylist() == expected
+    command("convert", "bad", "-o", "copy.tfrecord", *skip)
+    assert tfarrow.read(tmp_path / "copy.tfrecord")["id"].to_pylist() == expected
+    counted = command("sql", "SELECT count(*) AS n FROM 'bad'", "--format", "jsonl", *skip)
+    assert json.loads(counted.stdout) == {"n": len(expected)}
+    assert json.loads(command("inspect", "bad", "--json", *skip).stdout)["records"] == len(expected)
+    assert json.loads(command("compare", "bad", "good", "--json", *skip).stdout)["shared_rows"] == len(expected)
+
+    data = tfarrow.open(tmp_path / "bad", schema=schema, on_mismatch="skip", columns="id")
+    assert data.count() == len(expected) and data.to_arrow()["id"].to_pylist() == expected
+    assert [n for batch in tfarrow.loader(data, batch_size=500) for n in batch["id"]] == expected
+    parts = [data.shard(index, 4).to_arrow()["id"].to_pylist() for index in range(4)]
+    assert sorted(sum(parts, [])) == expected
+    assert data.rows().take([0, 4000, -1])["id"].to_pylist() == [expected[n] for n in (0, 4000, -1)]
+
+
+def test_proposed_rules_pass_the_good_day_and_catch_the_bad_one(command, planted, tmp_path):
+    proposed = tfarrow.schema(tmp_path / "good", rules=True)
+    assert proposed == json.loads(command("schema", "good", "--json", "--rules").stdout)
+    rules = {column["name"]: column["rules"] for column in proposed["columns"]}
+    assert rules["pay"] == {"presence": 1, "values": ["card", "cash"]}
+    assert rules["seats"] == {"presence": 1, "min": 1, "max": 6}
+    assert "max" not in rules["id"] and rules["stops"]["min_length"] == 1
+    (tmp_path / "rules.json").write_text(json.dumps(proposed))
+    assert tfarrow.check(tmp_path / "good", schema=tmp_path / "rules.json").ok
+    report = tfarrow.check(tmp_path / "bad", schema=tmp_path / "rules.json")
+    caught = {(rule["feature"], rule["rule"]) for rule in report["broken_rules"]}
+    assert caught == FAULTS.keys() - {("fare", "range"), ("stops", "length")}
+
+    plain = tfarrow.schema(tmp_path / "good")
+    assert plain["version"] == 1 and not any("rules" in column for column in plain["columns"])
+
+
+def test_a_share_is_judged_over_all_records(tmp_path):
+    records = [[entry("id", ints([n])), *[entry("tag", blobs([b"a", b"z"][n < 10]))] * (n < 50)] for n in range(100)]
+    write_examples(tmp_path / "t", records)
+
+    def broken(presence, mass):
+        (tmp_path / "s.pbtxt").write_text(
+            f'feature {{ name: "tag" type: BYTES string_domain {{ value: "a" }} presence {{ min_fraction: {presence} }}'
+            f" distribution_constraints {{ min_domain_mass: {mass} }} }}"
+        )
+        report = tfarrow.check(tmp_path / "t", schema=tmp_path / "s.pbtxt")
+        assert report["new_features"] == ["id"]
+        return [found["rule"] for found in report["findings"]]
+
+    assert (broken(0.5, 0.8), broken(0.51, 0.8), broken(0.5, 0.81)) == ([], ["presence"], ["values"])
