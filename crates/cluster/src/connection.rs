@@ -34,6 +34,8 @@ pub(crate) struct Address {
 pub(crate) struct Connection {
     pub(crate) address: Address,
     channel: Channel,
+    /// Whether the scheduler has taken a job from this client, which is lost if the scheduler is.
+    has_job: bool,
 }
 
 /// Keeps a job alive. Once it is dropped, or this process dies, the scheduler stops the job and removes its results.
@@ -88,7 +90,7 @@ impl Address {
     pub(crate) async fn connect(&self) -> Result<Connection> {
         let greet = async {
             let channel = self.endpoint()?.connect().await.map_err(|error| self.unreachable(&error))?;
-            let connection = Connection { address: self.clone(), channel };
+            let connection = Connection { address: self.clone(), channel, has_job: false };
             connection.has_executors().await.map(|_| connection)
         };
         let silent = |_| self.unreachable(&io::Error::other("there is no answer"));
@@ -115,6 +117,10 @@ impl Address {
 }
 
 impl Connection {
+    pub(crate) fn with_job(&self) -> Self {
+        Self { address: self.address.clone(), channel: self.channel.clone(), has_job: true }
+    }
+
     pub(crate) fn scheduler(&self) -> SchedulerGrpcClient<Channel> {
         SchedulerGrpcClient::new(self.channel.clone())
             .max_encoding_message_size(MAX_MESSAGE_BYTES as usize)
@@ -146,7 +152,7 @@ impl Connection {
         let (mut answer, mut lines) = (response.into_body().into_data_stream(), Vec::new());
         while !lines.contains(&b'\n') {
             let part = answer.next().await.ok_or_else(|| self.stranger())?;
-            lines.extend(part.map_err(|error| self.address.unreachable(&error))?);
+            lines.extend(part.map_err(|error| self.cut_off(&error))?);
         }
         let id = String::from_utf8_lossy(&lines).trim_end().to_owned();
         let listen = async move { while let Some(Ok(_)) = answer.next().await {} };
@@ -191,7 +197,7 @@ impl Connection {
         let request =
             Request::builder().method(method).uri(path).body(tonic::body::Body::new(Body::from(body)));
         let response = self.channel.clone().oneshot(request.map_err(|_| self.stranger())?).await;
-        Ok(response.map_err(|error| self.address.unreachable(&error))?.map(Body::new))
+        Ok(response.map_err(|error| self.cut_off(&error))?.map(Body::new))
     }
 
     async fn text_of(&self, response: Response<Body>) -> Result<String> {
@@ -200,7 +206,11 @@ impl Connection {
 
     async fn body_of(&self, response: Response<Body>) -> Result<Bytes> {
         let body = to_bytes(response.into_body(), MAX_MESSAGE_BYTES as usize).await;
-        body.map_err(|error| self.address.unreachable(&error))
+        body.map_err(|error| self.cut_off(&error))
+    }
+
+    fn cut_off(&self, error: &(dyn std::error::Error + 'static)) -> Error {
+        if self.has_job { self.address.lost_job() } else { self.address.unreachable(error) }
     }
 
     fn stranger(&self) -> Error {

@@ -82,7 +82,8 @@ async fn attempt(
 ) -> Result<Finished> {
     for start in 0..MOST_STARTS {
         let job = submit(connection, Arc::clone(plan), config).await?;
-        let Some(mut results) = await_end(connection, &job).await? else { continue };
+        let connection = connection.with_job();
+        let Some(mut results) = await_end(&connection, &job).await? else { continue };
         if start > 0 {
             monitor.note(
                 "an executor was lost with rows that the job needed, so the job started again".to_owned(),
