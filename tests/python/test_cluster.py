@@ -147,6 +147,33 @@ def test_partitions_and_skipped_records_are_the_local_ones(place, both, query, c
     assert found == [{"tag": "a/b", "n": 10}, {"tag": None, "n": 20}]
 
 
+def test_unnested_rows_are_numbered_over_all_files(place, both, query, command, cluster, s3):
+    url, root, files = place
+    lists = [list(range(n, n + n % 4)) for n in range(60)]
+    for first, end in [(0, 13), (13, 13), (13, 30), (30, 60)]:
+        content = b"".join(records([n], items=ints(lists[n])) for n in range(first, end))
+        put(place, f"in/day={first}/{end}.tfrecord", content)
+    expected = [(n, index, item) for n, own in enumerate(lists) for index, item in enumerate(own)]
+
+    def places(rows):
+        return [(row["_row"], row["_index"], row["items"]) for row in rows]
+
+    unnested = f"read_tfrecord('{url}/in', unnest => 'items')"
+    assert places(query(f"SELECT * FROM {unnested} ORDER BY id, _index")) == expected
+    # The files that a filter rules out still count.
+    last_day = query(f"SELECT * FROM {unnested} WHERE day = 30 ORDER BY id, _index")
+    assert places(last_day) == [own for own in expected if own[0] >= 30]
+    assert query(f"SELECT count(items) AS n FROM {unnested}") == [{"n": len(expected)}]
+
+    convert = ["convert", f"{url}/in", "--unnest", "items"]
+    chosen = both(*convert, "--where", "_row = 31", "--columns", "id,items", "-o", "-", "--format", "csv")
+    assert chosen.stdout.split() == [b"id,items", b"31,31", b"31,32", b"31,33"]
+    before = cluster.finished_tasks()
+    command(*convert, "-o", f"{url}/out/", "--cluster", cluster.address, env=s3.env())
+    assert cluster.finished_tasks() > before
+    assert sorted(places(pq.read_table(f"{root}/out", filesystem=files).to_pylist())) == expected
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -128,6 +128,14 @@ def test_proposed_rules_pass_the_good_day_and_catch_the_bad_one(command, planted
     assert plain["version"] == 1 and not any("rules" in column for column in plain["columns"])
 
 
+def test_a_schema_file_that_pins_null_gets_a_warning(command, tmp_path):
+    write_examples(tmp_path / "t", [[entry("id", ints([1])), entry("blank", b"")]])
+    with pytest.warns(match='"blank" has had no value'):
+        assert [column["type"] for column in tfarrow.schema(tmp_path / "t")["columns"]] == ["null", "int64"]
+    assert b'"blank" has had no value' in command("schema", "t", "--json").stderr
+    assert command("schema", "t").stderr == b""
+
+
 def test_a_share_is_judged_over_all_records(tmp_path):
     records = [[entry("id", ints([n])), *[entry("tag", blobs([b"a", b"z"][n < 10]))] * (n < 50)] for n in range(100)]
     write_examples(tmp_path / "t", records)

@@ -218,16 +218,20 @@ impl Column {
         Ok(self.with_values(Arc::new(StructArray::try_new_with_length(fields.into(), arrays, nulls, rows)?)))
     }
 
-    /// The columns below this one that hold no structs, each named by its dotted path.
-    pub fn leaves(&self) -> Result<Vec<Self>, Error> {
+    /// What is in or below `columns` and holds no structs, each named by its dotted path.
+    pub fn leaves_of(columns: impl IntoIterator<Item = Self>) -> Result<Vec<Self>, Error> {
+        Ok(columns.into_iter().map(Self::leaves).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    fn leaves(self) -> Result<Vec<Self>, Error> {
         let members = members_of(self.field.data_type());
         if members.is_empty() {
-            return Ok(vec![self.clone()]);
+            return Ok(vec![self]);
         }
-        let leaves_of = |member: &FieldRef| {
-            self.member(member.name())?.named(&format!("{}.{}", self.field.name(), member.name())).leaves()
+        let with_path = |member: &FieldRef| {
+            Ok(self.member(member.name())?.named(&format!("{}.{}", self.field.name(), member.name())))
         };
-        Ok(members.iter().map(leaves_of).collect::<Result<Vec<_>, _>>()?.concat())
+        Self::leaves_of(members.iter().map(with_path).collect::<Result<Vec<_>, Error>>()?)
     }
 
     /// The offsets of each level of lists, outermost first, and the values inside them all.

@@ -153,11 +153,8 @@ fn schema(args: &args::Schema) -> Result<()> {
     let description = watch(&session, false, || {
         let description =
             if args.rules { session.describe_with_rules(inputs) } else { session.describe(inputs) }?;
-        for column in description.columns.iter().filter(|column| args.json && column.type_name == "null") {
-            let name = &column.name;
-            session.monitor().warn(format!(
-                "{name:?} has had no value, so this schema pins it as null, and any value will be an error"
-            ));
+        if args.json {
+            description.warn_of_null_columns(session.monitor());
         }
         Ok(description)
     })?;

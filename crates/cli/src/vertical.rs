@@ -43,6 +43,6 @@ pub(crate) fn collect(mut batches: Batches<'_>) -> Result<String, Error> {
 
 /// Each with its escaped name.
 fn leaves(batch: &RecordBatch) -> Result<Vec<(String, Column)>, Error> {
-    let leaves = Column::all_of(batch).map(|column| column.leaves()).collect::<Result<Vec<_>, _>>()?;
-    Ok(leaves.into_iter().flatten().map(|leaf| (escape(leaf.field.name()), leaf)).collect())
+    let leaves = Column::leaves_of(Column::all_of(batch))?;
+    Ok(leaves.into_iter().map(|leaf| (escape(leaf.field.name()), leaf)).collect())
 }

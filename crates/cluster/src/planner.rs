@@ -57,7 +57,11 @@ impl Cluster for Ballista {
         state: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
         let (columns, limit) = (request.columns.clone(), request.limit.map(|rows| rows as usize));
-        source::scan(tasks::scan(table, request, filters::to_send(filters, state))?, Some(columns), limit)
+        source::scan(
+            tasks::scan(self, table, request, filters::to_send(filters, state))?,
+            Some(columns),
+            limit,
+        )
     }
 }
 

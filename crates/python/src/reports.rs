@@ -101,7 +101,9 @@ pub(crate) fn schema(
     options: Options,
 ) -> PyResult<String> {
     let describe = |session: &Session| {
-        if rules { session.describe_with_rules(inputs) } else { session.describe(inputs) }
+        let description = if rules { session.describe_with_rules(inputs) } else { session.describe(inputs) }?;
+        description.warn_of_null_columns(session.monitor());
+        Ok(description)
     };
     json(&interruptible(py, Session::new(options.0), describe)?)
 }

@@ -25,14 +25,10 @@ pub struct TableProfiler {
     rows: u64,
 }
 
-fn leaves(columns: impl Iterator<Item = Column>) -> Result<Vec<Column>, Error> {
-    Ok(columns.map(|column| column.leaves()).collect::<Result<Vec<_>, _>>()?.concat())
-}
-
 impl TableProfiler {
     /// One that is to be [compared](Self::compare) keeps more of byte strings.
     pub fn new(schema: &Schema, is_for_comparing: bool) -> Result<Self, Error> {
-        let leaves = leaves(schema.fields().iter().map(Column::empty))?;
+        let leaves = Column::leaves_of(schema.fields().iter().map(Column::empty))?;
         let holds_strings = |leaf: &Column| {
             leaf.flatten()
                 .is_ok_and(|(_, values)| matches!(&*type_name(values.data_type()), "string" | "binary"))
@@ -58,7 +54,7 @@ impl TableProfiler {
     /// Takes some rows into account.
     pub fn observe(&mut self, rows: &RecordBatch) -> Result<(), Error> {
         self.rows += rows.num_rows() as u64;
-        let leaves = leaves(Column::all_of(rows))?;
+        let leaves = Column::leaves_of(Column::all_of(rows))?;
         self.features.iter_mut().zip(&leaves).try_for_each(|((_, stats), leaf)| stats.observe_column(leaf))
     }
 

@@ -46,56 +46,52 @@ impl HubSurvey {
     /// `meanings` are what the data set's metadata says.
     pub fn new(schema: &SchemaRef, meanings: &Meanings) -> Result<Self, Error> {
         let mut roles = HashMap::new();
-        for field in schema.fields() {
-            for leaf in Column::empty(field).leaves()? {
-                let (levels, values) = leaf.flatten()?;
-                let data_type = values.data_type();
-                let role = match meanings.get(leaf.field.name()) {
-                    _ if type_name(data_type) == "binary" => Role::Files(None),
-                    Some(labels @ Meaning::Labels(_)) if data_type.is_integer() => {
-                        Role::Described(labels.clone())
-                    }
-                    Some(samples @ Meaning::Samples(_)) if data_type.is_numeric() && levels.len() == 1 => {
-                        Role::Described(samples.clone())
-                    }
-                    _ => continue,
-                };
-                roles.insert(leaf.field.name().clone(), role);
-            }
+        for leaf in Column::leaves_of(schema.fields().iter().map(Column::empty))? {
+            let (levels, values) = leaf.flatten()?;
+            let data_type = values.data_type();
+            let role = match meanings.get(leaf.field.name()) {
+                _ if type_name(data_type) == "binary" => Role::Files(None),
+                Some(labels @ Meaning::Labels(_)) if data_type.is_integer() => {
+                    Role::Described(labels.clone())
+                }
+                Some(samples @ Meaning::Samples(_)) if data_type.is_numeric() && levels.len() == 1 => {
+                    Role::Described(samples.clone())
+                }
+                _ => continue,
+            };
+            roles.insert(leaf.field.name().clone(), role);
         }
         Ok(Self { schema: Arc::clone(schema), roles })
     }
 
     /// A column keeps its role only if every value fits it.
     pub fn observe(&mut self, rows: &RecordBatch) -> Result<(), Error> {
-        for column in Column::all_of(rows) {
-            for leaf in column.leaves()? {
-                let Some(role) = self.roles.get_mut(leaf.field.name()) else { continue };
-                let fits = match (&mut *role, Scalars::of(&leaf.flatten()?.1)?) {
-                    (Role::Files(sort), Scalars::Bytes(files)) => {
-                        files.iter().flatten().filter(|file| !file.is_empty()).all(|file| match media(file) {
-                            Some((own @ (MatcherType::Image | MatcherType::Audio), _)) => {
-                                *sort.get_or_insert(own) == own
-                            }
-                            _ => false,
-                        })
-                    }
-                    // An index of -1 stands for a label that is withheld.
-                    (Role::Described(Meaning::Labels(names)), Scalars::Integers(indices)) => {
-                        indices.iter().flatten().all(|index| (-1..names.len() as i64).contains(&index))
-                    }
-                    (Role::Described(Meaning::Samples(_)), Scalars::Integers(samples)) => {
-                        samples.null_count() == 0
-                            && samples.values().iter().all(|&sample| i16::try_from(sample).is_ok())
-                    }
-                    (Role::Described(Meaning::Samples(_)), Scalars::Singles(samples)) => {
-                        samples.null_count() == 0
-                    }
-                    _ => false,
-                };
-                if !fits {
-                    *role = Role::Plain;
+        for leaf in Column::leaves_of(Column::all_of(rows))? {
+            let Some(role) = self.roles.get_mut(leaf.field.name()) else { continue };
+            let fits = match (&mut *role, Scalars::of(&leaf.flatten()?.1)?) {
+                (Role::Files(sort), Scalars::Bytes(files)) => {
+                    files.iter().flatten().filter(|file| !file.is_empty()).all(|file| match media(file) {
+                        Some((own @ (MatcherType::Image | MatcherType::Audio), _)) => {
+                            *sort.get_or_insert(own) == own
+                        }
+                        _ => false,
+                    })
                 }
+                // An index of -1 stands for a label that is withheld.
+                (Role::Described(Meaning::Labels(names)), Scalars::Integers(indices)) => {
+                    indices.iter().flatten().all(|index| (-1..names.len() as i64).contains(&index))
+                }
+                (Role::Described(Meaning::Samples(_)), Scalars::Integers(samples)) => {
+                    samples.null_count() == 0
+                        && samples.values().iter().all(|&sample| i16::try_from(sample).is_ok())
+                }
+                (Role::Described(Meaning::Samples(_)), Scalars::Singles(samples)) => {
+                    samples.null_count() == 0
+                }
+                _ => false,
+            };
+            if !fits {
+                *role = Role::Plain;
             }
         }
         Ok(())

@@ -12,7 +12,7 @@ use crate::source::Sampled;
 use crate::spool::Room;
 use crate::store::total_size;
 use crate::table::{Origin, Table};
-use crate::{Error, Result, Selection, Session};
+use crate::{Error, Monitor, Result, Selection, Session};
 
 /// What [`Session::describe`] has found. It serializes as `tfarrow schema --json` prints it.
 #[derive(Debug, Clone, Serialize)]
@@ -40,6 +40,19 @@ pub struct Description {
     /// The same columns as Arrow has them.
     #[serde(skip)]
     pub schema: SchemaRef,
+}
+
+/// Shared with the command and the Python package; not a stable interface.
+#[doc(hidden)]
+impl Description {
+    /// For one that is handed out as a schema file.
+    pub fn warn_of_null_columns(&self, monitor: &Monitor) {
+        for ColumnInfo { name, .. } in self.columns.iter().filter(|column| column.type_name == "null") {
+            monitor.warn(format!(
+                "{name:?} has had no value, so this schema pins it as null, and any value will be an error"
+            ));
+        }
+    }
 }
 
 impl Session {

@@ -82,7 +82,7 @@ impl Session {
                 Some(_) => {
                     self.passing_rows(&plan).map(|batch| Ok(batch?.num_rows() as u64)).sum::<Result<_>>()?
                 }
-                None => count_each_file(&plan, self.opener.threads)?.into_iter().sum(),
+                None => count_each_file(&plan.scan, &plan.files, self.opener.threads)?.into_iter().sum(),
             };
             let chosen = match (&selection.rows, selection.sample) {
                 (Some(numbers), _) => numbers.check(passing).map(|()| numbers.count())?,
@@ -149,9 +149,7 @@ impl Session {
     pub(super) fn cluster_for(&self, plan: &Plan<'_>) -> Option<&Client> {
         let cluster = self.cluster.as_ref()?;
         if !plan.table.can_travel() {
-            let why =
-                if plan.table.source.can_travel() { "read the input" } else { "number the unnested rows" };
-            self.monitor().note(format!("the cluster is not used: only this process can {why}"));
+            self.monitor().note("the cluster is not used: only this process can read the input".to_owned());
             return None;
         }
         Some(cluster)

@@ -211,6 +211,11 @@ impl Scan {
         self.rows_left.load(Relaxed) == 0
     }
 
+    /// The table's columns that are decoded, those of the filter too.
+    pub(crate) fn columns_read(&self) -> &[usize] {
+        &self.rows.read
+    }
+
     /// Whether other processes can each read a byte range of its files. None knows the numbers of its records.
     pub(crate) fn may_be_cut(&self) -> bool {
         let has_numbers = self.rows.read.iter().any(|&column| self.table.origin(column) == Origin::Record);

@@ -15,9 +15,6 @@ use crate::store::names::{extension, is_hidden};
 use crate::store::{InputFile, MARKER};
 use crate::{Error, ErrorKind, Monitor, Result, counted, portable, source};
 
-pub(super) const NOT_BY_FILE: &str = "`--skip-existing` needs a file for each input file: `convert` to a folder, \
-    with no partitions, extracted values, limit, sample, shuffle or chosen rows";
-
 /// The schema of the files that are there already.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct KeptSchema(#[serde(with = "portable::schema")] pub(super) SchemaRef);
@@ -48,7 +45,10 @@ pub(crate) struct Missing {
 
 impl Target {
     pub(crate) fn refuse_to_skip() -> Error {
-        Error::usage(NOT_BY_FILE)
+        Error::usage(
+            "`--skip-existing` needs a file for each input file: `convert` to a folder, \
+             with no partitions, extracted values, limit, sample, shuffle or chosen rows",
+        )
     }
 
     /// Looks for the output of each of `sources`, which has the name at its position in `names`.
@@ -94,9 +94,8 @@ impl Target {
             ));
         }
         self.warn_of_other_counts(&listed, &own, monitor);
-        let has_schema = matches!(self.format, Format::Parquet | Format::Arrow | Format::Csv);
         let finished = listed.iter().filter(|file| {
-            has_schema
+            self.files_have_a_schema()
                 && Format::from_extension(&extension(&file.relative)) == Some(self.format)
                 && !is_unfinished(&file.relative)
         });
@@ -128,7 +127,11 @@ impl Target {
 
     /// Whether the first file that is written decides the schema of all later ones.
     pub(crate) fn sets_the_schema(&self, earlier: &Earlier) -> bool {
-        earlier.example.is_none() && matches!(self.format, Format::Parquet | Format::Arrow | Format::Csv)
+        earlier.example.is_none() && self.files_have_a_schema()
+    }
+
+    fn files_have_a_schema(&self) -> bool {
+        matches!(self.format, Format::Parquet | Format::Arrow | Format::Csv)
     }
 
     /// Has rows of `schema` written as the earlier files have theirs.

@@ -98,8 +98,7 @@ fn card(rows: &BTreeMap<&str, u64>, schema: &Schema, layout: &HubLayout) -> Resu
         _ = write!(files, "  - split: \"{split}\"\n    path: \"data/{split}-*\"\n");
         _ = writeln!(splits, "| {} | {rows} |", plain(split));
     }
-    let leaves = schema.fields().iter().map(|field| Column::empty(field).leaves());
-    let leaves = leaves.collect::<Result<Vec<_>, _>>()?.concat();
+    let leaves = Column::leaves_of(schema.fields().iter().map(Column::empty))?;
     for Column { field, .. } in leaves.iter().take(LISTED_COLUMNS) {
         let what = layout.role_of(field.name()).unwrap_or_else(|| ColumnInfo::new(field, "").type_name);
         _ = writeln!(columns, "| {} | {} |", plain(field.name()), plain(&what));

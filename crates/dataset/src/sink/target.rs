@@ -13,7 +13,7 @@ use tfarrow_bridge::{
     Format, Meanings, RecordKind, RecordPlan, SCHEMA_VERSION, TableWriter, WriteOptions, Written,
 };
 
-use super::earlier::{KeptSchema, NOT_BY_FILE};
+use super::earlier::KeptSchema;
 use super::index::{self, Indexer};
 use super::partitions::Partitioner;
 use super::splits::Splitter;
@@ -253,7 +253,7 @@ impl Target {
     ) -> Result<u64> {
         let (monitor, threads) = (&opener.monitor, self.threads(opener));
         if self.skip_existing {
-            return Err(Error::usage(NOT_BY_FILE));
+            return Err(Self::refuse_to_skip());
         }
         if let Some(column) = &self.extract {
             return self.extract(column, batches, inputs, monitor);

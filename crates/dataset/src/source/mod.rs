@@ -24,7 +24,7 @@ pub(crate) use logs::hparams;
 pub use reader::BatchIter;
 pub(crate) use reader::{Decoded, Part, Reader, Step, Steps, Wanted, held_bytes};
 pub(crate) use record_files::{Observed, Observer, RecordFiles, Sampler, load_declarations, tfds};
-pub(crate) use unnested::PLACE_COLUMNS;
+pub(crate) use unnested::{FirstRows, PLACE_COLUMNS, Unnested};
 
 use crate::find::{Finder, Found, is_cache, partition_columns};
 use crate::store::InputFile;
@@ -170,10 +170,20 @@ pub(crate) struct Opened {
 /// The source that `inputs` name, and the folder that they are all in.
 pub(crate) fn open(inputs: &[PathBuf], finder: &Finder, opening: &Opening<'_>) -> Result<(Opened, PathBuf)> {
     let (mut opened, root) = open_as_stored(inputs, finder, opening)?;
-    if !opening.options.unnest.is_empty() {
-        opened.source = Arc::new(unnested::Unnested::new(opened.source, &opening.options.unnest)?);
-    }
+    opened.source = unnest(opened.source, opening.options, FirstRows::default())?;
     Ok((opened, root))
+}
+
+/// `source`, unnested if `options` ask for that.
+pub(crate) fn unnest(
+    source: Arc<dyn Source>,
+    options: &ReadOptions,
+    first_rows: FirstRows,
+) -> Result<Arc<dyn Source>> {
+    match options.unnest.is_empty() {
+        true => Ok(source),
+        false => Ok(Arc::new(Unnested::new(source, &options.unnest, first_rows)?)),
+    }
 }
 
 /// The columns of one file of a table format.

@@ -17,7 +17,7 @@ pub use open::Opener;
 use crate::columns::names_in;
 use crate::error::Cure;
 use crate::filter::{Hints, not_ruled_out};
-use crate::source::{Opened, RecordFiles, Source};
+use crate::source::{Opened, RecordFiles, Source, Unnested};
 use crate::store::{InputFile, Prefetch, is_small};
 use crate::{Error, ErrorKind, Monitor, ReadOptions, Result, Sample};
 
@@ -119,6 +119,10 @@ impl Table {
 
     /// For what only files of records can do.
     pub(crate) fn records(&self) -> Option<&RecordFiles> {
+        (&*self.source as &dyn Any).downcast_ref()
+    }
+
+    pub(crate) fn unnested(&self) -> Option<&Unnested> {
         (&*self.source as &dyn Any).downcast_ref()
     }
 

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{SchemaRef, UInt64Type};
 use futures::{TryFutureExt, TryStreamExt, stream};
 use tfarrow_bridge::Written;
 
 use super::deal::{self, deal};
-use super::job::{Duty, Job, Part, TableRecipe, Task, observations_schema};
+use super::job::{Duty, Job, Part, TableRecipe, Task, counts_schema, observations_schema};
 use super::{Cluster, WIRE_FORMAT, Work, decode, encode};
 use crate::scan::{Plan, Request, Scan, can_be_cut};
 use crate::sink::{Delegation, Slot, Staging, Target};
@@ -24,18 +24,18 @@ use crate::{Error, Monitor, ReadOptions, Result};
 #[derive(Debug, Clone)]
 pub(crate) struct Client(pub(crate) Arc<dyn Cluster>);
 
-impl Client {
-    fn rows_of(&self, work: Work, monitor: &Monitor) -> BatchIter {
-        // Nothing here knows how far the executors have got.
-        monitor.start_step(0);
-        let rows = self.0.run(work, monitor).map_ok(|done| done.rows);
-        Box::new(iterate(stream::once(rows).try_flatten(), monitor))
-    }
+fn rows_of(cluster: &dyn Cluster, work: Work, monitor: &Monitor) -> BatchIter {
+    // Nothing here knows how far the executors have got.
+    monitor.start_step(0);
+    let rows = cluster.run(work, monitor).map_ok(|done| done.rows);
+    Box::new(iterate(stream::once(rows).try_flatten(), monitor))
+}
 
+impl Client {
     /// The rows of `plan`, in order. No work is done until the first is asked for.
     pub(crate) fn select(&self, plan: &Plan<'_>) -> impl Iterator<Item = Result<RecordBatch>> {
-        let start = move || match selection(plan, &plan.files, None, Vec::new()) {
-            Ok(work) => self.rows_of(work, &plan.table.monitor),
+        let start = move || match selection(&*self.0, plan, &plan.files, None, Vec::new()) {
+            Ok(work) => rows_of(&*self.0, work, &plan.table.monitor),
             Err(error) => Box::new([Err(error)].into_iter()),
         };
         std::iter::once_with(start).flatten()
@@ -50,7 +50,13 @@ impl Client {
         staging: &Staging,
         names: &[PathBuf],
     ) -> Result<Vec<Written>> {
-        let work = selection(plan, files, Some(target.delegate(staging)?), target.reserve(staging, names)?)?;
+        let work = selection(
+            &*self.0,
+            plan,
+            files,
+            Some(target.delegate(staging)?),
+            target.reserve(staging, names)?,
+        )?;
         let monitor = &plan.table.monitor;
         monitor.start_step(0);
         let mut receipts = block_on(self.0.run(work, monitor).map_ok(|done| done.receipts), monitor)?;
@@ -71,7 +77,7 @@ impl Observer for Client {
         let sizes: Vec<_> = files.iter().map(|file| file.size).collect();
         let tasks = deal(&sizes, |_| false, |_| false).into_iter().map(task).collect();
         let work = work(observations_schema(), opening.options, Duty::Observe(declared.steps()), tasks)?;
-        Ok(Box::new(self.rows_of(work, opening.monitor).flat_map(|batch| match batch {
+        Ok(Box::new(rows_of(&*self.0, work, opening.monitor).flat_map(|batch| match batch {
             Ok(batch) => batch.column(0).as_binary::<i64>().iter().flatten().map(decode).collect(),
             Err(error) => vec![Err(error)],
         })))
@@ -79,16 +85,52 @@ impl Observer for Client {
 }
 
 /// The tasks that read `request` for a query. `hints` are the request's, as [`TaskFilters`](super::TaskFilters) takes them.
-pub fn scan(table: &Arc<Table>, request: Request, hints: Vec<Vec<u8>>) -> Result<Work> {
+pub fn scan(
+    cluster: &dyn Cluster,
+    table: &Arc<Table>,
+    request: Request,
+    hints: Vec<Vec<u8>>,
+) -> Result<Work> {
     let (files, wants_new_features) = (table.prune(&request.hints), request.wants_new_features);
-    let tasks = tasks(table, &files, Scan::new(table, request)?.may_be_cut(), Vec::new())?;
+    let scan = Scan::new(table, request)?;
+    let tasks = tasks(table, &files, scan.may_be_cut(), Vec::new(), &first_rows(cluster, &scan, &files)?)?;
     let duty = Duty::Scan { table: TableRecipe::of(table)?, wants_new_features, hints };
     work(Arc::clone(&table.schema), &table.options, duty, tasks)
 }
 
-fn selection(plan: &Plan<'_>, files: &[usize], output: Option<Delegation>, slots: Vec<Slot>) -> Result<Work> {
+/// If `scan` reads the `_row` of unnested rows: how many rows come before each of the table's files, as far
+/// as the tasks for `files` know them. The executors count.
+fn first_rows(cluster: &dyn Cluster, scan: &Scan, files: &[usize]) -> Result<Vec<u64>> {
+    let table = scan.table();
+    let numbered = table.unnested().filter(|source| source.numbers_rows(scan.columns_read()));
+    let last = files.iter().flat_map(|file| companions(table, file)).max();
+    let Some((source, &last)) = numbered.zip(last) else { return Ok(Vec::new()) };
+    let count = |files: &[usize]| {
+        let as_stored = ReadOptions { unnest: Vec::new(), ..table.options.clone() };
+        let (duty, tasks) =
+            (Duty::Count(TableRecipe::of(table)?), tasks(table, files, false, Vec::new(), &[])?);
+        let mut counts = Vec::new();
+        for batch in rows_of(cluster, work(counts_schema(), &as_stored, duty, tasks)?, &table.monitor) {
+            counts.extend(batch?.column(0).as_primitive::<UInt64Type>().values());
+        }
+        Ok(counts)
+    };
+    let first_row = |file| source.first_rows.of(file, &table.files, &table.options, count);
+    // Asking for the last has all the others counted in one job.
+    first_row(last)?;
+    (0..=last).map(first_row).collect()
+}
+
+fn selection(
+    cluster: &dyn Cluster,
+    plan: &Plan<'_>,
+    files: &[usize],
+    output: Option<Delegation>,
+    slots: Vec<Slot>,
+) -> Result<Work> {
+    let first_rows = first_rows(cluster, &plan.scan, files)?;
     let names = plan.schema.fields().iter().skip(plan.payloads.into()).map(|field| field.name().clone());
-    let tasks = tasks(plan.table, files, output.is_none() && plan.scan.may_be_cut(), slots)?;
+    let tasks = tasks(plan.table, files, output.is_none() && plan.scan.may_be_cut(), slots, &first_rows)?;
     let schema = if output.is_none() { Arc::clone(plan.scan.schema()) } else { observations_schema() };
     let duty = Duty::Select {
         table: TableRecipe::of(plan.table)?,
@@ -110,9 +152,20 @@ fn work(schema: SchemaRef, options: &ReadOptions, duty: Duty, tasks: Vec<Task>) 
     Ok(Work { schema, job, tasks: tasks.iter().map(encode).collect::<Result<_>>()? })
 }
 
+/// The files that a task has to know in order to read `file`, itself too.
+fn companions<'a>(table: &'a Table, file: &'a usize) -> &'a [usize] {
+    table.source.run_of(*file).unwrap_or(std::slice::from_ref(file))
+}
+
 /// The tasks that read `files`. With `slots` there is one for each.
-fn tasks(table: &Table, files: &[usize], may_cut: bool, slots: Vec<Slot>) -> Result<Vec<Task>> {
-    let companions = |number: usize| table.source.run_of(files[number]).unwrap_or(&files[number..=number]);
+fn tasks(
+    table: &Table,
+    files: &[usize],
+    may_cut: bool,
+    slots: Vec<Slot>,
+    first_rows: &[u64],
+) -> Result<Vec<Task>> {
+    let companions = |number: usize| companions(table, &files[number]);
     let sizes: Vec<_> = files.iter().map(|&file| table.files[file].size).collect();
     let dealt = deal(
         &sizes,
@@ -128,7 +181,9 @@ fn tasks(table: &Table, files: &[usize], may_cut: bool, slots: Vec<Slot>) -> Res
             let file = known.partition_point(|&file| file < files[number]);
             Part { number, file, range, slot: slots.next() }
         };
-        Task::of_table(table, &known, parts.into_iter().map(part).collect())
+        let mut task = Task::of_table(table, &known, parts.into_iter().map(part).collect())?;
+        task.first_rows = known.iter().map_while(|&file| first_rows.get(file).copied()).collect();
+        Ok(task)
     };
     dealt.into_iter().map(task).collect()
 }

@@ -12,7 +12,7 @@ use tfarrow_bridge::Step;
 
 use crate::scan::Dealing;
 use crate::sink::{Delegation, Slot};
-use crate::source::{FileRecipe, Opened, Recipe};
+use crate::source::{self, FileRecipe, FirstRows, Opened, Recipe};
 use crate::store::InputFile;
 use crate::table::Table;
 use crate::{Error, Monitor, ReadOptions, Result, portable};
@@ -31,6 +31,8 @@ pub(super) struct Job {
 pub(super) enum Duty {
     /// Each task gives one row: what inference has found in all its records, with these declarations.
     Observe(Vec<Step>),
+    /// Each file gives one row: how many it has.
+    Count(TableRecipe),
     /// For a query, which says what columns it wants.
     Scan { table: TableRecipe, wants_new_features: bool, hints: Vec<Vec<u8>> },
     Select {
@@ -52,6 +54,8 @@ pub(super) struct Task {
     /// The files that are read, and the other logs of their runs.
     pub(super) files: Vec<InputFile>,
     of_files: Vec<FileRecipe>,
+    /// For unnested rows that are numbered: how many rows come before each file.
+    pub(super) first_rows: Vec<u64>,
     /// The files' rows of the partition columns, if there are any.
     partitions: Option<Partitions>,
     pub(super) parts: Vec<Part>,
@@ -79,6 +83,10 @@ pub(super) struct TableRecipe {
 
 pub(super) fn observations_schema() -> SchemaRef {
     Arc::new(Schema::new(vec![Field::new("observations", DataType::LargeBinary, false)]))
+}
+
+pub(super) fn counts_schema() -> SchemaRef {
+    Arc::new(Schema::new(vec![Field::new("rows", DataType::UInt64, false)]))
 }
 
 impl Task {
@@ -109,6 +117,7 @@ impl TableRecipe {
     pub(super) fn make(self, task: Task, options: &ReadOptions, monitor: &Monitor) -> Result<Arc<Table>> {
         let files: Vec<_> = task.files.into_iter().map(Arc::new).collect();
         let source = self.source.make(&files, task.of_files, &self.root, options)?;
+        let source = source::unnest(source, options, FirstRows::Sent(task.first_rows))?;
         let mut partitions = Vec::new();
         if let Some(Partitions(rows)) = task.partitions {
             let (keys, values, _) = rows.into_parts();

@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{LargeBinaryArray, RecordBatch};
+use arrow::array::{LargeBinaryArray, RecordBatch, UInt64Array};
 use arrow::datatypes::SchemaRef;
 use tfarrow_bridge::Declarations;
 
-use super::job::{Duty, Job, Part, Task, observations_schema};
+use super::job::{Duty, Job, Part, Task, counts_schema, observations_schema};
 use super::reports::{Receipt, Report, Stretch};
 use super::{WIRE_FORMAT, decode, encode, other_version};
+use crate::access::count_each_file;
 use crate::filter::{FilterLanguage, RowFilter};
 use crate::records::Records;
 use crate::scan::{ByDefault, Plan, Request, Scan};
@@ -78,6 +79,13 @@ pub fn perform(
             let column =
                 Arc::new(LargeBinaryArray::from_iter_values([encode(&Observed::from(sampler.all()?))?]));
             performer.give(RecordBatch::try_new(observations_schema(), vec![column])?)?;
+        }
+        Duty::Count(table) => {
+            let table = table.make(task, &options, monitor)?;
+            let files: Vec<_> = parts.iter().map(|part| part.file).collect();
+            let counts = count_each_file(&*Scan::new(&table, Request::default())?, &files, 1)?;
+            performer
+                .give(RecordBatch::try_new(counts_schema(), vec![Arc::new(UInt64Array::from(counts))])?)?;
         }
         Duty::Scan { table, wants_new_features, hints } => {
             let table = table.make(task, &options, monitor)?;

@@ -101,8 +101,7 @@ impl Gallery {
         if first_row >= FIRST_ROWS {
             return Ok(());
         }
-        let mut leaves =
-            Column::all_of(rows).map(|column| column.leaves()).collect::<Result<Vec<_>, _>>()?.concat();
+        let mut leaves = Column::leaves_of(Column::all_of(rows))?;
         leaves.retain(|leaf| {
             leaf.field.name().starts_with(OBJECT) || type_name(leaf.field.data_type()).contains("binary")
         });

@@ -1,9 +1,11 @@
 //! Another source, with a row for each item of some of its lists.
 
+mod first_rows;
+
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, UInt64Array};
 use arrow::compute::take;
@@ -11,12 +13,16 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use tfarrow_bridge::nested::{Column, Items, item_of};
 use tfarrow_bridge::{Meanings, Members, memory_size};
 
-use super::{Decoded, Opened, Opening, Part, Reader, Recipe, Sampled, Source, Step, Steps, Wanted};
+pub(crate) use first_rows::FirstRows;
+
+use super::{
+    Decoded, FileRecipe, Opened, Opening, Part, Reader, Recipe, Sampled, Source, Step, Steps, Wanted,
+};
 use crate::columns::{self, Matches, Named};
 use crate::records::Extent;
 use crate::shard::Share;
 use crate::store::InputFile;
-use crate::{Error, Result, lock, suggest};
+use crate::{Result, suggest};
 
 /// The names of the columns that say where each item is from.
 pub(crate) const PLACE_COLUMNS: [&str; 2] = ["_row", "_index"];
@@ -24,13 +30,13 @@ pub(crate) const PLACE_COLUMNS: [&str; 2] = ["_row", "_index"];
 const REPEATED_BYTES: usize = 4 << 20;
 
 #[derive(Debug)]
-pub(super) struct Unnested {
+pub(crate) struct Unnested {
     inner: Arc<dyn Source>,
     lists: Vec<Named>,
     schema: SchemaRef,
     columns: Vec<Made>,
-    /// How many rows of the inner source come before each file, as far as that has been needed.
-    first_rows: Mutex<Vec<u64>>,
+    /// In rows of the inner source.
+    pub(crate) first_rows: FirstRows,
 }
 
 /// How a column is made.
@@ -67,7 +73,7 @@ fn find_lists(schema: &Schema, names: &[String]) -> Result<Vec<Named>> {
 }
 
 impl Unnested {
-    pub(super) fn new(inner: Arc<dyn Source>, names: &[String]) -> Result<Self> {
+    pub(super) fn new(inner: Arc<dyn Source>, names: &[String], first_rows: FirstRows) -> Result<Self> {
         let (own, lists) = (Arc::clone(inner.schema()), find_lists(inner.schema(), names)?);
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
         // The other columns keep their names, and a member that meets one of them gets its path.
@@ -112,13 +118,12 @@ impl Unnested {
             fields.push(Field::new(free_name(name, name.to_owned()), DataType::Int64, true).into());
             columns.push(made);
         }
-        Ok(Self {
-            inner,
-            lists,
-            schema: Arc::new(Schema::new(fields)),
-            columns,
-            first_rows: Mutex::new(vec![0]),
-        })
+        Ok(Self { inner, lists, schema: Arc::new(Schema::new(fields)), columns, first_rows })
+    }
+
+    /// Whether `_row` is among `columns`.
+    pub(crate) fn numbers_rows(&self, columns: &[usize]) -> bool {
+        columns.iter().any(|&column| matches!(self.columns.get(column), Some(Made::Row)))
     }
 
     /// The inner source, with no more members than the `wanted` columns need.
@@ -135,28 +140,15 @@ impl Unnested {
         narrowed.unwrap_or_else(|| Arc::clone(&self.inner))
     }
 
-    /// Counts the rows of the files before `file`, unless their metadata lists them.
     fn first_row(&self, file: usize, wanted: &Wanted) -> Result<u64> {
-        let mut first_rows = lock(&self.first_rows);
-        while first_rows.len() <= file {
-            let (before, mut rows) = (first_rows.len() - 1, first_rows[first_rows.len() - 1]);
-            match wanted.files[before].listed_records().filter(|_| !wanted.options.skips_records()) {
-                Some(listed) => rows += listed,
-                None if wanted.files[before].is_pipe() => {
-                    return Err(Error::usage("the rows after a pipe cannot be numbered; give the pipe last"));
-                }
-                None => {
-                    let reader = Arc::clone(&self.inner).reader(of_columns(wanted, Vec::new()))?;
-                    for step in reader.read(whole(before, 1))? {
-                        if let Step::Rows(decoded) = step? {
-                            rows += decoded.rows.num_rows() as u64;
-                        }
-                    }
-                }
-            }
-            first_rows.push(rows);
-        }
-        Ok(first_rows[file])
+        self.first_rows.of(file, &wanted.files, &wanted.options, |files| {
+            let reader = Arc::clone(&self.inner).reader(of_columns(wanted, Vec::new()))?;
+            let rows_in = |step: Result<Step>| match step? {
+                Step::Rows(decoded) => Ok(decoded.rows.num_rows() as u64),
+                Step::Start(_) | Step::End(_) => Ok(0),
+            };
+            files.iter().map(|&file| reader.read(whole(file, 1))?.map(rows_in).sum()).collect()
+        })
     }
 }
 
@@ -199,12 +191,17 @@ impl Source for Unnested {
         })))
     }
 
+    /// The options say what to unnest, and travel with it.
     fn recipe(&self) -> Option<Recipe> {
-        None
+        self.inner.recipe()
     }
 
     fn can_travel(&self) -> bool {
-        false
+        self.inner.can_travel()
+    }
+
+    fn recipe_of_file(&self, file: usize) -> Option<FileRecipe> {
+        self.inner.recipe_of_file(file)
     }
 
     fn sampled(&self) -> Sampled {
@@ -213,7 +210,8 @@ impl Source for Unnested {
 
     fn widen(&self, files: &[Arc<InputFile>], opening: &Opening<'_>) -> Result<Option<Opened>> {
         let Some(Opened { source, files }) = self.inner.widen(files, opening)? else { return Ok(None) };
-        Ok(Some(Opened { source: Arc::new(Self::new(source, &opening.options.unnest)?), files }))
+        let source = Arc::new(Self::new(source, &opening.options.unnest, FirstRows::default())?);
+        Ok(Some(Opened { source, files }))
     }
 
     fn bytes_per_row(&self, column: usize) -> u64 {
@@ -295,8 +293,7 @@ struct Start {
 
 impl Reader for Arc<Expander> {
     fn read(&self, Part { file, share, threads, .. }: Part) -> Result<Steps> {
-        let is_numbered =
-            self.wanted.columns.iter().any(|&column| matches!(self.source.columns[column], Made::Row));
+        let is_numbered = self.source.numbers_rows(&self.wanted.columns);
         let in_table = if is_numbered { self.source.first_row(file, &self.wanted)? } else { 0 };
         let (expander, mut start) = (Arc::clone(self), Start { in_file: 0, in_table });
         Ok(Box::new(self.inner.read(whole(file, threads))?.flat_map(move |step| -> Steps {
