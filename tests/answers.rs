@@ -107,6 +107,10 @@ fn joins_and_set_operations_keep_every_row() {
         ("SELECT run FROM 'd' EXCEPT ALL SELECT 'a' ORDER BY 1", "a;a;b;b;c"),
         ("SELECT run FROM 'd' INTERSECT ALL VALUES ('a'), ('a')", "a;a"),
         ("SELECT count(*) FROM 'left' WHERE NOT (id IN (SELECT nullif(id, 4) FROM 'right'))", "0"),
+        ("SELECT count(*) FROM (SELECT * FROM 'left' ORDER BY random() LIMIT 2)", "2"),
+        ("SELECT count(*) FROM (SELECT * FROM 'left' ORDER BY random() LIMIT 5 OFFSET 2)", "1"),
+        ("SELECT count(*) FROM (SELECT * FROM 'left' ORDER BY random() OFFSET 1)", "2"),
+        ("SELECT 7 FROM (SELECT * FROM 'left' ORDER BY random())", "7;7;7"),
     ]);
 }
 

@@ -36,6 +36,33 @@ fn what_is_not_supported_names_the_way_that_works() {
     ] {
         sandbox.sql(query).fails(1, &["unnest =>"]);
     }
+    let structs = "FROM (SELECT named_struct('a', 1, 'b', 2) AS s)";
+    sandbox.sql(&format!("SELECT s.* {structs}")).fails(1, &["unnest(s)"]);
+    sandbox.sql(&format!("SELECT unnest(s) {structs}")).prints(&["s.a,s.b", "1,2"]);
+}
+
+#[test]
+fn a_query_that_starts_with_from_needs_no_select_before_its_filter() {
+    for query in [
+        "FROM 's.csv' WHERE value = 3",
+        "SELECT 1; from 's.csv' where value IN (SELECT 3) ORDER BY step",
+        "FROM (FROM 's.csv' WHERE step = 2) WHERE tag IS NOT NULL",
+        "WITH own AS (FROM 's.csv' WHERE value = 3) FROM own",
+        "WITH a AS (FROM 's.csv'), b (n) AS (SELECT 3) FROM a WHERE value = (SELECT max(n) FROM b)",
+        "FROM 's.csv' WHERE step = 2 EXCEPT SELECT * FROM 's.csv' WHERE value = 4",
+        "FROM 's.csv' SELECT step, tag, value WHERE value = 3",
+    ] {
+        assert!(scores().sql(query).ok().ends_with("step,tag,value\n2,it's,3\n"), "{query}");
+    }
+    assert_eq!(scores().sql("SUMMARIZE FROM 's.csv' WHERE step = 2").ok().lines().count(), 4);
+    // These only look like the start of a query.
+    for query in [
+        "SELECT explain FROM (SELECT 1 AS explain) WHERE true",
+        "WITH t AS (SELECT 1 AS n) SELECT abs(n) FROM t WHERE true",
+        "SELECT '2020-01-01'::timestamp with time zone IS NULL OR abs(n) = abs(1) FROM (SELECT 1 AS n) WHERE true",
+    ] {
+        assert!(matches!(scores().sql(query).ok().lines().last(), Some("1" | "true")), "{query}");
+    }
 }
 
 #[test]

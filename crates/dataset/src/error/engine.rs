@@ -5,6 +5,7 @@ use datafusion_common::{DataFusionError, SchemaError};
 use super::{Error, plain_words, redact};
 
 const NO_PHYSICAL_FORM: &str = "Physical plan does not support logical expression ";
+const NO_SUCH_QUALIFIER: &str = "Invalid qualifier ";
 
 impl From<Error> for DataFusionError {
     fn from(error: Error) -> Self {
@@ -36,6 +37,11 @@ impl Error {
             },
             exhausted @ DataFusionError::ResourcesExhausted(_) => Self::query(exhausted.strip_backtrace())
                 .with_hint("raise `--memory-limit`, or lower `--threads`"),
+            DataFusionError::Plan(text) if text.starts_with(NO_SUCH_QUALIFIER) => {
+                let name = redact(&text[NO_SUCH_QUALIFIER.len()..]);
+                Self::query(format!("`{name}.*` needs a table of that name in FROM"))
+                    .with_hint(format!("if it is a struct, `unnest({name})` gives its members as columns"))
+            }
             other => Self::query(redact(&message_of(other))),
         }
     }

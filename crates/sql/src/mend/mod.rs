@@ -130,6 +130,7 @@ impl Mend {
                 comparisons::mend_expressions(node)?
                     .transform_data(comparisons::mend_keys)?
                     .transform_data(|node| rewrite_expressions(node, orders::drop_repeated_keys))?
+                    .transform_data(orders::drop_sort_of_nothing)?
                     .transform_data(orders::skip_by_number)?
                     .transform_data(recoded::order_extremes)
             }),

@@ -1,4 +1,4 @@
-//! Mends two uses of `ORDER BY`.
+//! Mends some uses of `ORDER BY`.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -19,6 +19,16 @@ pub(super) fn drop_repeated_keys(mut expression: Expr, _schema: &DFSchema) -> Re
     call.params.order_by.retain(|key| seen.insert(key.expr.to_string()));
     let is_changed = call.params.order_by.len() < count;
     Ok(Transformed::new_transformed(expression, is_changed))
+}
+
+/// Drops a sort of rows that have no columns, as below a count of `ORDER BY random() LIMIT n`. It would fail.
+pub(super) fn drop_sort_of_nothing(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    match node {
+        LogicalPlan::Sort(sort) if sort.input.schema().fields().is_empty() => {
+            LogicalPlanBuilder::from(sort.input).limit(0, sort.fetch)?.build().map(Transformed::yes)
+        }
+        other => Ok(Transformed::no(other)),
+    }
 }
 
 /// Turns an `OFFSET` with no `LIMIT` into a filter on the numbers of the sorted rows. In a subquery,

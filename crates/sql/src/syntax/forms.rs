@@ -5,6 +5,7 @@
 //! | `PIVOT t ON c USING f GROUP BY g` | `SELECT * FROM t PIVOT (f FOR c IN (ANY)) GROUP BY g` |
 //! | `PIVOT (f FOR c)` | `PIVOT (f FOR c IN (ANY))` |
 //! | `SUMMARIZE t` | `SELECT * FROM summarize((SELECT * FROM t))` |
+//! | `FROM t WHERE c` | `SELECT * FROM t WHERE c` |
 //! | `lambda x: e` | `(x) -> e` |
 
 use std::ops::Range;
@@ -23,19 +24,20 @@ fn is_word(token: &TokenWithSpan, words: &[&str]) -> bool {
         if word.quote_style.is_none() && words.iter().any(|wanted| word.value.eq_ignore_ascii_case(wanted)))
 }
 
-pub(super) fn standardize(mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
-    if !tokens.iter().any(|token| is_word(token, &["pivot", "unpivot", "summarize", "lambda"])) {
-        return Ok(tokens);
-    }
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+pub(super) fn standardize(typed: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
+    let mut tokens: Vec<_> =
+        typed.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).cloned().collect();
+    let mut has_changed = false;
     let mut at = 0;
     while at < tokens.len() {
         if let Some((old, new)) = (Place { tokens: &tokens, at }).change()? {
             tokens.splice(old, new);
+            has_changed = true;
         }
         at += 1;
     }
-    Ok(tokens)
+    // In a few places the parser gives spaces a meaning.
+    Ok(if has_changed { tokens } else { typed })
 }
 
 /// A token among those of some statements, which have no space between them.
@@ -47,7 +49,11 @@ struct Place<'a> {
 impl Place<'_> {
     fn change(&self) -> Result<Option<Change>> {
         let is = |word| is_word(&self.tokens[self.at], &[word]);
+        if !is_word(&self.tokens[self.at], &["pivot", "unpivot", "summarize", "lambda", "from"]) {
+            return Ok(None);
+        }
         Ok(match self.starts_a_query() {
+            true if is("from") => self.without_select(),
             true if is("unpivot") => return Err(Error::query(NO_UNPIVOT.0).with_hint(NO_UNPIVOT.1)),
             true if is("pivot") => self.pivot_statement(),
             true if is("summarize") => Some(self.summarize()),
@@ -70,10 +76,12 @@ impl Place<'_> {
                     || before.token == Token::LParen && self.is_summarized()
             }
             [.., last] if is_word(last, &["as"]) => self.follows_only_create(),
-            [.., last] => {
-                last.token == Token::SemiColon
-                    || is_word(last, &["explain", "describe"]) && self.end(self.at) > self.at + 1
+            [before @ .., last] if is_word(last, &["explain", "describe"]) => {
+                before.last().is_none_or(|own| own.token == Token::SemiColon)
+                    && self.end(self.at) > self.at + 1
             }
+            [.., last] if last.token == Token::RParen => self.follows_only_with(),
+            [.., last] => last.token == Token::SemiColon,
         }
     }
 
@@ -84,6 +92,22 @@ impl Place<'_> {
             is_word(first, &["create"])
                 && !rest.iter().any(|token| is_word(token, &["select", "from", "values", "stored"]))
         })
+    }
+
+    /// Whether it comes right after the tables of a `WITH`.
+    fn follows_only_with(&self) -> bool {
+        let (mut depth, mut first_is_with) = (0, false);
+        for token in self.tokens[..self.at].iter().rev() {
+            match token.token {
+                Token::RParen => depth += 1,
+                Token::LParen if depth > 0 => depth -= 1,
+                _ if depth > 0 => {}
+                Token::LParen | Token::SemiColon => break,
+                _ if is_word(token, &["select", "from", "insert", "update", "delete"]) => return false,
+                _ => first_is_with = is_word(token, &["with"]),
+            }
+        }
+        first_is_with
     }
 
     fn is_summarized(&self) -> bool {
@@ -119,6 +143,12 @@ impl Place<'_> {
         let tokens = Tokenizer::new(&GenericDialect, text).tokenize().unwrap_or_default().into_iter();
         let tokens = tokens.filter(|token| !matches!(token, Token::Whitespace(_)));
         tokens.map(|token| TokenWithSpan { token, span: self.tokens[self.at].span }).collect()
+    }
+
+    fn without_select(&self) -> Option<Change> {
+        let next = self.find(self.at, &["select", "union", "except", "intersect"]);
+        let has_select = next.is_some_and(|next| is_word(&self.tokens[next], &["select"]));
+        (!has_select).then(|| (self.at..self.at, self.text("SELECT *")))
     }
 
     fn pivot_statement(&self) -> Option<Change> {
