@@ -56,6 +56,30 @@ def test_many_partitions_need_few_descriptors_and_keep_their_order(binary, tmp_p
         assert pq.read_table(tmp_path / f"out/key={key}")["id"].to_pylist() == list(range(key, 30_000, 700))
 
 
+@pytest.mark.parametrize("run", [1, 50, 5000])
+def test_partitions_larger_than_memory_keep_their_rows_in_order(command, tmp_path, run):
+    """Equal keys come in runs of this length. There are more keys than temporary files."""
+    ids = range(40_000)
+    table = pa.table(
+        {
+            "id": ids,
+            "key": [n // run % 100 for n in ids],
+            "text": pa.array([None if n % 7 == 0 else f"{n:600}" for n in ids], pa.string_view()),
+            "items": [None if n % 5 == 0 else [{"n": n}] * (n % 3) for n in ids],
+            "pair": pa.array([[n, -n] for n in ids], pa.list_(pa.int32(), 2)),
+            "tag": pa.array([f"t{n % 100}" for n in ids]).dictionary_encode().cast(pa.dictionary("int8", "string")),
+        }
+    )
+    with pa.ipc.new_file(tmp_path / "t.arrow", table.schema) as writer:
+        writer.write_table(table, max_chunksize=1000)
+    command("convert", "t.arrow", "--partition-by", "key", "-o", "out/", "--memory-limit", "1MB")
+    expected = {}
+    for row in table.to_pylist():
+        expected.setdefault(f"key={row.pop('key')}", []).append(row)
+    written = {file.parent.name: pq.ParquetFile(file).read().to_pylist() for file in tmp_path.glob("out/*/*")}
+    assert written == expected
+
+
 def test_a_killed_export_goes_on_where_it_was(binary, command, data, tmp_path):
     (tmp_path / "in").mkdir()
     for n in range(40):

@@ -52,6 +52,9 @@ impl Numbering {
         let needed = selection.rows_to_scan().filter(|_| !is_screened);
         let (mut numbering, mut waiting) = (Self::default(), &plan.files[..]);
         let lookers = lookers(waiting.iter().map(|&file| &*table.files[file]));
+        // Locating a local file is a pass over it, and the allocator keeps megabytes for each thread that makes one.
+        let locators =
+            if waiting.iter().any(|&file| table.files[file].is_remote()) { lookers } else { threads };
         while !waiting.is_empty() && needed.is_none_or(|needed| numbering.len() < needed) {
             let round = needed.map_or(waiting.len(), |_| numbering.files.len().clamp(1, waiting.len()));
             let (files, most) =
@@ -62,7 +65,7 @@ impl Numbering {
             {
                 return Ok(Err(NoAccess(why)));
             }
-            for located in parallel::map(files, lookers, |&file| locate(table, file, most))? {
+            for located in parallel::map(files, locators, |&file| locate(table, file, most))? {
                 numbering.ends.push(numbering.len() + located.places.records);
                 numbering.files.push(located);
             }

@@ -36,7 +36,12 @@ fn key_of(number: usize) -> u64 {
 impl Grouper {
     pub(crate) fn new(schema: &Schema, room: &Room, threads: usize) -> Self {
         let keyed = Keyed::new(schema);
-        Self { sorter: Sorter::new(&keyed.0, room, threads), keyed, groups: Vec::new(), threads }
+        Self {
+            sorter: Sorter::new(&keyed.0, room, threads).with_repeating_keys(),
+            keyed,
+            groups: Vec::new(),
+            threads,
+        }
     }
 
     /// `numbers` are those of the rows' groups, which count from 0.

@@ -5,7 +5,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
-use arrow::compute::interleave_record_batch;
+use arrow::compute::{concat_batches, interleave_record_batch};
 use arrow::datatypes::SchemaRef;
 use tfarrow_bridge::memory_size;
 
@@ -19,6 +19,8 @@ use crate::{Result, lock};
 const BITS: u32 = 6;
 const BATCH_BYTES: usize = 2 << 20;
 const BATCH_ROWS: usize = 8192;
+/// From this mean length on, runs of neighbouring rows are cheaper to copy whole than row by row.
+const LONG_RUN: usize = 32;
 
 pub(crate) struct Sorter {
     schema: SchemaRef,
@@ -26,6 +28,8 @@ pub(crate) struct Sorter {
     threads: usize,
     /// How many leading bits all its keys have in common.
     shared_bits: u32,
+    /// Whether many rows have the same key.
+    keys_repeat: bool,
     held: Vec<RecordBatch>,
     held_bytes: u64,
     spools: Vec<Mutex<Pile>>,
@@ -52,7 +56,11 @@ impl Sorter {
     pub(crate) fn new(schema: &SchemaRef, room: &Room, threads: usize) -> Self {
         let (schema, room) = (schema.clone(), room.clone());
         let (held, spools) = Default::default();
-        Self { schema, room, threads, shared_bits: 0, held, held_bytes: 0, spools }
+        Self { schema, room, threads, shared_bits: 0, keys_repeat: false, held, held_bytes: 0, spools }
+    }
+
+    pub(super) fn with_repeating_keys(self) -> Self {
+        Self { keys_repeat: true, ..self }
     }
 
     pub(crate) fn push(&mut self, batch: RecordBatch) -> Result<()> {
@@ -77,7 +85,7 @@ impl Sorter {
             return Ok(Box::new((0..entries.len()).step_by(step).map(move |start| batch(start, &entries))));
         }
         self.deal()?;
-        let Self { schema, room, threads, shared_bits, spools, .. } = self;
+        let Self { schema, room, threads, shared_bits, keys_repeat, spools, .. } = self;
         let spools: Vec<_> = spools
             .into_iter()
             .map(|pile| pile.into_inner().unwrap_or_else(PoisonError::into_inner))
@@ -88,8 +96,11 @@ impl Sorter {
         let at_once = (monitor.budget.for_sorting() / (3 * spool_bytes)).min(threads as u64) as usize;
         let sorted = move |Pile { spool, keys: (least, greatest), .. }| {
             let own_threads = if at_once > 1 { 1 } else { threads };
-            let mut sorter =
-                Self { shared_bits: shared_bits + BITS, ..Self::new(&schema, &room, own_threads) };
+            let mut sorter = Self {
+                shared_bits: shared_bits + BITS,
+                keys_repeat,
+                ..Self::new(&schema, &room, own_threads)
+            };
             lazily(move || {
                 if least >= greatest {
                     return Ok(Box::new(spool.replay()?));
@@ -124,6 +135,12 @@ impl Sorter {
 
     fn gather(&self, entries: &[Entry]) -> Result<RecordBatch> {
         self.room.monitor.check_cancelled()?;
+        let runs = entries.chunk_by(|a, b| (a.batch, a.row + 1) == (b.batch, b.row));
+        if runs.clone().count() * LONG_RUN <= entries.len() {
+            let rows_of =
+                |run: &[Entry]| self.held[run[0].batch as usize].slice(run[0].row as usize, run.len());
+            return compact(&concat_batches(&self.schema, &runs.map(rows_of).collect::<Vec<_>>())?);
+        }
         let rows: Vec<_> = entries.iter().map(|entry| (entry.batch as usize, entry.row as usize)).collect();
         compact(&interleave_record_batch(&self.held.iter().collect::<Vec<_>>(), &rows)?)
     }
@@ -140,6 +157,10 @@ impl Sorter {
         let (mut shares, step) = (vec![Vec::new(); self.spools.len()], self.batch_rows());
         for entry in self.entries() {
             shares[(entry.key << self.shared_bits >> (u64::BITS - BITS)) as usize].push(entry);
+        }
+        if self.keys_repeat {
+            // The rows of one key then lie in runs, which are cheap to gather when their spool is sorted.
+            shares.iter_mut().for_each(|share| share.sort_unstable());
         }
         let row_bytes = self.held_bytes / shares.iter().map(Vec::len).sum::<usize>().max(1) as u64;
         let jobs: Vec<_> = shares.iter().zip(&self.spools).collect();
