@@ -295,7 +295,7 @@ impl Session {
 
     fn sample_of_files(&self, plan: &Plan<'_>, sample: Sample) -> Result<SampleOfFiles> {
         let (mut first_rows, mut count) = (Vec::new(), 0);
-        for rows in count_each_file(&plan.scan, &plan.files, self.opener.threads)? {
+        for rows in count_each_file(plan, self.opener.threads)? {
             first_rows.push(count);
             count += rows;
         }

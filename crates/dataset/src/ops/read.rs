@@ -82,7 +82,7 @@ impl Session {
                 Some(_) => {
                     self.passing_rows(&plan).map(|batch| Ok(batch?.num_rows() as u64)).sum::<Result<_>>()?
                 }
-                None => count_each_file(&plan.scan, &plan.files, self.opener.threads)?.into_iter().sum(),
+                None => count_each_file(&plan, self.opener.threads)?.into_iter().sum(),
             };
             let chosen = match (&selection.rows, selection.sample) {
                 (Some(numbers), _) => numbers.check(passing).map(|()| numbers.count())?,

@@ -184,6 +184,11 @@ impl Scan {
         Box::new(std::iter::once_with(move || scan.start(&files, threads)).flatten())
     }
 
+    /// Reads `file`, for the number of its rows.
+    pub(crate) fn count(self: &Arc<Self>, file: usize, threads: usize) -> Result<u64> {
+        self.batches(vec![file], threads).map(|batch| Ok(batch?.num_rows() as u64)).sum()
+    }
+
     pub(crate) fn schema(&self) -> &SchemaRef {
         &self.rows.schema
     }

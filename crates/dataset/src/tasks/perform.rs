@@ -10,7 +10,6 @@ use tfarrow_bridge::Declarations;
 use super::job::{Duty, Job, Part, Task, counts_schema, observations_schema};
 use super::reports::{Receipt, Report, Stretch};
 use super::{WIRE_FORMAT, decode, encode, other_version};
-use crate::access::count_each_file;
 use crate::filter::{FilterLanguage, RowFilter};
 use crate::records::Records;
 use crate::scan::{ByDefault, Plan, Request, Scan};
@@ -83,9 +82,10 @@ pub fn perform(
         Duty::Count(table) => {
             let table = table.make(task, &options, monitor)?;
             let files: Vec<_> = parts.iter().map(|part| part.file).collect();
-            let counts = count_each_file(&*Scan::new(&table, Request::default())?, &files, 1)?;
-            performer
-                .give(RecordBatch::try_new(counts_schema(), vec![Arc::new(UInt64Array::from(counts))])?)?;
+            let scan = Scan::new(&table, Request { prefetch: table.prefetch(&files), ..Request::default() })?;
+            let counts = files.iter().map(|&file| scan.count(file, 1)).collect::<Result<Vec<_>>>()?;
+            let column = Arc::new(UInt64Array::from(counts));
+            performer.give(RecordBatch::try_new(counts_schema(), vec![column])?)?;
         }
         Duty::Scan { table, wants_new_features, hints } => {
             let table = table.make(task, &options, monitor)?;
