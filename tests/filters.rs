@@ -88,7 +88,9 @@ fn a_record_that_does_not_pass_is_still_checked() {
     let by_query = |input: &str| sandbox.sql(&format!("SELECT * FROM '{input}' WHERE id = 3"));
     let by_option = |input: &str| sandbox.run(&format!("convert {input} --where id=3 -o {input}.csv"));
 
-    assert!(by_query("late").ok().starts_with("id,rare,text\n3,,x"));
+    // Standard output may have got the row before the late feature is met, and then allows no fresh start.
+    sandbox.run_with("sql -o query.csv", &["SELECT * FROM 'late' WHERE id = 3"]).ok();
+    assert!(sandbox.read("query.csv").starts_with(b"id,rare,text\n3,,x"));
     by_option("late").says(&["started again"]).ok();
     assert!(sandbox.read("late.csv").starts_with(b"id,rare,text\n3,,x"));
     for run in [by_query("damaged"), by_option("damaged")] {
