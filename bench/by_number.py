@@ -192,9 +192,10 @@ def shuffle(binary: Path, root: Path) -> bool:
     return all_hold
 
 
-def main() -> int:
-    parts = {part.__name__: part for part in (array_record, take, shuffle)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def run_parts(description: str, *all_parts: Callable[[Path, Path], bool]) -> int:
+    """Runs those that the command line names, or all, and gives the exit status."""
+    parts = {part.__name__: part for part in all_parts}
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary", type=Path)
     parser.add_argument("dir", type=Path)
     parser.add_argument("parts", nargs="*")
@@ -203,4 +204,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_parts(__doc__, array_record, take, shuffle))

@@ -11,7 +11,6 @@ package shuffle within a buffer only, and Grain reads a copy in ArrayRecord. tf.
 parse in Python run in a process for each core, over a tenth of an epoch, and their time is multiplied up.
 """
 
-import argparse
 import itertools
 import multiprocessing
 import os
@@ -25,7 +24,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from by_number import parse
+from by_number import parse, run_parts
 from compare import run
 from scale import TENFOLD_MEMORY, link_copies
 from workloads import WORKLOADS
@@ -169,15 +168,5 @@ def memory(_: Path, root: Path) -> bool:
     return all_hold
 
 
-def main() -> int:
-    parts = {part.__name__: part for part in (epochs, memory)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("binary", type=Path)
-    parser.add_argument("dir", type=Path)
-    parser.add_argument("parts", nargs="*")
-    args = parser.parse_args()
-    return int(not all([parts[name](args.binary, args.dir) for name in args.parts or parts]))
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_parts(__doc__, epochs, memory))
