@@ -13,16 +13,21 @@ from pathlib import Path
 UNUSED_PORTS = iter(random.SystemRandom().sample(range(20_000, 32_000, 2), 6_000))
 
 
-def free_port_pair() -> int:
-    """The first of two. They are below those that the system hands out by itself, so they stay free."""
-    while True:
-        port = next(UNUSED_PORTS)
-        with (
-            contextlib.suppress(OSError),
-            socket.create_server(("127.0.0.1", port)),
-            socket.create_server(("127.0.0.1", port + 1)),
-        ):
-            return port
+def is_free(port: int) -> bool:
+    # The probe binds and never listens. A child that another thread starts meanwhile has a copy of it
+    # for a moment, and a copy that listened would keep the port from the server that it is meant for.
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    return True
+
+
+def free_port() -> int:
+    """The port after it is free too. Both are below those that the system hands out by itself, so they stay free."""
+    return next(port for port in UNUSED_PORTS if is_free(port) and is_free(port + 1))
 
 
 class Process:
@@ -54,7 +59,7 @@ class Process:
 class Cluster:
     def __init__(self, binary: str | Path, folder: Path, env: Mapping[str, str]) -> None:
         self.binary, self.folder, self.env = os.path.abspath(binary), folder, env
-        self.port = free_port_pair()
+        self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.processes: list[Process] = []
 
@@ -70,7 +75,7 @@ class Cluster:
 
     def add_executor(self, core: int | None = None) -> Process:
         """One that runs one task at a time."""
-        place = ["--scheduler", self.address, "--port", str(free_port_pair()), "--work-dir", str(self.folder)]
+        place = ["--scheduler", self.address, "--port", str(free_port()), "--work-dir", str(self.folder)]
         return self.start("executor", *place, "--threads", "1", core=core)
 
 

@@ -10,6 +10,7 @@ import time
 
 import pyarrow.fs
 import pytest
+from launch import free_port
 from standin import NO_METADATA
 from workloads import entry, example, frame, ints
 
@@ -23,11 +24,6 @@ def rows(ids):
 
 def ids(done):
     return [json.loads(line)["id"] for line in done.stdout.splitlines()]
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 class Bucket:
@@ -64,7 +60,7 @@ def seaweedfs(folder):
     everyone = {"name": "anonymous", "actions": ["Read:public", "List:public", "Read:open", "List:open", "Write:open"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [owner, everyone]}))
     names = [f"{service}.port{suffix}" for service in ("s3", "master", "volume", "filer") for suffix in ("", ".grpc")]
-    ports = free_ports(len(names))
+    ports = [free_port() for _ in names]
     command = [shutil.which("weed"), "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}"]
     command += [f"-s3.config={folder}/s3.json", "-master.volumeSizeLimitMB=256", "-volume.max=64"]
     command += ["-s3.port.iceberg=0", "-master.telemetry=false"]
@@ -92,7 +88,7 @@ def seaweedfs(folder):
 @contextlib.contextmanager
 def azurite(folder):
     """Gives the environment for its container `open`, and pyarrow's client."""
-    (port,), key = free_ports(1), base64.b64encode(SECRET.encode()).decode()
+    port, key = free_port(), base64.b64encode(SECRET.encode()).decode()
     command = [shutil.which("node"), shutil.which("azurite-blob"), "--blobHost=127.0.0.1", f"--blobPort={port}"]
     command += ["--inMemoryPersistence", "--skipApiVersionCheck", "--disableTelemetry", "--silent"]
     env = {"AZURITE_ACCOUNTS": f"account:{key}"}

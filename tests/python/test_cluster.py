@@ -443,7 +443,7 @@ def test_what_cannot_run_says_why(binary, cluster, command, tmp_path):
     def complaint(address, text="SELECT max(id) FROM 'in'", status=1):
         return command("sql", text, "--cluster", address, status=status).stderr.decode()
 
-    nobody = f"127.0.0.1:{launch.free_port_pair()}"
+    nobody = f"127.0.0.1:{launch.free_port()}"
     assert f"cannot reach the scheduler at {nobody}" in complaint(nobody)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert "no answer" in complaint(f"127.0.0.1:{silent.getsockname()[1]}")

@@ -5,7 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from stores import free_ports, rows
+from launch import free_port
+from stores import rows
 
 REPOSITORY = Path(__file__).parents[2]
 PYTHON = os.environ.get("TFARROW_TORCH_PYTHON")
@@ -13,7 +14,7 @@ pytestmark = pytest.mark.skipif(not PYTHON, reason="TFARROW_TORCH_PYTHON is not 
 
 
 def train(checkpoint, *options, ranks=2):
-    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_ports(1)[0]), "GLOO_SOCKET_IFNAME": "lo"}
+    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "GLOO_SOCKET_IFNAME": "lo"}
     command = [PYTHON, "examples/train.py", "examples/reviews", checkpoint, *options]
 
     def start(rank):

@@ -50,7 +50,7 @@ def test_a_scheduler_of_the_same_version_and_another_wire_format_is_refused(bina
         address = f"127.0.0.1:{listener.getsockname()[1]}"
         command("sql", "SELECT 1", "--cluster", cluster.address)
         client = ["sql", "SELECT 1", "--cluster", address]
-        executor = ["executor", "--scheduler", address, "--port", launch.free_port_pair()]
+        executor = ["executor", "--scheduler", address, "--port", launch.free_port()]
         for arguments in (client, executor):
             complaint = command(*arguments, status=2).stderr.decode()
             assert "another build of tfarrow" in complaint and "+ffffffffffff" in complaint
