@@ -245,4 +245,30 @@ mod unix {
         assert!(living.wait().unwrap().success());
         assert_eq!(sandbox.list("out"), [".tfarrow-notes", "b.html", "o.csv"]);
     }
+
+    #[test]
+    fn overwrite_clears_a_hidden_folder_that_was_half_made_or_half_removed() {
+        let sandbox = data();
+        fs::create_dir_all(sandbox.path("out/.tfarrow-bare00")).unwrap();
+        sandbox.write("out/.tfarrow-half00/tfarrow.lock", b"");
+        sandbox.write("out/.tfarrow-done00.gone/draft/large", b"rows");
+        // A living run that holds no lock, and what is not tfarrow's.
+        let kept = [
+            "out/.tfarrow-free00/tfarrow.lock",
+            "out/.tfarrow-free00/draft/o.csv",
+            "out/.tfarrow-mine00/notes",
+            "out/.tfarrow-my-old.gone/notes",
+            "elsewhere/notes",
+        ];
+        for name in kept {
+            sandbox.write(name, b"");
+        }
+        std::os::unix::fs::symlink("../elsewhere", sandbox.path("out/.tfarrow-link00.gone")).unwrap();
+
+        sandbox.run("convert d -o out/o.csv --overwrite").ok();
+        let left =
+            [".tfarrow-free00", ".tfarrow-link00.gone", ".tfarrow-mine00", ".tfarrow-my-old.gone", "o.csv"];
+        assert_eq!(sandbox.list("out"), left);
+        assert!(kept.iter().all(|name| sandbox.path(name).exists()));
+    }
 }

@@ -8,6 +8,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use tempfile::TempDir;
 
 const PREFIX: &str = ".tfarrow-";
+/// How many random letters and digits follow the prefix.
+const RANDOM_CHARACTERS: usize = 6;
+/// The extension that the folder has while it is removed.
+const GONE: &str = "gone";
 /// The folder in it that is laid out as the output will be.
 const DRAFT: &str = "draft";
 /// The file in it that its run keeps locked. It is empty until then.
@@ -25,15 +29,19 @@ pub(super) struct Scratch {
 
 impl Scratch {
     pub(super) fn new_in(parent: &Path) -> io::Result<Self> {
-        let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)?;
-        let mut lock = File::create_new(folder.path().join(LOCK))?;
-        // With no lock the file stays empty, so no other run takes the folder for abandoned.
-        if LOCKS.load(Relaxed) >= MOST_LOCKS || lock.lock().is_err() {
-            return Ok(Self { folder, lock: None });
+        loop {
+            let folder =
+                tempfile::Builder::new().prefix(PREFIX).rand_bytes(RANDOM_CHARACTERS).tempdir_in(parent)?;
+            match furnish(folder.path()) {
+                // Another run's sweep has taken the bare folder for that of a killed run.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+                Ok(lock) => {
+                    LOCKS.fetch_add(usize::from(lock.is_some()), Relaxed);
+                    return Ok(Self { folder, lock });
+                }
+            }
         }
-        writeln!(lock, "{}", std::process::id())?;
-        LOCKS.fetch_add(1, Relaxed);
-        Ok(Self { folder, lock: Some(lock) })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -46,23 +54,59 @@ impl Scratch {
 
     /// Removes the scratch folders that killed runs have left beside this one. They can be as large as the output.
     pub(super) fn sweep(&self) {
-        let is_abandoned = |folder: &Path| {
-            let lock = File::options().write(true).open(folder.join(LOCK));
-            lock.is_ok_and(|lock| {
-                lock.metadata().is_ok_and(|found| found.len() > 0) && lock.try_lock().is_ok()
-            })
-        };
         let entries = self.path().parent().and_then(|parent| fs::read_dir(parent).ok());
         for entry in entries.into_iter().flatten().flatten() {
-            if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
-                && entry.file_type().is_ok_and(|kind| kind.is_dir())
-                && entry.path().join(LOCK).is_file()
-                && is_abandoned(&entry.path())
-            {
-                fs::remove_dir_all(entry.path()).ok();
+            if is_named_as_scratch(&entry.path()) && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                remove_if_abandoned(&entry.path()).ok();
             }
         }
     }
+}
+
+/// Makes the lock file and the draft in a new scratch folder, and returns the lock if it is held.
+fn furnish(folder: &Path) -> io::Result<Option<File>> {
+    let mut lock = File::create_new(folder.join(LOCK))?;
+    // With no lock the file stays empty, so no other run takes the folder for abandoned.
+    let is_locked = LOCKS.load(Relaxed) < MOST_LOCKS && lock.lock().is_ok();
+    if is_locked {
+        writeln!(lock, "{}", std::process::id())?;
+    }
+    fs::create_dir(folder.join(DRAFT))?;
+    Ok(is_locked.then_some(lock))
+}
+
+fn is_named_as_scratch(folder: &Path) -> bool {
+    let random = folder.file_stem().and_then(|stem| stem.to_str()?.strip_prefix(PREFIX)).unwrap_or_default();
+    random.len() == RANDOM_CHARACTERS
+        && random.chars().all(|c| c.is_ascii_alphanumeric())
+        && folder.extension().is_none_or(|extension| extension == GONE)
+}
+
+/// A run may have been killed at any point: while it made `folder`, worked in it, or removed it.
+fn remove_if_abandoned(folder: &Path) -> io::Result<()> {
+    if folder.extension().is_some() {
+        return fs::remove_dir_all(folder);
+    }
+    let lock = folder.join(LOCK);
+    if let Some(found) = lock.symlink_metadata().ok().filter(fs::Metadata::is_file) {
+        if found.len() > 0 {
+            let is_unlocked = File::options().write(true).open(&lock)?.try_lock().is_ok();
+            return if is_unlocked { remove(folder) } else { Ok(()) };
+        }
+        if !folder.join(DRAFT).exists() {
+            fs::remove_file(&lock)?;
+        }
+    }
+    // This fails unless the folder is empty.
+    fs::remove_dir(folder)
+}
+
+/// Under another name, `folder` gets nothing new from executors that are still at work in it, and a sweep
+/// knows it even once its lock file has gone.
+fn remove(folder: &Path) -> io::Result<()> {
+    let gone = folder.with_extension(GONE);
+    fs::rename(folder, &gone)?;
+    fs::remove_dir_all(gone)
 }
 
 impl Drop for Scratch {
@@ -71,9 +115,7 @@ impl Drop for Scratch {
         if self.lock.take().is_some() {
             LOCKS.fetch_sub(1, Relaxed);
         }
-        // Executors may still be at work in it. Under another name it gets nothing new while it is removed.
-        let gone = self.path().with_extension("gone");
-        fs::rename(self.path(), &gone).and_then(|()| fs::remove_dir_all(gone)).ok();
+        remove(self.path()).ok();
     }
 }
 
