@@ -51,6 +51,9 @@ fn a_query_that_starts_with_from_needs_no_select_before_its_filter() {
         "WITH a AS (FROM 's.csv'), b (n) AS (SELECT 3) FROM a WHERE value = (SELECT max(n) FROM b)",
         "FROM 's.csv' WHERE step = 2 EXCEPT SELECT * FROM 's.csv' WHERE value = 4",
         "FROM 's.csv' SELECT step, tag, value WHERE value = 3",
+        "FROM 's.csv' WHERE false UNION ALL BY NAME FROM 's.csv' WHERE value = 3",
+        "(FROM 's.csv' WHERE step = 2) INTERSECT FROM 's.csv' WHERE value < 4",
+        "FROM 's.csv' WHERE value IN (FROM generate_series(3, 4) WHERE value < 4)",
     ] {
         assert!(scores().sql(query).ok().ends_with("step,tag,value\n2,it's,3\n"), "{query}");
     }
@@ -58,6 +61,7 @@ fn a_query_that_starts_with_from_needs_no_select_before_its_filter() {
     // These only look like the start of a query.
     for query in [
         "SELECT explain FROM (SELECT 1 AS explain) WHERE true",
+        "SELECT n AS union FROM (SELECT 1 AS n) WHERE (n IS DISTINCT FROM 2)",
         "WITH t AS (SELECT 1 AS n) SELECT abs(n) FROM t WHERE true",
         "SELECT '2020-01-01'::timestamp with time zone IS NULL OR abs(n) = abs(1) FROM (SELECT 1 AS n) WHERE true",
     ] {

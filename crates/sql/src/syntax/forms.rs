@@ -53,7 +53,7 @@ impl Place<'_> {
             return Ok(None);
         }
         Ok(match self.starts_a_query() {
-            true if is("from") => self.without_select(),
+            starts if is("from") && (starts || self.is_inner_from()) => self.without_select(),
             true if is("unpivot") => return Err(Error::query(NO_UNPIVOT.0).with_hint(NO_UNPIVOT.1)),
             true if is("pivot") => self.pivot_statement(),
             true if is("summarize") => Some(self.summarize()),
@@ -83,6 +83,18 @@ impl Place<'_> {
             [.., last] if last.token == Token::RParen => self.follows_only_with(),
             [.., last] => last.token == Token::SemiColon,
         }
+    }
+
+    /// Whether this `FROM` starts a subquery or the operand of a set operation. The other words may be names there.
+    fn is_inner_from(&self) -> bool {
+        let mut before = self.tokens[..self.at].iter().rev().peekable();
+        if before.next_if(|last| last.token == Token::LParen).is_some() {
+            return !before.next().is_some_and(|function| is_word(function, &["trim"]));
+        }
+        let mut before = before.skip_while(|own| is_word(own, &["all", "distinct", "by", "name"]));
+        let is_operator = before.next().is_some_and(|own| is_word(own, &["union", "except", "intersect"]));
+        let is_alias_or_member = |own: &TokenWithSpan| own.token == Token::Period || is_word(own, &["as"]);
+        is_operator && !before.next().is_some_and(is_alias_or_member)
     }
 
     /// Whether it is the query of `CREATE … AS`, and not an alias inside that query.
