@@ -117,6 +117,21 @@ def test_filters_reach_the_scan_and_other_columns_are_not_decoded(tmp_path):
         data.to_polars(lazy=True).select("n").collect()
 
 
+def test_a_filter_on_folders_keeps_a_shard_to_its_own_rows(tmp_path):
+    for day in range(4):
+        tfarrow.write(pa.table({"id": range(10 * day, 10 * day + 10)}), tmp_path / f"day={day}/t")
+    for index, expected in enumerate([[], list(range(30, 40))]):
+        shard = tfarrow.open(tmp_path).shard(index, 2)
+        assert [row["id"] for row in shard.to_arrow().to_pylist() if row["day"] == 3] == expected
+        assert [n for (n,) in duckdb.sql("SELECT id FROM shard WHERE day = 3").fetchall()] == expected
+        assert shard.to_polars(lazy=True).filter(pl.col("day") == 3).collect()["id"].to_list() == expected
+        assert shard.to_table(filter=ds.field("day") == 3)["id"].to_pylist() == expected
+        ours = tfarrow.sql("SELECT id FROM shard WHERE day = 3 ORDER BY id", {"shard": shard})
+        assert ours.to_arrow()["id"].to_pylist() == expected
+        with pytest.raises(tfarrow.UsageError, match="`where` comes before `shard"):
+            tfarrow.loader(shard, batch_size=1, where="day = 3")
+
+
 def test_members_and_odd_names_are_columns_like_any_other(tmp_path):
     table = pa.table(
         {"s": [{"a": 1, "b": 2}, {"a": 3, "b": 4}], "x*": [5, 6], "xy": [7, 8], 'q"': [9, 10], "^.$": [0, 1]}

@@ -143,28 +143,38 @@ class Dataset(Lazy):
         part = self._source.shard(*_shard_numbers(index, count))
         return self._derived(part, self._recipe[1], [*self._shards, (index, count)])
 
+    def _step_after_where(self) -> str | None:
+        """What keeps a further `where` from only filtering these rows, since the scan would apply it first."""
+        _, _, limit, picking = self._recipe[1]
+        steps = {
+            "`limit`": limit is not None,
+            "`rows`": picking.get("rows") is not None,
+            "`sample`": picking.get("sample") is not None,
+            "`set`": bool(picking.get("set")),
+            # Shards are cut from the files that a filter leaves, so that they stay equal.
+            "`shard()`": bool(self._shards),
+        }
+        return next((name for name, is_there in steps.items() if is_there), None)
+
     def _narrowed(self, columns: str | Iterable[str] | None, where: str | None) -> Dataset:
         """This data set with only `columns`, and only its rows that meet `where`."""
         if columns is None and where is None:
             return self
+        if where and (step := self._step_after_where()):
+            raise UsageError(f"`where` comes before {step}, so give it to `tfarrow.open`")
         own_columns, own_where, limit, picking = self._recipe[1]
-        if where and (limit is not None or picking.get("rows") is not None or picking.get("sample") is not None):
-            raise UsageError("`where` comes before a limit, a sample or chosen rows, so give it to `tfarrow.open`")
-        if where and picking.get("set"):
-            raise UsageError("`where` comes before `set`, so give it to `tfarrow.open`")
         # A condition may end in a comment, which a new line ends.
         both = f"({own_where}\n) AND ({where}\n)" if own_where and where else own_where or where
         choice = (own_columns if columns is None else names_of(columns)), both, limit, picking
         return self._derived(self._source.with_choice(choice), choice, self._shards)
 
     def _for_engine(self, columns: list[str], where: str | None) -> Lazy:
-        own_columns, _, limit, picking = self._recipe[1]
-        # A filter would change which rows these pick, or their order, or see a column before it is set.
-        is_picked = limit is not None or picking.get("rows") is not None
-        is_picked |= any(picking.get(name) for name in ("sample", "shuffle", "set"))
+        own_columns, _, _, picking = self._recipe[1]
         # Where a member has been chosen as a column, a quoted name with a dot means nothing to the scan.
         has_members = own_columns is not None and any("." in name for name in self.schema.names)
-        return self._narrowed(columns or self.schema.names[:1], None if is_picked or has_members else where)
+        # Fewer rows would be shuffled into another order.
+        can_filter = not (self._step_after_where() or picking.get("shuffle") or has_members)
+        return self._narrowed(columns or self.schema.names[:1], where if can_filter else None)
 
     def __reduce__(self) -> tuple[object, ...]:
         return _reopen, (self._recipe, self._shards, self._source.file_sizes())
