@@ -80,6 +80,27 @@ def test_partitions_larger_than_memory_keep_their_rows_in_order(command, tmp_pat
     assert written == expected
 
 
+def test_small_values_past_the_memory_limit_stay_with_their_rows(command, tmp_path):
+    """The rows go to temporary files in several rounds of 8 MiB, a column at a time."""
+    ids = range(200_000)
+    table = pa.table(
+        {
+            "id": ids,
+            "key": [n * n % 97 for n in ids],
+            "text": [None if n % 7 == 0 else f"{n:x}" * (n % 9) for n in ids],
+            "flag": [None if n % 11 == 0 else n % 3 == 0 for n in ids],
+            "items": [None if n % 5 == 0 else [{"n": n, "name": str(n)}] * (n % 3) for n in ids],
+            "pair": pa.array([[n, -n] for n in ids], pa.list_(pa.int32(), 2)),
+        }
+    )
+    with pa.ipc.new_file(tmp_path / "t.arrow", table.schema) as writer:
+        writer.write_table(table, max_chunksize=1000)
+    command("convert", "t.arrow", "--partition-by", "key", "-o", "out/rows.arrow", "--memory-limit", "1MB")
+    folders = sorted(tmp_path.glob("out/*"), key=lambda folder: int(folder.name.removeprefix("key=")))
+    written = pa.concat_tables(pa.ipc.open_file(folder / "rows.arrow").read_all() for folder in folders)
+    assert written.equals(table.sort_by("key").drop_columns("key"))
+
+
 def test_a_killed_export_goes_on_where_it_was(binary, command, data, tmp_path):
     (tmp_path / "in").mkdir()
     for n in range(40):

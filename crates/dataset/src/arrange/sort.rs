@@ -4,9 +4,9 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use arrow::array::RecordBatch;
-use arrow::compute::{concat_batches, interleave_record_batch};
-use arrow::datatypes::SchemaRef;
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::{concat_batches, interleave, interleave_record_batch};
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use tfarrow_bridge::memory_size;
 
 use super::{Stream, keys_of, lazily};
@@ -21,6 +21,8 @@ const BATCH_BYTES: usize = 2 << 20;
 const BATCH_ROWS: usize = 8192;
 /// From this mean length on, runs of neighbouring rows are cheaper to copy whole than row by row.
 const LONG_RUN: usize = 32;
+/// Values of up to this many bytes share a line of the processor's cache with their neighbours.
+const SMALL_VALUE: u64 = 64;
 
 pub(crate) struct Sorter {
     schema: SchemaRef,
@@ -49,6 +51,15 @@ struct Entry {
     key: u64,
     batch: u32,
     row: u32,
+}
+
+/// Whether a slice of such an array is written without the values of other rows, unlike one of a dictionary or a view.
+fn is_cut_cleanly(field: &Field) -> bool {
+    use DataType::*;
+    let data_type = field.data_type();
+    data_type.is_primitive()
+        || matches!(data_type, Null | Boolean | Utf8 | LargeUtf8 | Binary | LargeBinary | FixedSizeBinary(_))
+        || matches!(data_type, List(_) | LargeList(_) | FixedSizeList(..) | Struct(_))
 }
 
 impl Sorter {
@@ -145,6 +156,29 @@ impl Sorter {
         compact(&interleave_record_batch(&self.held.iter().collect::<Vec<_>>(), &rows)?)
     }
 
+    /// Makes one batch of the held rows, in which each of `shares` is a run.
+    ///
+    /// It takes a column at a time, which stays in the processor's cache. Gathering share by share
+    /// would fetch a line of small values from memory once for each of them.
+    fn line_up(&mut self, shares: &mut [Vec<Entry>]) -> Result<()> {
+        let mut order = Vec::new();
+        for (entry, row) in shares.iter_mut().flatten().zip(0..) {
+            order.push((entry.batch as usize, entry.row as usize));
+            (entry.batch, entry.row) = (0, row);
+        }
+        let parts_of = |column: usize| self.held.iter().map(|batch| batch.column(column).clone()).collect();
+        let columns: Vec<Mutex<Vec<ArrayRef>>> =
+            (0..self.schema.fields().len()).map(parts_of).map(Mutex::new).collect();
+        // Each old column is freed as soon as the new one is made.
+        self.held.clear();
+        let columns = parallel::map(&columns, self.threads, |parts| {
+            let parts = std::mem::take(&mut *lock(parts));
+            Ok(interleave(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &order)?)
+        })?;
+        self.held.push(RecordBatch::try_new(self.schema.clone(), columns)?);
+        Ok(())
+    }
+
     /// Moves the held rows to the spools.
     fn deal(&mut self) -> Result<()> {
         while self.spools.len() < 1 << BITS {
@@ -163,6 +197,13 @@ impl Sorter {
             shares.iter_mut().for_each(|share| share.sort_unstable());
         }
         let row_bytes = self.held_bytes / shares.iter().map(Vec::len).sum::<usize>().max(1) as u64;
+        let has_small_values = row_bytes <= SMALL_VALUE * self.schema.fields().len() as u64;
+        if has_small_values
+            && !self.held.is_empty()
+            && self.schema.flattened_fields().into_iter().all(is_cut_cleanly)
+        {
+            self.line_up(&mut shares)?;
+        }
         let jobs: Vec<_> = shares.iter().zip(&self.spools).collect();
         parallel::map(&jobs, self.threads, |(share, pile)| {
             let mut pile = lock(pile);
