@@ -80,6 +80,15 @@ def test_partitions_larger_than_memory_keep_their_rows_in_order(command, tmp_pat
     assert written == expected
 
 
+@pytest.mark.parametrize("output", [["--partition-by", "split"], ["--format", "huggingface"]])
+def test_a_group_that_cannot_be_written_ends_the_export_on_all_threads(command, tmp_path, output):
+    """Parquet cannot hold rows that have no column but their folder's."""
+    pq.write_table(pa.table({"split": [f"s{n}" for n in range(100)]}), tmp_path / "t.parquet")
+    for threads in [1, 2, 4, 8] * 3:
+        done = command("convert", "t.parquet", *output, "-o", "out/", "--threads", threads, status=1)
+        assert b"no columns" in done.stderr and [path.name for path in tmp_path.iterdir()] == ["t.parquet"]
+
+
 def test_small_values_past_the_memory_limit_stay_with_their_rows(command, tmp_path):
     """The rows go to temporary files in several rounds of 8 MiB, a column at a time."""
     ids = range(200_000)

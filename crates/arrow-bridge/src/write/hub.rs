@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use ::infer::MatcherType;
 use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryArray, FixedSizeListArray, RecordBatch, StructArray, new_null_array,
+    Array, ArrayRef, AsArray, BinaryArray, FixedSizeListArray, RecordBatch, RecordBatchOptions, StructArray,
+    new_null_array,
 };
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
@@ -167,7 +168,9 @@ impl HubLayout {
     /// The rows as they are stored.
     pub fn store_rows(&self, rows: &RecordBatch) -> Result<RecordBatch, Error> {
         let stored = Column::all_of(rows).map(|column| Ok(self.store(&column, column.field.name())?.values));
-        Ok(RecordBatch::try_new(Arc::clone(&self.schema), stored.collect::<Result<_, Error>>()?)?)
+        let stored = stored.collect::<Result<_, Error>>()?;
+        let count = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), stored, &count)?)
     }
 
     /// A few words for what the column or member at a dotted `path` is, if it is more than its type says.

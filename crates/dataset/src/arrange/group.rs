@@ -69,7 +69,8 @@ impl Grouper {
         let (mut cutter, mut groups) = (Cutter::new(self.sorter.finish()?), self.groups.into_iter());
         let mut begun: Option<(u64, mpsc::SyncSender<RecordBatch>)> = None;
         // A group's rows are sent once a thread has been given the group, which is when the next is asked for.
-        let mut next_job = || {
+        // The jobs own the sender, so that the thread stops waiting if another's failure has ended them.
+        let mut next_job = move || {
             if let Some((rows, sender)) = begun.take() {
                 for batch in cutter.next_rows(rows) {
                     if sender.send(without_keys(&batch?)?).is_err() {
