@@ -61,6 +61,11 @@ fn a_query_that_starts_with_from_needs_no_select_before_its_filter() {
     // These only look like the start of a query.
     for query in [
         "SELECT explain FROM (SELECT 1 AS explain) WHERE true",
+        "SELECT union FROM (SELECT 1 AS union)",
+        "SELECT intersect / union FROM (SELECT 2 AS intersect, 2 AS union)",
+        "SELECT DISTINCT ON (union) union FROM (SELECT 1 AS union)",
+        "SELECT 2 IS DISTINCT FROM union FROM (SELECT 1 AS union)",
+        "SELECT n FROM (SELECT 1 AS n, 'a' AS union) WHERE substring(union FROM 1) = 'a'",
         "SELECT n AS union FROM (SELECT 1 AS n) WHERE (n IS DISTINCT FROM 2)",
         "WITH t AS (SELECT 1 AS n) SELECT abs(n) FROM t WHERE true",
         "SELECT '2020-01-01'::timestamp with time zone IS NULL OR abs(n) = abs(1) FROM (SELECT 1 AS n) WHERE true",

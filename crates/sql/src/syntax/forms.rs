@@ -93,8 +93,32 @@ impl Place<'_> {
         }
         let mut before = before.skip_while(|own| is_word(own, &["all", "distinct", "by", "name"]));
         let is_operator = before.next().is_some_and(|own| is_word(own, &["union", "except", "intersect"]));
-        let is_alias_or_member = |own: &TokenWithSpan| own.token == Token::Period || is_word(own, &["as"]);
-        is_operator && !before.next().is_some_and(is_alias_or_member)
+        // In a `SELECT` that still lacks its `FROM`, and in a function's arguments, the word is a name.
+        let last_clause = self.own_level_before().find(|&at| {
+            let is_comparison = at > 0 && is_word(&self.tokens[at - 1], &["distinct"]);
+            is_word(&self.tokens[at], &["select", "from"]) && !is_comparison
+        });
+        is_operator
+            && match last_clause {
+                Some(at) => is_word(&self.tokens[at], &["from"]),
+                None => before.next().is_some_and(|last| last.token == Token::RParen),
+            }
+    }
+
+    /// The positions before this one in its brackets or statement, last first, less further brackets and their content.
+    fn own_level_before(&self) -> impl Iterator<Item = usize> {
+        let mut depth = 0;
+        let levels = (0..self.at).rev().map_while(move |at| {
+            let before = depth;
+            match self.tokens[at].token {
+                Token::RParen => depth += 1,
+                Token::LParen => depth -= 1,
+                Token::SemiColon if depth == 0 => return None,
+                _ => {}
+            }
+            (depth >= 0).then_some((at, before.max(depth)))
+        });
+        levels.filter(|(_, depth)| *depth == 0).map(|(at, _)| at)
     }
 
     /// Whether it is the query of `CREATE … AS`, and not an alias inside that query.
@@ -108,16 +132,12 @@ impl Place<'_> {
 
     /// Whether it comes right after the tables of a `WITH`.
     fn follows_only_with(&self) -> bool {
-        let (mut depth, mut first_is_with) = (0, false);
-        for token in self.tokens[..self.at].iter().rev() {
-            match token.token {
-                Token::RParen => depth += 1,
-                Token::LParen if depth > 0 => depth -= 1,
-                _ if depth > 0 => {}
-                Token::LParen | Token::SemiColon => break,
-                _ if is_word(token, &["select", "from", "insert", "update", "delete"]) => return false,
-                _ => first_is_with = is_word(token, &["with"]),
+        let mut first_is_with = false;
+        for token in self.own_level_before().map(|at| &self.tokens[at]) {
+            if is_word(token, &["select", "from", "insert", "update", "delete"]) {
+                return false;
             }
+            first_is_with = is_word(token, &["with"]);
         }
         first_is_with
     }
