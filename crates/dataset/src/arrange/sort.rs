@@ -167,12 +167,10 @@ impl Sorter {
             (entry.batch, entry.row) = (0, row);
         }
         let parts_of = |column: usize| self.held.iter().map(|batch| batch.column(column).clone()).collect();
-        let columns: Vec<Mutex<Vec<ArrayRef>>> =
-            (0..self.schema.fields().len()).map(parts_of).map(Mutex::new).collect();
+        let columns: Vec<Vec<ArrayRef>> = (0..self.schema.fields().len()).map(parts_of).collect();
         // Each old column is freed as soon as the new one is made.
         self.held.clear();
-        let columns = parallel::map(&columns, self.threads, |parts| {
-            let parts = std::mem::take(&mut *lock(parts));
+        let columns = parallel::consume(columns, self.threads, |parts| {
             Ok(interleave(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &order)?)
         })?;
         self.held.push(RecordBatch::try_new(self.schema.clone(), columns)?);

@@ -95,6 +95,17 @@ pub(crate) fn map<J: Sync, T: Send>(
     Ok(done.into_iter().map(|(_, result)| result).collect())
 }
 
+/// Like [`map`], for jobs that `work` takes over.
+pub(crate) fn consume<J: Send, T: Send>(
+    jobs: Vec<J>,
+    threads: usize,
+    work: impl Fn(J) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let jobs: Vec<_> = jobs.into_iter().map(|job| Mutex::new(Some(job))).collect();
+    let done = map(&jobs, threads, |job| lock(job).take().map(&work).transpose())?;
+    Ok(done.into_iter().flatten().collect())
+}
+
 /// How many of `threads` go to a file of `size` bytes among files of `total`. A pipe has no size, and gets all.
 pub fn thread_share(threads: usize, size: u64, total: u64) -> usize {
     let share = if total == 0 { 1.0 } else { size as f64 / total as f64 };

@@ -12,7 +12,6 @@ use tempfile::TempPath;
 
 use super::claim::Claim;
 use super::rule::{Arrivals, Verdict, files_in};
-use super::staging::consume;
 use super::{Staging, Supersedes};
 use crate::store::{Listed, Place, Upload};
 use crate::{Error, Monitor, Result, counted, lock, parallel};
@@ -91,13 +90,13 @@ fn deliver(stagings: &[Staging], monitor: &Monitor) -> Result<()> {
         own[0].0.staging.put_in_place(by_folder, &still_held)?;
     }
     for (delivery, verdict) in judged {
-        consume(verdict.removed.iter().collect(), delivery.arrivals.folder.threads(), |name| {
+        parallel::consume(verdict.removed.iter().collect(), delivery.arrivals.folder.threads(), |name| {
             still_held().and_then(|()| remove(&delivery.arrivals.place_of(name)))
         })?;
     }
     stagings.iter().try_for_each(Staging::mark_success)?;
     let threads = changed.first().map_or(1, |first| first.folder.threads());
-    consume(claims.into_iter().zip(&changed).collect(), threads, |(claim, changed)| {
+    parallel::consume(claims.into_iter().zip(&changed).collect(), threads, |(claim, changed)| {
         let unfinished = changed.still_unfinished(&claim.leftover, monitor)?;
         step().map_err(|error| changed.folder.marker().fault(error))?;
         claim.release(&unfinished)
@@ -228,7 +227,7 @@ impl Staging {
             verdicts.get(folder).is_some_and(|verdict| verdict.replaced.contains(name))
         };
         let (finished, draft) = (std::mem::take(&mut *lock(&self.finished)), self.draft());
-        consume(finished, self.folder.threads(), |(name, upload)| {
+        parallel::consume(finished, self.folder.threads(), |(name, upload)| {
             still_held()?;
             let place = self.place_of(&name);
             let done = match &draft {
@@ -238,7 +237,8 @@ impl Staging {
                 None => upload.map_or(Ok(()), Upload::complete),
             };
             done.map_err(|error| place.fault(error))
-        })
+        })?;
+        Ok(())
     }
 
     /// `_SUCCESS` is in the folder only while all the files of one run are. A link, or a file of

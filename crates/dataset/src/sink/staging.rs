@@ -188,16 +188,6 @@ impl Drop for Staging {
             drop(upload);
             Ok(())
         };
-        consume(uploads, self.folder.threads(), abort).ok();
+        parallel::consume(uploads, self.folder.threads(), abort).ok();
     }
-}
-
-/// Hands each of `items` to `work`, until the first error.
-pub(super) fn consume<T: Send>(
-    items: Vec<T>,
-    threads: usize,
-    work: impl Fn(T) -> Result<()> + Sync,
-) -> Result<()> {
-    let items: Vec<_> = items.into_iter().map(|item| Mutex::new(Some(item))).collect();
-    parallel::map(&items, threads, |item| lock(item).take().map_or(Ok(()), &work)).map(drop)
 }
