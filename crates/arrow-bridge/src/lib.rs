@@ -37,6 +37,7 @@ mod infer;
 mod kinds;
 mod layout;
 mod limits;
+mod meaning;
 mod media;
 mod members;
 mod profile;
@@ -71,7 +72,7 @@ pub use arrow;
 pub use column::ColumnInfo;
 pub use declared::{Declarations, SCHEMA_VERSION};
 #[doc(hidden)]
-pub use declared::{Meaning, Meanings, RULES_VERSION, ReadImport, Step};
+pub use declared::{Meanings, RULES_VERSION, ReadImport, Step};
 pub use decoder::{Decoder, DecoderBuilder};
 pub use error::Error;
 #[doc(hidden)]
@@ -85,6 +86,7 @@ pub use infer::Observations;
 pub use kinds::example::{Oddity, Quirk};
 pub use layout::Layout;
 pub use limits::MAX_FEATURES;
+pub use meaning::{Details, Meaning, Sequence};
 pub use media::{image_header, media_kind};
 #[doc(hidden)]
 pub use members::Members;

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use protos::ReadImport;
 pub use schema_file::{RULES_VERSION, SCHEMA_VERSION};
-pub use tfds::{Meaning, Meanings};
+pub use tfds::Meanings;
 
 use crate::Error;
 use crate::protobuf::Message;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::Meaning;
 use crate::types::{Dims, Element, Encoding, ValueType};
 
 /// The keys under which a node of the current form has its content.
@@ -19,15 +20,6 @@ const CONTENT_KEYS: &[&str] = &[
     "text",
     "translation",
 ];
-
-/// What numbers stand for. Shared with `tfarrow-dataset`; not a stable interface.
-#[derive(Debug, Clone)]
-pub enum Meaning {
-    /// Classes, with their names.
-    Labels(Vec<String>),
-    /// The samples of a sound, with their number in a second.
-    Samples(u32),
-}
 
 /// By dotted path.
 pub type Meanings = BTreeMap<String, Meaning>;
