@@ -16,6 +16,7 @@ mod pushdown;
 pub(crate) mod random;
 mod row_numbers;
 mod selection;
+mod splits;
 mod step;
 mod unnest;
 mod words;
@@ -34,7 +35,7 @@ pub use language::{Formula, Inlined, Language};
 pub(crate) use operator::{Operator, Stage, Unnested};
 pub use pipeline::Pipeline;
 pub(crate) use pipeline::routing_stages;
-pub use properties::{ByFile, Properties};
+pub use properties::{ByFile, DataSplits, Properties};
 pub use random::Sample;
 pub use row_numbers::RowNumbers;
 pub(crate) use row_numbers::no_such_row;
@@ -209,7 +210,7 @@ impl Plan {
     }
 
     pub fn properties(&self) -> Properties {
-        Properties::of(&self.steps)
+        Properties { splits: self.splits(), ..Properties::of(&self.steps) }
     }
 
     /// Whether a feature that the sample missed would be one of its columns.

@@ -15,7 +15,17 @@ pub enum ByFile {
     Never,
 }
 
-/// What is true of a plan's rows, whatever table it is bound to.
+/// How a data set is split into train, test and the like.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DataSplits {
+    /// The routing column that has each row's split, even if a projection has left it out.
+    pub column: String,
+    /// The splits that its files belong to, sorted. There are none if only the values of the column tell.
+    pub names: Vec<String>,
+}
+
+/// What is true of a plan's rows. All but its [splits](Self::splits) is true whatever table it is bound to.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Properties {
@@ -39,6 +49,7 @@ pub struct Properties {
     pub condition: String,
     /// All its SQL, in which a hint looks for a name that should have been quoted.
     pub sql: String,
+    pub(super) splits: Option<DataSplits>,
 }
 
 impl Properties {
@@ -55,11 +66,17 @@ impl Properties {
             shards: Vec::new(),
             condition: String::new(),
             sql: String::new(),
+            splits: None,
         };
         for step in steps {
             properties.add(step);
         }
         properties
+    }
+
+    /// The data set's splits and the column that carries them. Only a plan whose table is open has any.
+    pub fn splits(&self) -> Option<&DataSplits> {
+        self.splits.as_ref()
     }
 
     /// Whether its rows and columns are just those of its table.
