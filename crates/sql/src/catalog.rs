@@ -24,6 +24,7 @@ use crate::{
 };
 
 const READ: &str = "read_tfrecord";
+const BLOB: &str = "read_blob";
 const HPARAMS: &str = "tb_hparams";
 const LOG_FUNCTIONS: [(&str, View); 6] = [
     ("tb_scalars", View::Scalars),
@@ -154,11 +155,13 @@ impl Catalog {
         arguments: &[FunctionArg],
     ) -> Result<Option<(String, Arc<dyn TableProvider>)>> {
         let view = LOG_FUNCTIONS.iter().find(|(name, _)| *name == function).map(|(_, view)| *view);
-        if view.is_none() && ![READ, HPARAMS].contains(&function) {
+        if view.is_none() && ![READ, BLOB, HPARAMS].contains(&function) {
             return Ok(None);
         }
         let (inputs, mut options) = self.read_arguments(function, arguments)?;
-        if function != READ {
+        if function == BLOB {
+            options.read.read_blobs();
+        } else if function != READ {
             options.read.read_logs(view);
         }
         if function == HPARAMS {

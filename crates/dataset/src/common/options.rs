@@ -78,6 +78,8 @@ pub struct ReadOptions {
     pub proto_path: Vec<PathBuf>,
     /// The message that each record is, unless `record` says otherwise.
     pub message: Option<String>,
+    /// The splits of the data set that are read, or `all`. A loader, and an output that would mix them, need a choice.
+    pub split: Vec<String>,
     /// What to do at a damaged record.
     pub on_corrupt: OnCorrupt,
     /// What to do at a record that breaks `schema` or `types`.
@@ -92,6 +94,8 @@ pub struct ReadOptions {
     pub anonymous: bool,
     /// Set by the table functions for TensorBoard's logs.
     pub(crate) events: Option<View>,
+    /// Set by `read_blob`.
+    pub(crate) blobs: bool,
     #[serde(skip)]
     pub(crate) stores: Stores,
 }
@@ -109,6 +113,7 @@ pub enum ReadOption {
     Proto,
     ProtoPath,
     Message,
+    Split,
     OnCorrupt,
     OnMismatch,
     Provenance,
@@ -119,7 +124,7 @@ pub enum ReadOption {
 
 impl ReadOption {
     /// Each option with its name.
-    pub const ALL: [(&str, Self); 15] = [
+    pub const ALL: [(&str, Self); 16] = [
         ("record", Self::Record),
         ("lists", Self::Lists),
         ("infer", Self::Infer),
@@ -129,6 +134,7 @@ impl ReadOption {
         ("proto", Self::Proto),
         ("proto_path", Self::ProtoPath),
         ("message", Self::Message),
+        ("split", Self::Split),
         ("on_corrupt", Self::OnCorrupt),
         ("on_mismatch", Self::OnMismatch),
         ("provenance", Self::Provenance),
@@ -186,6 +192,7 @@ impl Default for ReadOptions {
             proto: Vec::new(),
             proto_path: Vec::new(),
             message: None,
+            split: Vec::new(),
             on_corrupt: OnCorrupt::Fail,
             on_mismatch: OnMismatch::Fail,
             provenance: false,
@@ -193,6 +200,7 @@ impl Default for ReadOptions {
             no_split: false,
             anonymous: false,
             events: None,
+            blobs: false,
             stores: Stores::default(),
         }
     }
@@ -213,6 +221,7 @@ impl ReadOptions {
             proto,
             proto_path,
             message,
+            split,
             on_corrupt,
             on_mismatch,
             provenance,
@@ -220,6 +229,7 @@ impl ReadOptions {
             no_split,
             anonymous,
             events: _,
+            blobs: _,
             stores: _,
         } = self;
         match ReadOption::named(name)? {
@@ -234,6 +244,7 @@ impl ReadOptions {
             ReadOption::Proto => proto.push(value.into()),
             ReadOption::ProtoPath => proto_path.push(value.into()),
             ReadOption::Message => *message = Some(value.to_owned()),
+            ReadOption::Split => *split = parse_splits(value)?,
             ReadOption::OnCorrupt => {
                 *on_corrupt = choose(name, value, &[("fail", OnCorrupt::Fail), ("skip", OnCorrupt::Skip)])?;
             }
@@ -256,6 +267,12 @@ impl ReadOptions {
         self.events = view;
     }
 
+    /// Reads each file as a row, whatever it holds. Shared with `tfarrow-sql`; not a stable interface.
+    #[doc(hidden)]
+    pub fn read_blobs(&mut self) {
+        self.blobs = true;
+    }
+
     /// Has `find` asked first for the store of each URL. Shared with `tfarrow-sql`; not a stable interface.
     #[doc(hidden)]
     pub fn use_stores(
@@ -263,6 +280,12 @@ impl ReadOptions {
         find: impl Fn(&Url) -> Option<Arc<dyn ObjectStore>> + Send + Sync + 'static,
     ) {
         self.stores = Stores(Some(Arc::new(AssertUnwindSafe(Box::new(find)))));
+    }
+
+    /// The splits that are asked for by name. `None` stands for all.
+    pub(crate) fn chosen_splits(&self) -> Option<&[String]> {
+        let is_all = self.split.is_empty() || self.split.iter().any(|name| name == "all");
+        (!is_all).then_some(&self.split)
     }
 
     pub(crate) fn skips_damage(&self) -> bool {
@@ -277,6 +300,15 @@ impl ReadOptions {
     pub(crate) fn skips_records(&self) -> bool {
         self.skips_damage() || self.skips_mismatches()
     }
+}
+
+fn parse_splits(text: &str) -> Result<Vec<String>> {
+    let names: Vec<_> = text.split(',').map(|name| name.trim().to_owned()).collect();
+    if names.iter().any(|name| name.is_empty() || name.contains('=')) {
+        let error = Error::usage(format!("splits are chosen by their names, as train,test, not as {text:?}"));
+        return Err(error.with_hint("`--splits` makes new splits"));
+    }
+    Ok(names)
 }
 
 /// A name can hold a `=`, and a type cannot.

@@ -6,6 +6,7 @@ use std::io;
 use tfarrow_bridge::{Format, Inference, Likeness};
 use tfarrow_core::{DEFAULT_MAX_RECORD_SIZE, Damage, TEXT_FILE, container};
 
+use super::media::{self, MediaKind};
 use crate::store::names::{Name, ShardNames, is_dotted, is_hidden, is_named_like_log, starts_with};
 use crate::store::{InputFile, Pass, lookers, requests};
 use crate::{Error, ErrorKind, Monitor, Result, counted, parallel};
@@ -116,6 +117,8 @@ pub(super) struct Chosen {
     pub(super) files: Vec<InputFile>,
     /// `None` for records.
     pub(super) format: Option<Format>,
+    /// If the files are pictures or sounds.
+    pub(super) media: Option<MediaKind>,
     pub(super) names: ShardNames,
     pub(super) are_logs: bool,
     /// The files that hold no data, for a note.
@@ -155,8 +158,29 @@ pub(super) fn choose(files: Vec<InputFile>, wish: Wish, monitor: &Monitor) -> Re
     if wish.is_glob && others.is_empty() {
         std::mem::swap(&mut hidden, &mut others);
     }
+    others.extend(hidden.extract_if(.., |file| media::is_media(file)));
     mention_hidden_records(&hidden, monitor)?;
-    choose_data(others, wish, monitor)
+
+    let (media, others): (Vec<_>, Vec<_>) = others.into_iter().partition(media::is_media);
+    let candidate = |file: InputFile| Candidate { name: Name::of(&file.path), file, start: None };
+    let mut candidates: Vec<_> = others.into_iter().map(candidate).collect();
+    let names = find_shard_names(&mut candidates, monitor)?;
+    let beside: Vec<_> = candidates.iter().map(|candidate| &candidate.file).collect();
+    if names.is_empty()
+        && let Some(kind) = media::kind_of_folder(&media, &beside)?
+    {
+        return Ok(choose_media(kind, media, candidates));
+    }
+    let mut chosen = choose_data(candidates, names, wish, monitor)?;
+    chosen.passed_over.extend(media);
+    Ok(chosen)
+}
+
+fn choose_media(kind: MediaKind, media: Vec<InputFile>, others: Vec<Candidate>) -> Chosen {
+    let (files, mut passed_over): (Vec<_>, Vec<_>) =
+        media.into_iter().partition(|file| MediaKind::of(&file.path) == Some(kind));
+    passed_over.extend(others.into_iter().map(|other| other.file));
+    Chosen { files, media: Some(kind), passed_over, ..Chosen::default() }
 }
 
 /// Whether there are files of records among these. Beside logs there are usually only checkpoints and the like.
@@ -220,10 +244,13 @@ impl Candidate {
     }
 }
 
-fn choose_data(files: Vec<InputFile>, wish: Wish, monitor: &Monitor) -> Result<Chosen> {
-    let candidate = |file: InputFile| Candidate { name: Name::of(&file.path), file, start: None };
-    let mut candidates: Vec<_> = files.into_iter().map(candidate).collect();
-    let mut names = find_shard_names(&mut candidates, monitor)?;
+/// `names` are those of the `candidates` that hold records.
+fn choose_data(
+    candidates: Vec<Candidate>,
+    mut names: ShardNames,
+    wish: Wish,
+    monitor: &Monitor,
+) -> Result<Chosen> {
     let format = if names.is_empty() { table_format(&candidates)? } else { None };
     if format.is_some() {
         // `_MANIFEST.json` describes the files beside it, where `_c.jsonl` is one of them.
@@ -236,7 +263,7 @@ fn choose_data(files: Vec<InputFile>, wish: Wish, monitor: &Monitor) -> Result<C
         let is_taken = |table: &Candidate| names.has(&table.name);
         let (files, mut passed_over) = split(others, is_taken);
         passed_over.extend(manifests.into_iter().map(|manifest| manifest.file));
-        return Ok(Chosen { files, format, names, are_logs: false, passed_over });
+        return Ok(Chosen { files, format, media: None, names, are_logs: false, passed_over });
     }
 
     // With no record anywhere, reading the likeliest files gives an error that says what they are instead.
@@ -256,7 +283,7 @@ fn choose_data(files: Vec<InputFile>, wish: Wish, monitor: &Monitor) -> Result<C
         mention_records(&description.file, monitor);
     }
     let (files, passed_over) = split(candidates, is_taken);
-    Ok(Chosen { files, format: None, names, are_logs: false, passed_over })
+    Ok(Chosen { files, format: None, media: None, names, are_logs: false, passed_over })
 }
 
 /// The files that are taken, and the others.

@@ -1,12 +1,18 @@
 //! Turns files, folders, globs, `name@N`, URLs and `-` into a list of files.
 
+pub(crate) mod blobs;
 mod choose;
+mod compressed_copies;
+mod labels;
+mod hub;
 mod manifest;
+mod media;
 mod outside;
 mod partitions;
 mod pattern;
 mod repeats;
 mod shards;
+mod splits;
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -17,9 +23,11 @@ use std::sync::{Arc, Mutex};
 use tfarrow_bridge::{Format, RecordKind};
 
 pub(crate) use manifest::{INFO, Manifest, TEMPLATE, is_description, usual_split};
+pub(crate) use media::{MediaFolder, MediaKind, MetadataFile};
 pub(crate) use outside::OwnOutput;
 pub(crate) use partitions::{pairs as partition_pairs, partition_columns, spell_pair};
 pub(crate) use shards::{Series, ShardSpec};
+pub(crate) use splits::{SPLIT, no_such_split, path_says_split, split_names};
 
 use self::choose::{Chosen, Wish, choose};
 use self::manifest::{Held, Manifests, Search};
@@ -42,6 +50,8 @@ pub(crate) struct Found {
     pub(crate) files: Vec<Arc<InputFile>>,
     /// `None` for TFRecord.
     pub(crate) format: Option<Format>,
+    /// If the files are pictures or sounds. They have no `format` then.
+    pub(crate) media: Option<MediaFolder>,
     /// The folder that all the inputs are in. Only folders below it can be partitions.
     pub(crate) root: PathBuf,
     pub(crate) missing: Vec<Missing>,
@@ -68,6 +78,10 @@ pub(crate) struct Missing {
 
 impl Found {
     pub(crate) fn refuse_other_format(&self) -> Result<()> {
+        if let Some((folder, file)) = self.media.as_ref().zip(self.files.first()) {
+            let message = format!("this is a {}, not a TFRecord file", folder.kind.noun());
+            return Err(Error::new(ErrorKind::Data, message).in_file(file.name()));
+        }
         let Some((format, file)) = self.format.zip(self.files.first()) else { return Ok(()) };
         let message = format!("this is a {} file, not a TFRecord file", format.extension());
         Err(Error::new(ErrorKind::Data, message).in_file(file.name()))
@@ -113,6 +127,9 @@ struct NamedInput {
     root: PathBuf,
     files: Vec<Sighting>,
     format: Option<Format>,
+    media: Option<MediaKind>,
+    /// Whether it names files or is a glob, and so may leave out some of a folder.
+    is_partial: bool,
     missing: Vec<Missing>,
     passed_over: Vec<InputFile>,
     faults: Vec<Error>,
@@ -125,7 +142,7 @@ impl NamedInput {
             self.format = other.format;
         }
         if let (true, Some(a), Some(b)) =
-            (other.format != self.format, self.files.first(), other.files.first())
+            ((other.format, other.media) != (self.format, self.media), self.files.first(), other.files.first())
         {
             let message = format!("{} and {} are in different formats", a.file.name(), b.file.name());
             return Err(
@@ -133,6 +150,7 @@ impl NamedInput {
             );
         }
         self.root = self.root.iter().zip(&other.root).take_while(|(a, b)| a == b).map(|(a, _)| a).collect();
+        self.is_partial |= other.is_partial;
         self.files.extend(other.files);
         self.missing.extend(other.missing);
         self.passed_over.extend(other.passed_over);
@@ -202,9 +220,15 @@ impl Finder {
         if all.files.is_empty() && all.missing.is_empty() {
             return Err(Error::usage("the inputs have no files but the output's"));
         }
-        let NamedInput { root, files, format, mut missing, passed_over, mut faults, mut flaws } = all;
-        let files: Vec<_> = without_repeats(files, monitor).into_iter().map(Arc::new).collect();
+        let NamedInput { root, files, format, media, is_partial, mut missing, mut passed_over, mut faults, mut flaws } = all;
+        let mut files: Vec<_> = without_repeats(files, monitor).into_iter().map(Arc::new).collect();
+        let has_several_inputs = !others.is_empty();
+        let listed = media::Listed { files: &files, passed_over: &passed_over, root: &root, has_several_inputs, is_partial };
+        let media = media.map(|kind| MediaFolder::of(kind, &listed, monitor)).transpose()?;
+        passed_over.retain(|file| media.is_none() || !media::is_metadata(&file.path));
         mention_passed_over(&passed_over, &files, monitor);
+        splits::assign(&mut files, &root, options);
+        splits::keep_chosen(&mut files, &mut missing, options)?;
         faults.extend(unfinished(&files, monitor)?);
         // Inputs may overlap, and a series lacks a shard once however many of them show that.
         let mut seen = HashSet::new();
@@ -216,7 +240,7 @@ impl Finder {
         let mut seen = HashSet::new();
         faults.retain(|fault| seen.insert(fault.to_string()));
         flaws.retain(|flaw| seen.insert(flaw.to_string()));
-        Ok(Survey { found: Found { files, format, root, missing }, faults, flaws })
+        Ok(Survey { found: Found { files, format, media, root, missing }, faults, flaws })
     }
 
     fn pipe(&self, place: &Place, monitor: &Monitor) -> Result<Option<InputFile>> {
@@ -306,6 +330,7 @@ impl Lister<'_> {
     fn list_named(&mut self, folder: &Place, mut files: Vec<InputFile>) -> Result<NamedInput> {
         self.manifests.annotate(&mut files, folder, self.monitor)?;
         let format = files.first().map_or(Ok(None), |file| file.format(self.monitor))?;
+        let media = files.first().filter(|file| !file.is_pipe()).and_then(|file| MediaKind::of(&file.path));
         let sighting = |file: InputFile| {
             let is_log = file.is_local() && is_named_like_log(&file.path);
             Sighting { run: is_log.then(|| real_path(folder.local_path())), file }
@@ -314,6 +339,8 @@ impl Lister<'_> {
             root: folder.shown(),
             files: files.into_iter().map(sighting).collect(),
             format,
+            media,
+            is_partial: true,
             ..NamedInput::default()
         })
     }
@@ -360,12 +387,16 @@ impl Lister<'_> {
 
         let wish = Wish { is_glob: glob.is_some(), wants_logs: self.options.record == RecordKind::Event };
         let search = Search { root: &folder, is_whole_folder: glob.is_none(), selects: &selects };
+        let cards = hub::folders_with_cards(&files);
         let mut held = if wish.wants_logs {
             Held { files, ..Held::default() }
         } else {
             self.manifests.hold(files, &search, monitor)?
         };
-        let chosen = choose(std::mem::take(&mut held.files), wish, monitor)?;
+        let mut chosen = choose(std::mem::take(&mut held.files), wish, monitor)?;
+        if !chosen.are_logs {
+            chosen.passed_over.extend(hub::hold(&mut chosen.files, &cards, &folder, monitor)?);
+        }
         let faults = lost_shards(broken_links, &chosen, monitor);
         if chosen.files.is_empty() {
             return Err(faults.into_iter().next().unwrap_or_else(|| nothing_found(place, wish)));
@@ -392,7 +423,7 @@ impl Lister<'_> {
             file,
         };
         let files = chosen.files.into_iter().map(sighting).collect();
-        Ok(NamedInput { root, files, format: chosen.format, missing, passed_over, faults, flaws })
+        Ok(NamedInput { root, files, format: chosen.format, media: chosen.media, is_partial: glob.is_some(), missing, passed_over, faults, flaws })
     }
 }
 
@@ -420,7 +451,8 @@ fn lost_shards(mut links: Vec<BrokenLink>, chosen: &Chosen, monitor: &Monitor) -
     let is_shard = |link: &BrokenLink| {
         let name = Name::of(&link.relative);
         let by_itself = name.has_record_extension() || name.is_bare_shard() || chosen.are_logs;
-        by_itself || chosen.names.has(&name) || (chosen.files.is_empty() && !name.is_sidecar())
+        let is_media = chosen.media.is_some() && MediaKind::of(&link.relative) == chosen.media;
+        by_itself || is_media || chosen.names.has(&name) || (chosen.files.is_empty() && !name.is_sidecar())
     };
     let (shards, others): (Vec<_>, Vec<_>) = links.into_iter().partition(is_shard);
     if let Some(first) = others.first() {

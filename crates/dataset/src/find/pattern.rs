@@ -15,6 +15,7 @@ pub(super) struct Glob {
     /// The rest, as a whole and part by part up to the first `**`.
     whole: Pattern,
     parts: Vec<Pattern>,
+    options: MatchOptions,
 }
 
 impl Glob {
@@ -33,7 +34,23 @@ impl Glob {
             |text: &str| Pattern::new(text).map_err(|error| Error::query(format!("bad glob: {}", error.msg)));
         let parts =
             rest.iter().take_while(|part| *part != "**").map(|part| compile(part)).collect::<Result<_>>()?;
-        Ok(Some(Self { root: root.to_owned(), whole: compile(&rest.join("/"))?, parts }))
+        Ok(Some(Self { root: root.to_owned(), whole: compile(&rest.join("/"))?, parts, options: AS_A_SHELL }))
+    }
+
+    /// The same glob, whose wildcards also match names that start with a dot.
+    pub(super) fn with_dotted_names(self) -> Self {
+        Self { options: MatchOptions { require_literal_leading_dot: false, ..self.options }, ..self }
+    }
+
+    /// Whether `relative` itself matches.
+    pub(super) fn matches(&self, relative: &Path) -> bool {
+        self.whole.matches_with(&relative.to_string_lossy(), self.options)
+    }
+
+    /// Whether `relative` could [match](Self::matches), or anything below it.
+    pub(super) fn may_match(&self, relative: &Path) -> bool {
+        self.admits(relative)
+            && (relative.iter().count() <= self.parts.len() || self.whole.as_str().contains("**"))
     }
 
     /// Whether it could match one shard of a series and not another.
@@ -53,12 +70,12 @@ impl Glob {
         self.parts
             .iter()
             .zip(relative)
-            .all(|(pattern, part)| pattern.matches_with(&part.to_string_lossy(), AS_A_SHELL))
+            .all(|(pattern, part)| pattern.matches_with(&part.to_string_lossy(), self.options))
     }
 
     /// Whether `relative` matches, or a folder above it does.
     pub(super) fn selects(&self, relative: &Path) -> bool {
         let mut paths = relative.ancestors().map(Path::to_string_lossy).filter(|path| !path.is_empty());
-        paths.any(|path| self.whole.matches_with(&path, AS_A_SHELL))
+        paths.any(|path| self.whole.matches_with(&path, self.options))
     }
 }

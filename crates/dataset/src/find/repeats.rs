@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use super::compressed_copies::mark_compressed_copies;
+use super::media::MediaKind;
 use crate::store::{InputFile, Location};
 use crate::{Monitor, counted};
 
@@ -24,12 +26,12 @@ fn identity(file: &InputFile) -> PathBuf {
         Location::Remote(store, _) => {
             store.identify(&file.path).to_string_lossy().replacen("s3a://", "s3://", 1).into()
         }
-        // A cache keeps equal shards as links to one file, and their metadata still counts each.
-        Location::Local(path) if file.listing.is_some() => {
+        // A cache keeps equal shards as links to one file, and their metadata still counts each. So with equal pictures.
+        Location::Local(path) if file.listing.is_some() || MediaKind::of(path).is_some() => {
             real_path(path.parent().unwrap_or(path)).join(path.file_name().unwrap_or_default())
         }
         Location::Local(path) => real_path(path),
-        Location::Pipe(_) | Location::Nowhere => file.path.clone(),
+        Location::Bundle(_) | Location::Pipe(_) | Location::Nowhere => file.path.clone(),
     }
 }
 
@@ -61,6 +63,8 @@ pub(super) fn without_repeats(mut sightings: Vec<Sighting>, monitor: &Monitor) -
             is_repeat[nth] = true;
         }
     }
+
+    mark_compressed_copies(&sightings, &mut is_repeat, monitor);
 
     let files = sightings.into_iter().map(|sighting| sighting.file).zip(is_repeat);
     let (repeats, files): (Vec<_>, Vec<_>) = files.partition(|(_, is_repeat)| *is_repeat);

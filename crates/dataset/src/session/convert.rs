@@ -5,14 +5,14 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::RecordBatchReader;
-use tfarrow_bridge::{Codec, RecordKind, Written, dictionaries};
+use arrow::array::{AsArray, RecordBatchReader};
+use tfarrow_bridge::{Codec, RecordKind, Written, dictionaries, periods};
 
 use super::{Input, InputRows, OpenInput};
 use crate::exec::{PerFile, derive_columns};
-use crate::find::{Found, OwnOutput, is_cache, partition_pairs};
+use crate::find::{Found, OwnOutput, is_cache, partition_pairs, path_says_split};
 use crate::plan::{ByFile, Demand, Hidden, Pipeline, routing_stages};
-use crate::sink::{Layout, RowFormat, Staging, Target, TfdsCopy, Writer, splits, sum_up};
+use crate::sink::{Layout, RowFormat, Staging, Target, TfdsMetadata, Writer, splits, sum_up};
 use crate::source::{Inputs, Origin, Table};
 use crate::store::{InputFile, Place};
 use crate::{Batches, Error, Output, Plan, Result, Selection, Session, parallel};
@@ -22,6 +22,13 @@ pub(super) struct Export {
     pub(super) pipeline: Pipeline,
     pub(super) writer: Writer,
     pub(super) inputs: Inputs,
+}
+
+/// A TFDS folder whose shards are copied one for one.
+struct TfdsCopy<'a> {
+    metadata: TfdsMetadata,
+    /// The split of each file that is read.
+    splits: Vec<&'a str>,
 }
 
 impl Session {
@@ -35,6 +42,7 @@ impl Session {
         let input = input.into().select(selection)?;
         let target = output.resolve(&self.options)?;
         target.check_plan(&input.properties())?;
+        let target = target.for_shard_of(&input.properties())?.for_records_of(&input.properties());
         let input = if matches!(target.layout, Layout::Stdout) { input.for_showing() } else { input };
 
         if matches!(target.layout, Layout::MissingFiles) {
@@ -83,10 +91,10 @@ impl Session {
     /// Writes the rows of `reader` to `output`, in order, and returns their number.
     pub fn write(&self, reader: impl RecordBatchReader, output: &Output) -> Result<u64> {
         let target = output.resolve(&self.options)?;
-        let schema = dictionaries::with_wide_keys(&reader.schema());
+        let schema = dictionaries::with_wide_keys(&periods::text_schema(&reader.schema()));
         let batches = reader.map(|batch| {
             self.monitor().check_cancelled()?;
-            Ok(dictionaries::cast_batch(&batch?, &schema)?)
+            Ok(dictionaries::cast_batch(&periods::as_text(batch?)?, &schema)?)
         });
         let can_restart = Cell::new(false);
         self.write_batches(
@@ -107,8 +115,12 @@ impl Session {
         inputs: &Inputs,
     ) -> Result<u64> {
         target.check_for_stream()?;
+        let target =
+            &plans.iter().try_fold(target.clone(), |own, plan| own.for_shard_of(&plan.properties()))?;
         let own = Arc::clone(batches.schema());
-        let stages = routing_stages(&own, target.routing_columns(own.fields().find(splits::KEY).is_some()))?;
+        let split_column = own.fields().find(splits::KEY).map(|_| splits::KEY);
+        let routing = target.routing_columns(split_column, plans);
+        let stages = routing_stages(&own, routing)?;
         let schema = stages.last().map_or(Arc::clone(&own), |stage| Arc::clone(&stage.schema));
         let content = RowFormat {
             schema: Arc::clone(&schema),
@@ -116,7 +128,7 @@ impl Session {
             is_copied: false,
             record_kinds: plans.iter().filter_map(record_kind).collect(),
             read_features: plans.iter().flat_map(read_features).collect(),
-            meanings: plans.iter().flat_map(Plan::meanings).collect(),
+            tfds: self.metadata_for(target, plans, false)?,
         };
         let writer = Writer::new(target, content, self.monitor())?;
         let schema_file = writer.prepare(inputs, &self.opener)?;
@@ -127,7 +139,9 @@ impl Session {
     /// Decides what is read of each row, and what is done with it.
     pub(super) fn export(&self, plan: &Plan, target: &Target, output: &Output) -> Result<Export> {
         let table = plan.table();
-        let is_copied = target.holds_records() && can_copy(plan, output);
+        // TFDS takes only records that it has a description of.
+        let takes_copies = target.holds_records() && (!target.is_for_tfds() || plan.tfds_folder().is_some());
+        let is_copied = takes_copies && can_copy(plan, output);
         if is_copied || !target.holds_records() {
             self.opener.check_types(table)?;
         }
@@ -145,7 +159,7 @@ impl Session {
         {
             return Err(Error::of_parted_events());
         }
-        if is_split && table.partitions.column_by_name(splits::KEY).is_some() {
+        if is_split && table.splits.names.len() > 1 {
             self.monitor()
                 .note("the rows of the input's splits are taken together, and split anew".to_owned());
         }
@@ -161,11 +175,19 @@ impl Session {
             Some(Origin::Partition(_)) if is_split && plan.schema().field(column).name() == splits::KEY => {
                 true
             }
+            Some(Origin::Partition(_)) if plan.table_column(column) == table.split_column() => {
+                repeats_folders && is_split_in_every_path(table)
+            }
             Some(Origin::Partition(key)) => repeats_folders && is_in_every_path(table, key),
             _ => false,
         };
         demand.columns.retain(|&column| plan.is_selected(column) || !is_said_by_folders(column));
-        demand.routing = target.routing_columns(plan.can_route_by(splits::KEY));
+        let properties = plan.properties();
+        let split_column = properties.splits().map(|splits| splits.column.as_str());
+        demand.routing = target.routing_columns(split_column, std::slice::from_ref(plan));
+        if !repeats_folders && !target.tells_splits_apart(plan, &demand) {
+            properties.refuse_mixed_splits("this output")?;
+        }
         let output_columns = demand.columns.len() + demand.hidden.len();
 
         let pipeline = Pipeline::new(plan, demand)?;
@@ -175,7 +197,7 @@ impl Session {
             is_copied,
             record_kinds: Vec::from_iter(record_kind(plan)),
             read_features: read_features(plan),
-            meanings: plan.meanings(),
+            tfds: self.metadata_for(target, std::slice::from_ref(plan), is_copied)?,
         };
         let writer = Writer::new(target, content, self.monitor())?;
         Ok(Export { pipeline, writer, inputs: plan.inputs() })
@@ -195,7 +217,7 @@ impl Session {
 
     fn convert_together(&self, export: Export, can_restart: &Cell<bool>) -> Result<u64> {
         export.writer.target.check_for_stream()?;
-        if export.writer.copies_records() {
+        if export.writer.copies_records() && !export.writer.target.is_for_tfds() {
             self.tell_what_a_copy_loses(&export);
         }
         let schema_file = self.stage_schema(&export)?;
@@ -206,8 +228,9 @@ impl Session {
 
     fn tell_what_a_copy_loses(&self, Export { pipeline, writer, .. }: &Export) {
         let table = &pipeline.table;
-        let keys: Vec<_> =
-            table.partitions.schema_ref().fields().iter().map(|key| key.name().as_str()).collect();
+        let keys = table.partitions.schema_ref().fields().iter().map(|key| key.name().as_str());
+        // The records of one split lose nothing by not saying so.
+        let keys: Vec<_> = keys.filter(|&key| key != splits::KEY || table.splits.names.len() != 1).collect();
         if !keys.is_empty() {
             let keys = keys.join(", ");
             let way_out = if writer.target.layout.is_folder() {
@@ -232,12 +255,12 @@ impl Session {
         let tfds = self.tfds_copy(&export)?;
         let Export { pipeline, writer, inputs } = &export;
         let names = match &tfds {
-            Some(tfds) => tfds.shards.clone(),
+            Some(tfds) => tfds.metadata.names_of_copies(&tfds.splits, writer.format())?,
             None => writer.names_for_inputs(&export.sources())?,
         };
         let by_file = pipeline.plan.properties().by_file;
         let expected = match &tfds {
-            Some(tfds) => tfds.all_names(),
+            Some(tfds) => names.iter().cloned().chain(tfds.metadata.names()).collect(),
             // The limit may be reached in the first file.
             None if by_file == ByFile::InTurn => names.iter().take(1).cloned().collect(),
             None => names.clone(),
@@ -247,12 +270,15 @@ impl Session {
         staging.marks_success = self.cluster.is_some();
 
         let written = match self.cluster_for(pipeline).filter(|_| by_file == ByFile::Independently) {
-            Some(cluster) => cluster.write_files(pipeline, writer, &staging, &names)?,
+            Some(cluster) => {
+                writer.look_ahead(&staging, pipeline, &names)?;
+                cluster.write_files(pipeline, writer, &staging, &names)?
+            }
             // A TFDS split needs all the shards that its names count.
             None => self.write_each_file(&export, &staging, &names, tfds.is_some())?,
         };
         if let Some(tfds) = tfds {
-            tfds.finish(&staging, &written, monitor)?;
+            tfds.metadata.describe_copies(&staging, &tfds.splits, &written, writer.format())?;
         }
         writer.commit(staging, schema_file, true)?;
         Ok(sum_up(&written, monitor))
@@ -292,18 +318,34 @@ impl Session {
 
     /// What makes the copied records of a TFDS folder one again.
     fn tfds_copy<'a>(&self, Export { pipeline, writer, .. }: &'a Export) -> Result<Option<TfdsCopy<'a>>> {
-        let folder = pipeline.table.records().and_then(|records| records.tfds.as_ref());
-        let Some(folder) = folder.filter(|_| writer.copies_records()) else { return Ok(None) };
+        let Some(folder) = pipeline.plan.tfds_folder().filter(|_| writer.copies_records()) else {
+            return Ok(None);
+        };
         if writer.target.router.splits.is_some() {
-            self.monitor()
-                .note("the records are copied as they are, without the TFDS folder's metadata".to_owned());
+            let note = "the records are copied as they are, without the TFDS folder's metadata; `--format tfds` keeps that";
+            self.monitor().note(note.to_owned());
             return Ok(None);
         }
         if matches!(writer.target.files.options.compression, Some(Codec::Gzip | Codec::Zlib)) {
             let error = Error::usage("TensorFlow Datasets reads no compressed shards");
             return Err(error.with_hint("`--record example` copies the records without making a TFDS folder"));
         }
-        TfdsCopy::new(folder, &pipeline.files, writer.format(), self.monitor()).map(Some)
+        writer.target.refuse_to_replace_shards()?;
+        let splits =
+            pipeline.files.iter().map(|&file| folder.splits.as_string::<i64>().value(file)).collect();
+        Ok(Some(TfdsCopy { metadata: self.tfds_metadata(folder)?, splits }))
+    }
+
+    /// What a `target` for TFDS keeps of the first TFDS folder that `plans` read.
+    fn metadata_for(&self, target: &Target, plans: &[Plan], is_copied: bool) -> Result<TfdsMetadata> {
+        let Some(folder) = plans.iter().find_map(Plan::tfds_folder).filter(|_| target.is_for_tfds()) else {
+            return Ok(TfdsMetadata::default());
+        };
+        let mut metadata = self.tfds_metadata(folder)?;
+        if !is_copied {
+            metadata.forget_features();
+        }
+        Ok(metadata)
     }
 }
 
@@ -316,7 +358,7 @@ impl Export {
 
 /// A table that is open already may have been listed with the output's folder inside its own.
 fn refuse_own_output(table: &Table, output: &OwnOutput<'_>) -> Result<()> {
-    let Some(first) = table.files.first() else { return Ok(()) };
+    let Some(first) = table.stored_files().next() else { return Ok(()) };
     let mut root: Place = first.absolute_place();
     for _ in first.path.strip_prefix(&table.root).unwrap_or(&first.relative) {
         root = root.parent();
@@ -325,7 +367,7 @@ fn refuse_own_output(table: &Table, output: &OwnOutput<'_>) -> Result<()> {
         return Ok(());
     };
     let folder = table.root.join(below);
-    match table.files.iter().find(|file| file.path.starts_with(&folder) && (output.is_alike)(&file.path)) {
+    match table.stored_files().find(|file| file.path.starts_with(&folder) && (output.is_alike)(&file.path)) {
         Some(file) => {
             Err(Error::occupied("this input is in the output's folder").in_file(file.name()).with_hint(
                 "write somewhere else, or give `convert` the input's path, and it passes over its own output",
@@ -387,6 +429,13 @@ pub(super) fn has_file_for_each_input(plan: &Plan, target: &Target) -> bool {
     let is_outdated =
         |key: &String| plan.disowns(key) || (key == splits::KEY && target.router.splits.is_some());
     can_be_parted && !keys.iter().any(is_outdated)
+}
+
+/// Whether the relative path of each file says which split it belongs to.
+fn is_split_in_every_path(table: &Table) -> bool {
+    let says =
+        |file: &InputFile| file.listing.is_none() && file.split.as_ref().is_none_or(|split| path_says_split(&file.relative, split));
+    table.files.iter().all(|file| says(file))
 }
 
 /// Whether the relative path of each file says what the partition column `key` has for it.

@@ -2,17 +2,20 @@
 
 use std::cell::Cell;
 use std::collections::HashSet;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
+use arrow::datatypes::SchemaRef;
 use tfarrow_bridge::Written;
 
-use super::adoption::{self, Side};
+use super::adoption;
 use super::convert::{Export, has_file_for_each_input};
 use super::{Input, InputRows};
 use crate::exec::PerFile;
-use crate::sink::{Job, Ledger, Staging, Survey, Target, Terms, sum_up};
+use crate::find::Found;
+use crate::sink::{Job, Ledger, Staging, Survey, Target, Terms, grown_by_records, sum_up};
 use crate::source::Table;
+use crate::store::InputFile;
 use crate::{Error, Infer, Output, Plan, ReadOptions, Result, Session, lock, parallel};
 
 /// A cluster reports its files only when a job ends. So it gets them in rounds that grow: a kill loses one
@@ -64,32 +67,29 @@ impl Session {
             }
             _ => return Err(Target::refuse_to_skip()),
         };
+        if found.as_ref().is_some_and(|found| found.media.is_some()) || files.iter().any(|file| file.is_bundle()) {
+            let error = Error::usage("`--skip-existing` needs a file for each input, and many pictures or sounds share one");
+            return Err(error.with_hint("`--overwrite` writes them all again"));
+        }
         if files.iter().any(|file| file.is_pipe()) {
             return Err(Target::refuse_to_skip());
         }
         let terms = Terms::of(options, &input.all_steps(), target, self.monitor())?;
         let survey = ledger.survey(files, root, listing, terms, options)?;
         ledger.check(&survey, files, options)?;
-        // A step may change any value.
-        if let (Some(adopted), Some(found)) = (&survey.adopted, &found)
-            && input.all_steps().is_empty()
-        {
-            adoption::check(
-                &Side { file: &files[adopted.file], format: found.format, options },
-                &Side {
-                    file: &adopted.output,
-                    format: Some(target.files.format),
-                    options: &ReadOptions::default(),
-                },
-            )?;
-        }
 
-        let has_work = !survey.jobs.is_empty() || ledger.lacks_schema()?;
+        let has_work = !survey.jobs.is_empty() || !survey.adopted.is_empty() || ledger.lacks_schema()?;
         let run = Run { target, output, survey, ledger: Mutex::new(ledger), rows: AtomicU64::new(0) };
         if has_work {
             let mut opened = self.open_found(input, found)?;
             // Other readers refuse a file with no columns, and no option can name a column of it.
             if is_empty(opened.plan.table()) {
+                // An input with no columns is given no files, so one of its name is another's.
+                for adopted in &run.survey.adopted {
+                    if let Some(output) = adopted.outputs.iter().find(|output| output.size > 0) {
+                        return Err(adoption::refuse(&opened.plan.table().files[adopted.file], output));
+                    }
+                }
                 let jobs = run.unfinished_jobs();
                 lock(&run.ledger).commit_empty(&jobs, opened.plan.inputs())?;
             } else {
@@ -130,11 +130,20 @@ impl Session {
             return self.add_files(&plan.on(self.opener.widen(table)?)?, run);
         }
 
-        let (writer, growth) = export.writer.joining(kept);
+        let (writer, growth) = export.writer.joining(kept.clone());
         export.writer = writer;
         // A filter may have ruled out an input by its path.
         let read: HashSet<_> = export.pipeline.files.iter().collect();
         let (jobs, ruled_out): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| read.contains(&job.file));
+        if !has_begun {
+            self.check_adopted(&export, &run.survey.adopted)?;
+            self.check_new(&export, &jobs, &run.survey)?;
+        }
+        if export.writer.copies_records()
+            && let Some(schema) = self.schema_of_copies(table, &jobs, kept, run.survey.example.as_ref())?
+        {
+            lock(&run.ledger).set_schema(&schema)?;
+        }
         if growth.depends_on_values {
             self.check_fit(&export, &jobs)?;
         }
@@ -154,6 +163,31 @@ impl Session {
         }
         let outcome = self.write_jobs(&export, &jobs, run);
         outcome.and(lock(&run.ledger).save())
+    }
+
+    /// The columns that the folder's records have once those of `jobs` are copied there. Refuses a change of meaning.
+    fn schema_of_copies(
+        &self,
+        table: &Table,
+        jobs: &[&Job],
+        kept: Option<SchemaRef>,
+        example: Option<&InputFile>,
+    ) -> Result<Option<SchemaRef>> {
+        let infer = if table.options.infer == Infer::Sample { Infer::Sample } else { Infer::All };
+        let options = ReadOptions { infer, ..table.options.clone() };
+        let open = |files: Vec<Arc<InputFile>>| {
+            let found = Found { files, format: None, media: None, root: table.root.clone(), missing: Vec::new() };
+            self.opener.open_found(found, &options)
+        };
+        // Records that have no schema can still be copied, and have none to keep.
+        let kept = kept.or_else(|| Some(Arc::clone(open(vec![Arc::new(example?.clone())]).ok()?.source.schema())));
+        if jobs.is_empty() {
+            return Ok(kept);
+        }
+        let new = open(jobs.iter().map(|job| Arc::clone(&table.files[job.file])).collect());
+        let Some(kept) = kept else { return Ok(new.ok().map(|new| Arc::clone(new.source.schema()))) };
+        let new = new?;
+        grown_by_records(&kept, new.source.schema(), || self.stream(&self.plan_of(Arc::clone(&new)))).map(Some)
     }
 
     /// Reads the rows of `jobs` once more, so that a change of meaning is refused before the folder has changed.

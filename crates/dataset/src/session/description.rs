@@ -1,13 +1,18 @@
 //! A table's schema, in the words that users read and store.
 
+use std::path::Path;
+
 use arrow::datatypes::SchemaRef;
 use serde::Serialize;
 use tfarrow_bridge::validate::Proposal;
-use tfarrow_bridge::{ColumnInfo, RULES_VERSION, RecordKind, SCHEMA_VERSION};
+use tfarrow_bridge::{ColumnInfo, RULES_VERSION, RecordKind, SCHEMA_VERSION, schema_version};
 
 use super::Input;
 use crate::exec::SpillDir;
+use crate::find::{INFO, is_description};
 use crate::plan::Pipeline;
+use crate::sink::TfdsMetadata;
+use crate::source::tfds::Folder;
 use crate::source::{Origin, Sampled};
 use crate::store::total_size;
 use crate::{Error, Monitor, Plan, Result, Session};
@@ -99,7 +104,7 @@ impl Session {
             }
             proposal.finish(own);
             Ok(Description {
-                version: RULES_VERSION,
+                version: schema_version(&description.columns, RULES_VERSION),
                 records_seen,
                 sampled: false,
                 is_complete: true,
@@ -109,23 +114,45 @@ impl Session {
     }
 }
 
+impl Session {
+    /// All that describes the data set in a TFDS `folder`.
+    pub(super) fn tfds_metadata(&self, folder: &Folder) -> Result<TfdsMetadata> {
+        let info = serde_json::from_str(&folder.info).map_err(std::io::Error::from)?;
+        let mut metadata = TfdsMetadata { info, ..TfdsMetadata::default() };
+        let is_other_description = |name: &Path| is_description(name) && name != Path::new(INFO);
+        for file in folder.place.files_below(&is_other_description, self.monitor())? {
+            let content = folder.place.join(&file.relative).read_small(self.monitor())?;
+            metadata.files.insert(file.relative, content.unwrap_or_default());
+        }
+        Ok(metadata)
+    }
+}
+
 impl Plan {
-    pub(super) fn describe(&self) -> Description {
+    /// The TFDS folder that describes the records of its table.
+    pub(super) fn tfds_folder(&self) -> Option<&Folder> {
+        self.table().records()?.tfds.as_ref()
+    }
+
+    pub(crate) fn describe(&self) -> Description {
         let table = self.table();
         let Sampled { rows: records_seen, is_complete, .. } = table.source.sampled();
         let kind = table.source.record_kind().filter(|_| self.properties().keeps_records);
         let message = table.records().filter(|_| kind == Some(RecordKind::Message));
+        let describe = |(column, field)| self.describe_column(column).meaning_as(field);
+        let columns: Vec<_> =
+            self.schema().fields().iter().map(AsRef::as_ref).enumerate().map(describe).collect();
         Description {
-            version: SCHEMA_VERSION,
+            version: schema_version(&columns, SCHEMA_VERSION),
             record: kind.map(RecordKind::word),
             message: message.map(|records| records.layout.record_name().to_owned()),
-            files: if table.source.has_files() { table.files.len() as u64 } else { 0 },
+            files: if table.source.has_files() { table.stored_files().count() as u64 } else { 0 },
             bytes: total_size(&*table.files),
             records_seen,
             sampled: table.is_sampled(),
             is_complete,
             schema: self.schema().clone(),
-            columns: (0..self.schema().fields().len()).map(|column| self.describe_column(column)).collect(),
+            columns,
         }
     }
 
@@ -133,10 +160,10 @@ impl Plan {
         let table = self.table();
         let field = self.schema().field(column);
         let Some(column) = self.table_column(column) else { return ColumnInfo::new(field, "column") };
-        let source = match (table.origin(column), table.records()) {
-            (Origin::Source, _) => return table.source.describe(column),
-            (Origin::Partition(0), Some(records)) if records.tfds.is_some() => "split",
-            (Origin::Partition(_), _) => "folder",
+        let source = match table.origin(column) {
+            Origin::Source => return table.source.describe(column),
+            _ if table.split_column() == Some(column) && !table.splits.is_folder_key => "split",
+            Origin::Partition(_) => "folder",
             _ => "provenance",
         };
         ColumnInfo::new(field, source)

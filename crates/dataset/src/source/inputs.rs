@@ -46,11 +46,11 @@ impl Inputs {
     /// `files`, their data set's metadata, and the schema and the `.proto` files that they are read with.
     pub(crate) fn of(files: &[Arc<InputFile>], options: &ReadOptions) -> Self {
         let local = |path: &Path| Place { store: None, path: path.to_owned() };
-        let data = files.iter().filter_map(|file| match file.location {
+        let data = files.iter().flat_map(|file| file.stored()).filter_map(|file| match file.location {
             Location::Local(..) | Location::Remote(..) => Some(file.absolute_place()),
             // A shell may have redirected standard input from a file.
             Location::Pipe(_) => Some(local("/dev/stdin".as_ref())),
-            Location::Nowhere => None,
+            Location::Bundle(_) | Location::Nowhere => None,
         });
         let declared = options.schema.iter().chain(&options.proto);
         let declared = declared.filter_map(|path| Place::parse(path, options).ok());
@@ -62,7 +62,7 @@ impl Inputs {
     }
 
     pub fn of_table(table: &Table) -> Self {
-        Self::of(&table.files, &table.options)
+        Self::of(&[&table.files, table.source.metadata_files()].concat(), &table.options)
     }
 
     /// A local file, or the files of a local folder.
@@ -116,7 +116,7 @@ impl Inputs {
 /// Each folder from that of a file up to the one that the user has named.
 fn folders_of(files: &[Arc<InputFile>]) -> Vec<Place> {
     let mut folders = BTreeMap::new();
-    for file in files.iter().filter(|file| file.is_local() || file.is_remote()) {
+    for file in files.iter().flat_map(|file| file.stored()).filter(|file| file.is_local() || file.is_remote()) {
         let place = file.absolute_place();
         // Hugging Face keeps its card above the folder `data`.
         let is_in_data = place.path.parent().is_some_and(|folder| folder.ends_with("data"));

@@ -14,6 +14,7 @@ mod stream;
 mod table;
 mod text;
 mod untrusted;
+mod whole_files;
 
 use std::any::Any;
 use std::fmt::Debug;
@@ -24,7 +25,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 use tfarrow_bridge::events::View;
-use tfarrow_bridge::{ColumnInfo, Declarations, Format, Meanings, Members, RecordKind};
+use tfarrow_bridge::{ColumnInfo, Declarations, Format, Members, RecordKind};
 
 pub use columnar::{FetchedPages, FooterTotals, ParquetFile};
 pub(crate) use filter::not_ruled_out;
@@ -33,13 +34,14 @@ pub(crate) use first_rows::FirstRows;
 pub use inputs::Inputs;
 pub(crate) use logs::hparams;
 pub use reader::BatchIter;
-pub(crate) use reader::{Decoded, Part, ReadEvent, ReadEvents, Reader, Wanted, held_bytes};
+pub(crate) use reader::{Decoded, Member, Part, ReadEvent, ReadEvents, Reader, Wanted, held_bytes};
 pub(crate) use record_files::{Observed, Observer, RecordFiles, Sampler, load_declarations, tfds};
 pub(crate) use records::{Extent, OnDamage, Records, Skipped, is_damage};
 pub use shard::Shard;
 pub(crate) use shard::Share;
 pub(crate) use table::Origin;
 pub use table::{Opener, Table};
+pub(crate) use text::as_inferred;
 pub use untrusted::quiet_contained_panics;
 
 use crate::find::{Finder, Found, is_cache, partition_columns};
@@ -105,6 +107,11 @@ pub(crate) trait Source: Any + Debug + Send + Sync {
         true
     }
 
+    /// The files besides the table's own that its rows have values from.
+    fn metadata_files(&self) -> &[Arc<InputFile>] {
+        &[]
+    }
+
     /// CSV or JSON Lines, if the rows are from text.
     fn text_format(&self) -> Option<Format> {
         None
@@ -118,11 +125,6 @@ pub(crate) trait Source: Any + Debug + Send + Sync {
     /// Whether each row is from a record, whose position its reader can give.
     fn is_of_records(&self) -> bool {
         self.record_kind().is_some()
-    }
-
-    /// What the data set's metadata says of some columns.
-    fn meanings(&self) -> Meanings {
-        Meanings::new()
     }
 
     fn describe(&self, column: usize) -> ColumnInfo {
@@ -217,6 +219,9 @@ fn open(inputs: &[PathBuf], finder: &Finder, opening: &Opening<'_>) -> Result<(O
         return Ok((ignite::open(inputs, opening)?, PathBuf::new()));
     }
     let Opening { options, monitor, .. } = *opening;
+    if options.blobs {
+        return Ok((whole_files::open_blobs(inputs, opening)?, PathBuf::new()));
+    }
     let declared = load_declarations(options, monitor)?;
     let found = finder.find(inputs, options, monitor)?;
     found.report_missing(monitor)?;
@@ -227,6 +232,11 @@ fn open_found(found: Found, declared: Declarations, opening: &Opening<'_>) -> Re
     let Opening { options, monitor, .. } = *opening;
     if options.record == RecordKind::Event {
         found.refuse_other_format()?;
+    }
+    if let Some(folder) = &found.media {
+        let opened = whole_files::open_folder(folder, found.files, &found.root, opening)?;
+        refuse_skipping_by_rules(opened.source.schema(), &declared, options)?;
+        return Ok((opened, found.root));
     }
     if let Some(format) = found.format.filter(|_| options.schema.is_some() || options.message.is_some()) {
         monitor
@@ -241,9 +251,6 @@ fn open_found(found: Found, declared: Declarations, opening: &Opening<'_>) -> Re
         (None, Some(view)) => Arc::new(logs::Logs::new(view, &found.files, &found.root)?),
         (None, None) => record_files::open(&found, declared, opening)?,
     };
-    if options.record == RecordKind::Auto && source.record_kind() != Some(RecordKind::Tfds) {
-        tfds::mention_mixed_splits(&found.files, monitor);
-    }
     let Found { files, root, .. } = found;
     Ok((Opened { source, files }, root))
 }
@@ -269,11 +276,23 @@ pub(crate) enum SourceRecipe {
     Logs(View),
     Text(text::Inferred),
     Columnar(columnar::ColumnarFiles),
+    WholeFiles(whole_files::Columns),
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum FileRecipe {
     Csv(text::Dialect),
+    Bundle(whole_files::BundleRows),
+}
+
+impl FileRecipe {
+    fn dialect(self) -> Option<text::Dialect> {
+        if let Self::Csv(dialect) = self { Some(dialect) } else { None }
+    }
+
+    fn bundle_rows(self) -> Option<whole_files::BundleRows> {
+        if let Self::Bundle(rows) = self { Some(rows) } else { None }
+    }
 }
 
 impl SourceRecipe {
@@ -289,10 +308,14 @@ impl SourceRecipe {
             Self::Records(recipe) => Arc::new(RecordFiles::from_recipe(*recipe, options)?),
             Self::Logs(view) => Arc::new(logs::Logs::new(view, files, root)?),
             Self::Text(inferred) => {
-                let dialects = of_files.into_iter().map(|FileRecipe::Csv(dialect)| dialect).collect();
+                let dialects = of_files.into_iter().filter_map(FileRecipe::dialect).collect();
                 Arc::new(text::TextFiles::new(inferred, dialects, &options.types)?)
             }
             Self::Columnar(source) => Arc::new(source),
+            Self::WholeFiles(columns) => {
+                let rows: Vec<_> = of_files.into_iter().filter_map(FileRecipe::bundle_rows).collect();
+                Arc::new(whole_files::WholeFiles::from_recipe(columns, &rows, files)?)
+            }
         })
     }
 }

@@ -32,10 +32,22 @@ pub(crate) trait Reader: Debug + Send + Sync {
         None
     }
 
+    /// For bundles: the rows of `members`, in this order.
+    fn take_members(&self, _members: &[Member], _monitor: &Monitor) -> Option<Result<RecordBatch>> {
+        None
+    }
+
     /// How many records have lately been read for each row, where hints rule most of them out.
     fn records_per_row(&self) -> u64 {
         1
     }
+}
+
+/// One of the files in a [bundle](InputFile::bundle).
+pub(crate) struct Member {
+    /// A position in the table.
+    pub(crate) bundle: usize,
+    pub(crate) row: usize,
 }
 
 /// What holds for all the parts that one scan reads.

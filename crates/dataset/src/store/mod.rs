@@ -1,5 +1,6 @@
 //! Disks, buckets, web servers and pipes behind one interface: a [`Place`] is listed, and an [`InputFile`] is read.
 
+mod bundle;
 mod identity;
 mod marker;
 pub(crate) mod names;
@@ -21,6 +22,7 @@ use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 use tfarrow_core::{Compression, Decompressor, container};
 
+pub(crate) use bundle::read_whole;
 pub use identity::FileIdentity;
 pub(crate) use identity::stored::{StoredIdentity, spell};
 pub use marker::MARKER;
@@ -59,6 +61,8 @@ pub(crate) struct InputFile {
     pub(crate) location: Location,
     /// What the metadata of its data set says of it, if that lists it.
     pub(crate) listing: Option<Listing>,
+    /// The split of its data set that it belongs to, such as `train`.
+    pub(crate) split: Option<String>,
     /// For a local file: what was at its path when it was found.
     pub(crate) stamp: Option<Stamp>,
     /// For a local file that was sent to another process: its folder, as the sender saw it.
@@ -90,6 +94,8 @@ pub(crate) enum Location {
     /// With its absolute path, since a table can outlast a change of the working directory.
     Local(PathBuf),
     Remote(Store, Object),
+    /// Small files that a table has [as one](InputFile::bundle).
+    Bundle(Vec<InputFile>),
     #[serde(skip)]
     Pipe(Arc<Pipe>),
     /// A part of a table that is not made of files, such as a cache. It has no bytes to open.
@@ -112,6 +118,7 @@ impl InputFile {
             size,
             location,
             listing: None,
+            split: None,
             stamp: None,
             folder_stamp: None,
             digest_of_ends: OnceLock::new(),
@@ -129,17 +136,17 @@ impl InputFile {
     }
 
     pub(crate) fn is_local(&self) -> bool {
-        matches!(self.location, Location::Local(_))
+        self.stored().first().is_some_and(|file| matches!(file.location, Location::Local(_)))
     }
 
     pub(crate) fn is_remote(&self) -> bool {
-        matches!(self.location, Location::Remote(..))
+        self.stored().first().is_some_and(|file| matches!(file.location, Location::Remote(..)))
     }
 
     /// Whether it can be opened past its start. Of a server that is known only once it has been asked.
     pub(crate) fn can_seek(&self) -> bool {
         match &self.location {
-            Location::Local(_) => true,
+            Location::Local(_) | Location::Bundle(_) => true,
             Location::Remote(_, object) => object.takes_ranges(),
             Location::Pipe(_) | Location::Nowhere => false,
         }
@@ -201,6 +208,7 @@ impl InputFile {
         match &self.location {
             Location::Local(_) => true,
             Location::Remote(store, _) => store.can_travel(),
+            Location::Bundle(members) => members.iter().all(Self::can_travel),
             Location::Pipe(_) | Location::Nowhere => false,
         }
     }
@@ -209,6 +217,7 @@ impl InputFile {
     pub(crate) fn for_travel(&self) -> Self {
         let location = match &self.location {
             Location::Remote(store, object) => Location::Remote(store.clone(), object.for_travel()),
+            Location::Bundle(members) => Location::Bundle(members.iter().map(Self::for_travel).collect()),
             other => other.clone(),
         };
         Self { location, folder_stamp: self.stamp_of_folder(), ..self.clone() }
@@ -228,7 +237,7 @@ impl InputFile {
             }
             Location::Remote(store, object) => Box::new(Download::new(store, object, range, monitor)?),
             Location::Pipe(pipe) => Box::new(pipe.reader(pass)),
-            Location::Nowhere => return Err(Error::usage("this is not a file").in_file(self.name())),
+            Location::Bundle(_) | Location::Nowhere => return Err(Error::usage("this is not a file").in_file(self.name())),
         };
         Ok(Box::new(Watched { bytes, owed: self.size.saturating_sub(offset), monitor: monitor.clone() }))
     }

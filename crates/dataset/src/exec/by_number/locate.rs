@@ -35,6 +35,9 @@ struct SentPlaces {
 /// Why a file can only be read from its start, if that is so.
 pub(super) fn obstacle(table: &Table, file: usize) -> Result<Option<Error>> {
     let file = &table.files[file];
+    if file.is_bundle() {
+        return Ok(None);
+    }
     // The look also shows whether a server takes ranges.
     let compression =
         if file.can_seek() { file.storage(&table.monitor)?.compression } else { Compression::None };
@@ -55,6 +58,9 @@ pub(super) fn no_access(why: impl Into<String>) -> Error {
 /// Locates at least the first `most` records of a file that has no [`obstacle`].
 pub(super) fn locate(table: &Table, position: usize, most: u64) -> Result<Located> {
     let file = &table.files[position];
+    if file.is_bundle() {
+        return Ok(Located { file: position, has_chunks: false, places: of_members(file) });
+    }
     let format = file.storage(&table.monitor)?.format;
     let quickly = || match stored(table, file)? {
         None if format == Format::TfRecord && file.is_local() && !table.options.skips_damage() => {
@@ -86,6 +92,14 @@ fn stored(table: &Table, file: &InputFile) -> Result<Option<Places>> {
         _ => Places::from_footer(file.size, |range| file.read_range(range, &table.monitor))?,
     };
     Ok(places.filter(|places| is_as_listed(places, file)))
+}
+
+fn of_members(bundle: &InputFile) -> Places {
+    let mut places = Places::default();
+    for (row, member) in (0..).zip(bundle.stored()) {
+        places.push(Span { bytes: places.end..places.end + member.size_in_bundle(), records: row..row + 1 });
+    }
+    places
 }
 
 fn is_as_listed(places: &Places, file: &InputFile) -> bool {

@@ -16,7 +16,7 @@ pub(super) use locate::count_from_index;
 pub(crate) use numbering::Numbering;
 
 use self::numbering::Address;
-use self::take::Taker;
+use self::take::{Taker, take_members};
 use super::operators::passed_on;
 use super::unnest::{ItemPlace, OpenedLists};
 use super::{Scan, batch_of, derive_columns};
@@ -146,7 +146,11 @@ impl Rows {
     /// `error`, with the place of `row`.
     pub(crate) fn blame(&self, row: u64, error: Error) -> Error {
         let address = self.numbering.address_of(row);
-        error.at(address.position()).in_file(self.pipeline.table.files[address.file].name())
+        let file = &self.pipeline.table.files[address.file];
+        if file.is_bundle() {
+            return error.in_file(file.stored()[address.record as usize].name());
+        }
+        error.at(address.position()).in_file(file.name())
     }
 
     pub(crate) fn row_bytes(&self) -> u64 {
@@ -259,6 +263,9 @@ impl Rows {
         is_one_batch: bool,
         monitor: &Monitor,
     ) -> Result<Vec<RecordBatch>> {
+        if self.pipeline.table.has_bundles() {
+            return take_members(&self.scan, wanted, monitor).map(Vec::from_iter);
+        }
         // A forked child may inherit the lock from a thread that it does not have, so nobody waits for it.
         let spare = self.spare_takers.try_lock().ok().and_then(|mut spare| spare.pop());
         let taker = spare.or_else(|| self.scan.decoder().map(Taker::new));

@@ -53,7 +53,7 @@ impl Numbering {
             let error = Error::usage("rows that are chosen by random values cannot be found again");
             return Ok(Access::Impossible(error.with_hint("write them to files first, or take a `sample`")));
         }
-        if table.records().is_none() {
+        if table.records().is_none() && !table.has_bundles() {
             let why = format!("{} input has no random access by row", table.source.format());
             return Ok(Access::Impossible(no_access(why)));
         }

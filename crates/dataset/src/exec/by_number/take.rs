@@ -13,7 +13,7 @@ use tfarrow_core::places::{SpanReader, SpanRules};
 
 use super::numbering::Address;
 use crate::exec::scan::{RowPlaces, Scan};
-use crate::source::Decoded;
+use crate::source::{Decoded, Member};
 use crate::store::{InputFile, read_at, read_scattered};
 use crate::{Error, Monitor, Result};
 
@@ -114,18 +114,32 @@ impl Taker {
                     monitor.foreign_records(|found| found.add(&name, address.position(), 0));
                 }
                 let own = &wanted[std::mem::replace(&mut first, nth + 1)..=nth];
-                let decoded = Decoded {
-                    rows,
-                    positions: own.iter().map(Address::position).collect(),
-                    foreign: Vec::new(),
-                };
-                let files: Vec<_> = own.iter().map(|address| address.file).collect();
-                let rows: Vec<_> = own.iter().filter_map(|address| address.table_row).collect();
-                batches.push(scan.complete(&decoded, RowPlaces::Each { files: &files, rows: &rows })?);
+                batches.push(complete(scan, rows, own)?);
             }
         }
         Ok(batches)
     }
+}
+
+/// The rows of `wanted` in one batch, if the table's files are bundles.
+pub(super) fn take_members(
+    scan: &Scan,
+    wanted: &[Address],
+    monitor: &Monitor,
+) -> Result<Option<RecordBatch>> {
+    let member = |address: &Address| Member { bundle: address.file, row: address.record as usize };
+    let members: Vec<_> = wanted.iter().map(member).collect();
+    let rows = scan.reader().take_members(&members, monitor).transpose()?;
+    rows.map(|rows| complete(scan, rows, wanted)).transpose()
+}
+
+/// The scan's columns of `rows`, which its source has made of `addresses`.
+fn complete(scan: &Scan, rows: RecordBatch, addresses: &[Address]) -> Result<RecordBatch> {
+    let decoded =
+        Decoded { rows, positions: addresses.iter().map(Address::position).collect(), foreign: Vec::new() };
+    let files: Vec<_> = addresses.iter().map(|address| address.file).collect();
+    let rows: Vec<_> = addresses.iter().filter_map(|address| address.table_row).collect();
+    scan.complete(&decoded, RowPlaces::Each { files: &files, rows: &rows })
 }
 
 impl Shelf {

@@ -16,20 +16,21 @@ use arrow::array::{BooleanArray, RecordBatch};
 use tfarrow_bridge::Decoder;
 use tfarrow_bridge::events::Excerpt;
 use tfarrow_core::Compression;
-use tfarrow_core::container::RANGE_ALIGNMENT;
+use tfarrow_core::container::{Format, RANGE_ALIGNMENT};
+use tfarrow_core::places::Places;
 
 pub(super) use assemble::RowPlaces;
 
 use self::assemble::Assembler;
 use self::stitch::Stitcher;
 use super::count::total_rows;
-use crate::Result;
 use crate::parallel::{self, Ahead, Ordered};
 use crate::plan::{Hidden, ScanRequest};
 use crate::source::{
     BatchIter, Decoded, Extent, Origin, Part, ReadEvent, ReadEvents, Reader, Share, Table, Wanted,
 };
-use crate::store::Prefetch;
+use crate::store::{InputFile, Prefetch};
+use crate::{Monitor, Result};
 
 const BATCH_ROWS: usize = 8192;
 /// About the size of a decoded batch.
@@ -139,6 +140,10 @@ impl Scan {
     /// For files of records: a decoder whose batches can be [completed](Self::complete).
     pub(crate) fn decoder(&self) -> Option<Decoder> {
         self.reader.decoder()
+    }
+
+    pub(super) fn reader(&self) -> &dyn Reader {
+        &*self.reader
     }
 
     /// The wanted columns of rows that its caller has decoded.
@@ -327,16 +332,28 @@ fn range_rows(row_bytes: u64, columns: usize) -> u64 {
 
 /// Whether the byte ranges of a file can go to different processes. None of those could check its length.
 pub(crate) fn can_be_cut(table: &Table, file: usize) -> bool {
-    table.files[file].listed_records().is_none() && has_ranges(table, file)
+    table.files[file].listed_records().is_none() && !table.files[file].is_bundle() && has_ranges(table, file)
 }
 
 /// Whether a file can be read in byte ranges.
 fn has_ranges(Table { files, source, options, monitor, .. }: &Table, file: usize) -> bool {
+    if files[file].is_bundle() {
+        return !options.no_split;
+    }
     let is_plain =
         || files[file].storage(monitor).is_ok_and(|storage| storage.compression == Compression::None);
     // The search after damage depends on what came before it, so a range cannot do it alone.
     // What is skipped for the schema is counted from the start of its file.
     let needs_start = source.record_size().is_none() || options.skips_records();
     // The look at a file also shows whether its server takes ranges.
-    files[file].can_seek() && !options.no_split && !needs_start && is_plain() && files[file].can_seek()
+    let can_split =
+        files[file].can_seek() && !options.no_split && !needs_start && is_plain() && files[file].can_seek();
+    can_split && !must_be_counted(&files[file], monitor)
+}
+
+/// Whether only a count from the file's start can tell if it is sound. In an ArrayRecord file that is padded to
+/// whole blocks, a repeated block leaves every chunk intact, and moves the footer just as joining two files does.
+fn must_be_counted(file: &InputFile, monitor: &Monitor) -> bool {
+    let has_chunks = file.storage(monitor).is_ok_and(|storage| storage.format != Format::TfRecord);
+    has_chunks && Places::has_moved_footer(file.size, |range| file.read_range(range, monitor)).unwrap_or(true)
 }

@@ -1,6 +1,7 @@
 //! Finds all the damage in a data set and the records that break its schema, and copies out the rest.
 
 mod breaches;
+mod media;
 mod report;
 mod table;
 
@@ -68,7 +69,10 @@ impl Session {
             _ => return refuse_salvage().and_then(|()| self.check_table(input)),
         };
         let Survey { found, faults, flaws } = self.opener.finder.survey(paths, options, self.monitor())?;
-        let mut report = if found.format.is_some() {
+        let mut report = if let Some(folder) = &found.media {
+            refuse_salvage()?;
+            self.check_media(paths, &found, folder.kind)?
+        } else if found.format.is_some() {
             refuse_salvage()?;
             self.check_table_files(paths, &found)?
         } else {

@@ -79,10 +79,10 @@ impl Session {
             // Once rows are left out or added, a row's number in its file is no longer known.
             let properties = plan.properties();
             let names_files =
-                table.source.has_files() && !properties.chooses_rows && !properties.multiplies_rows;
+                table.source.has_files() && !table.has_bundles() && !properties.chooses_rows && !properties.multiplies_rows;
             demand.hidden.extend(names_files.then_some(Hidden::File));
 
-            let files = if table.source.has_files() { table.files.len() as u64 } else { 0 };
+            let files = if table.source.has_files() { table.stored_files().count() as u64 } else { 0 };
             let mut report = CheckReport { files, ..CheckReport::default() };
             let mut breaches = Breaches::default();
             breaches.add_new_features(new_features(plan, &validator, declared));

@@ -116,7 +116,7 @@ impl Session {
             _ => return self.inspect_table(input, html),
         };
         let found = self.opener.finder.find(&paths, options, monitor)?;
-        if found.format.is_some() {
+        if found.format.is_some() || found.media.is_some() {
             return self.inspect_table(input, html);
         }
         let title = input.title();

@@ -43,7 +43,7 @@ impl Session {
         let files = if table.source.has_files() { &table.files[..] } else { &[] };
         let inspection = Inspection {
             version: 1,
-            files: files.len() as u64,
+            files: files.iter().map(|file| file.stored().len() as u64).sum(),
             bytes: total_size(files),
             compression: Default::default(),
             record: KIND,

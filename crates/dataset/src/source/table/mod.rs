@@ -1,6 +1,7 @@
 //! A source with the columns that its paths add.
 
 mod open;
+mod splits;
 
 use std::any::Any;
 use std::collections::HashSet;
@@ -9,11 +10,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use tfarrow_bridge::Members;
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use tfarrow_bridge::{Format, Members};
 
 pub use open::Opener;
 
+use self::splits::FileSplits;
 use crate::error::Cure;
 use crate::source::{FooterTotals, Hints, not_ruled_out};
 use crate::source::{Opened, RecordFiles, Source};
@@ -28,8 +30,9 @@ pub struct Table {
     pub(crate) source: Arc<dyn Source>,
     /// The source's columns, then provenance, then partitions.
     pub(crate) schema: SchemaRef,
-    /// A row for each file, and a column for each key of the `key=value` folders and for TFDS's splits.
+    /// A row for each file, and a column for each key of the `key=value` folders and for the splits.
     pub(crate) partitions: RecordBatch,
+    pub(crate) splits: FileSplits,
     pub(crate) options: ReadOptions,
     pub(crate) monitor: Monitor,
     /// The folder that all the inputs are in.
@@ -78,6 +81,7 @@ impl Table {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             partitions: RecordBatch::try_new_with_options(Arc::new(partition_schema), values, &rows)?,
             schema: Arc::new(Schema::new(fields)),
+            splits: FileSplits::default(),
             files: files.into(),
             source,
             options: options.clone(),
@@ -99,6 +103,28 @@ impl Table {
 
     pub(crate) fn column_names(&self) -> Vec<String> {
         self.schema.fields().iter().map(|field| field.name().clone()).collect()
+    }
+
+    /// Its files, with their members in the place of bundles.
+    pub(crate) fn stored_files(&self) -> impl Iterator<Item = &InputFile> {
+        self.files.iter().flat_map(|file| file.stored())
+    }
+
+    /// Whether each row is from a file of its own, so that its files are bundles.
+    pub(crate) fn has_bundles(&self) -> bool {
+        self.files.first().is_some_and(|file| file.is_bundle())
+    }
+
+    /// The columns that are text only because not all their values look like numbers: CSV's, and those of folders.
+    pub(crate) fn inferred_text(&self) -> Vec<String> {
+        let is_csv = self.source.text_format() == Some(Format::Csv);
+        let is_inferred = |&(column, field): &(usize, &FieldRef)| match self.origin(column) {
+            Origin::Source => is_csv && !self.source.has_typed(field.name()),
+            Origin::Partition(_) => true,
+            Origin::File | Origin::Record | Origin::Offset => false,
+        };
+        let text = self.schema.fields().iter().enumerate().filter(|(_, field)| field.data_type().is_string());
+        text.filter(is_inferred).map(|(_, field)| field.name().clone()).collect()
     }
 
     /// For what only files of records can do.
@@ -144,7 +170,8 @@ impl Table {
     }
 
     pub fn identities(&self) -> Vec<FileIdentity> {
-        self.files.iter().map(|file| file.identity()).collect()
+        let metadata = self.source.metadata_files().iter().map(|file| &**file);
+        self.stored_files().chain(metadata).map(InputFile::identity).collect()
     }
 
     pub fn id(&self) -> u64 {
