@@ -29,12 +29,13 @@ fn finds(check: Run, words: &[&str]) {
 }
 
 #[test]
-fn a_whole_data_set_passes_and_says_that_its_splits_are_mixed() {
+fn a_whole_data_set_passes_and_has_its_splits() {
     let sandbox = toy();
     sandbox.write("d/label.labels.txt", b"cat\n");
     assert_eq!(sandbox.run("check d").stderr, "");
     assert_eq!(sandbox.ids("d"), [0, 1, 2, 3, 4]);
-    sandbox.run("head d").says(&["splits test, train"]);
+    assert_eq!(sandbox.ids("d --split train"), [1, 2, 3, 4]);
+    sandbox.sql("SELECT id FROM 'd' WHERE split = 'test'").prints(&["id", "0"]);
     assert_eq!(sandbox.run("head d/*-train*").stderr, "");
 }
 

@@ -3,11 +3,12 @@
 //! It goes by the values and not by their types, since more data can widen a type: 3, 3.0 and `[3]`
 //! hash alike, as do text and its bytes, and a NULL or empty member of a struct counts for nothing.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit, UInt64Type};
+use arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit, UInt64Type, UnionFields};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::{Error, type_name};
@@ -73,6 +74,17 @@ fn of_structs(array: &dyn Array) -> Result<Fold, Error> {
     }))
 }
 
+/// Each value counts as it would in a column of its own type.
+fn of_unions(array: &dyn Array, fields: &UnionFields) -> Result<Fold, Error> {
+    let unions = array.as_union().clone();
+    let members = fields.iter().map(|(id, _)| Ok((id, fold_of(unions.child(id))?)));
+    let members = members.collect::<Result<BTreeMap<_, _>, Error>>()?;
+    Ok(each(array, move |at, digest| {
+        let offset = unions.value_offset(at);
+        members[&unions.type_id(at)](offset..offset + 1, digest)
+    }))
+}
+
 fn fold_of(array: &ArrayRef) -> Result<Fold, Error> {
     use DataType::*;
     let as_type = |wanted: &DataType| fold_of(&cast(array, wanted)?);
@@ -116,6 +128,7 @@ fn fold_of(array: &ArrayRef) -> Result<Fold, Error> {
             of_lists(array, &(entries as ArrayRef), move |at| offsets[at] as usize)
         }
         Struct(_) => of_structs(array),
+        Union(fields, _) => of_unions(array, fields),
         Dictionary(_, values) => as_type(values),
         RunEndEncoded(_, values) => as_type(values.data_type()),
         other => Err(Error::Unsupported(format!("a value of type {} has no hash", type_name(other)))),

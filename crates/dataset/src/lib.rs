@@ -57,7 +57,7 @@ pub mod internal {
     pub use crate::exec::{PerFile, SMALL_LIMIT, stream_locally};
     pub use crate::loader::Turns;
     pub use crate::plan::{
-        Assignment, ByFile, Columns, Demand, Formula, Inlined, Language, Pick, Pipeline, Properties, Step,
+        Assigned, Assignment, ByFile, Columns, DataSplits, Demand, Formula, Inlined, Language, Pick, Pipeline, Properties, Step,
     };
     pub use crate::session::{hparams, to_paths};
     #[cfg(feature = "faults")]

@@ -131,7 +131,7 @@ impl Manifest {
 /// By their paths in the folder.
 type Shards = BTreeMap<PathBuf, Listing>;
 
-/// A folder whose manifest lists its shards.
+/// A folder that has a manifest.
 struct DataSet {
     folder: Place,
     manifest: Manifest,
@@ -184,10 +184,7 @@ fn load(folder: Place, seen: Option<&InputFile>, monitor: &Monitor) -> Result<Op
     };
     let Some(content) = content else { return Ok(None) };
     match Manifest::parse(&encoding_rs::UTF_8.decode(&content).0) {
-        Ok(manifest) => {
-            let formats = manifest.formats();
-            Ok((!formats[0].is_empty()).then(|| Arc::new(DataSet { folder, manifest, formats })))
-        }
+        Ok(manifest) => Ok(Some(Arc::new(DataSet { folder, formats: manifest.formats(), manifest }))),
         // Hugging Face has a file of this name too.
         Err(error) if error.is_data() => Ok(None),
         Err(error) => {
@@ -242,6 +239,7 @@ impl Manifests {
             for file in files.iter_mut() {
                 let path = without_compression(&file.relative);
                 file.listing = data_set.formats.iter().find_map(|shards| shards.get(&path)).cloned();
+                file.split = data_set.split_of(file, &path);
             }
         }
         Ok(())
@@ -296,15 +294,24 @@ struct RequestedPart<'a> {
 }
 
 impl DataSet {
+    /// `path` is that of `file` in the folder. A shard that is not listed may still be named for a split.
+    fn split_of(&self, file: &InputFile, path: &Path) -> Option<String> {
+        let listed = file.listing.as_ref().map(|listing| listing.split.as_str());
+        listed.or_else(|| self.manifest.split_of(path)).map(str::to_owned)
+    }
+
     fn hold(
         &self,
-        files: Vec<InputFile>,
+        mut files: Vec<InputFile>,
         scope: &RequestedPart<'_>,
         held: &mut Held,
         monitor: &Monitor,
     ) -> Result<()> {
         let below =
             |file: &InputFile| file.relative.strip_prefix(scope.folder).unwrap_or(&file.relative).to_owned();
+        for file in &mut files {
+            file.split = self.split_of(file, &below(file));
+        }
         let present: HashSet<_> = files.iter().map(|file| without_compression(&below(file))).collect();
         let has_any = |shards: &&Shards| present.iter().any(|path| shards.contains_key(path));
         let Some(shards) = self.formats.iter().find(has_any) else {
@@ -323,7 +330,8 @@ impl DataSet {
             match shards.get(&path) {
                 Some(listing) if taken.insert(path.clone()) => {
                     names.add(&Name::of(&path));
-                    held.files.push(InputFile { listing: Some(listing.clone()), ..file });
+                    let split = Some(listing.split.clone());
+                    held.files.push(InputFile { listing: Some(listing.clone()), split, ..file });
                 }
                 _ if self.formats.iter().any(|shards| shards.contains_key(&path)) => {
                     held.passed_over.push(file)

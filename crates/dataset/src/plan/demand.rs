@@ -56,6 +56,8 @@ pub(crate) enum Hidden {
     Offset,
     /// Its number among all the table's rows.
     Row,
+    /// The split that its file belongs to.
+    Split,
 }
 
 impl Hidden {
@@ -66,6 +68,7 @@ impl Hidden {
             Self::Record => ("record number", DataType::Int64),
             Self::Offset => ("offset", DataType::Int64),
             Self::Row => ("row number", DataType::Int64),
+            Self::Split => ("split of the file", DataType::LargeUtf8),
         };
         Arc::new(Field::new(name, data_type, true))
     }
@@ -86,6 +89,8 @@ pub(crate) struct SplitKey {
     /// No names stand for all that the files hold of a row, before any step.
     pub(crate) by: Vec<String>,
     pub(crate) seed: u64,
+    /// Columns of text in which `7` hashes as the number, since with other rows they would have been numbers.
+    pub(crate) inferred_text: Vec<String>,
 }
 
 /// The part of a plan that its scan does. The scan's batches have `columns`, and then `hidden`.

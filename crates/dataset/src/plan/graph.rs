@@ -11,7 +11,8 @@ use tfarrow_bridge::nested::members_of;
 
 use super::columns::{self, Matches, Named};
 use super::operator::Derivation;
-use super::{Assignment, Columns, Hidden, Language, Operator, SplitKey, Step};
+use super::set_member::{self, MemberSetter};
+use super::{Assigned, Assignment, Columns, Hidden, Language, Operator, SplitKey, Step};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -131,6 +132,10 @@ impl Graph {
         &self.scope
     }
 
+    pub(super) fn unprojected(&self) -> &Scope {
+        &self.unprojected
+    }
+
     pub(super) fn schema(&self) -> &SchemaRef {
         &self.scope.schema
     }
@@ -239,11 +244,15 @@ impl Graph {
     }
 
     fn set(&mut self, Assignment { name, expression }: &Assignment, language: &dyn Language) -> Result<()> {
-        if columns::find_one(self.schema(), name).is_some_and(|named| !named.path.is_empty()) {
-            let error = Error::usage(format!("{name:?} is a member, and only a whole column can be set"));
-            return Err(error.with_hint("`--unnest` makes columns of the members"));
+        if let Some(member) = set_member::find(self.schema(), name)? {
+            return self.set_member(member, expression, language);
         }
-        let formula = language.formula(name, expression, self.schema())?;
+        let old = self.schema().fields().find(name).map(|(_, old)| Arc::clone(old));
+        if old.is_none() {
+            self.refuse_unnested_path(name)?;
+        }
+        let assigned = Assigned { name: name.clone(), old, lists: 0 };
+        let formula = language.formula(&assigned, expression, self.schema())?;
         let inputs = self.scope.ids_of(formula.columns())?;
         let made = self.derive(Derivation::Formula(formula), inputs)?;
         self.disowned.extend(self.table_schema.index_of(name));
@@ -253,6 +262,37 @@ impl Graph {
             Err(_) => columns.push(made),
         }
         self.replace_scope(columns);
+        Ok(())
+    }
+
+    fn set_member(&mut self, member: Named, expression: &str, language: &dyn Language) -> Result<()> {
+        let assigned = set_member::assigned(self.schema(), &member)?;
+        let formula = language.formula(&assigned, expression, self.schema())?;
+        let setter = MemberSetter::new(member.path, &*formula);
+        let inputs = self.scope.ids_of(formula.columns())?;
+        let values = self.derive(Derivation::Formula(formula), inputs)?;
+
+        let mut columns = self.scope.columns.clone();
+        let whole = &mut columns[member.column];
+        let mut inputs = vec![whole.id, values.id];
+        if setter.lists > 0 {
+            inputs.push(ColumnId::Hidden(Hidden::Row));
+        }
+        self.disowned.extend(self.table_schema.index_of(whole.field.name()));
+        *whole = self.derive(Derivation::WithMember(setter), inputs)?;
+        self.replace_scope(columns);
+        Ok(())
+    }
+
+    /// Fails if `name` was the path of a member before unnesting. A new column of that name would leave it as it is.
+    fn refuse_unnested_path(&self, name: &str) -> Result<()> {
+        for (path, column) in &self.renamed {
+            let below = name.strip_prefix(path).filter(|rest| rest.is_empty() || rest.starts_with('.'));
+            if let Some(below) = below.filter(|_| path != column) {
+                let error = Error::usage(format!("unnesting has made {path:?} the column {column:?}"));
+                return Err(error.with_hint(format!("set {column}{below}")));
+            }
+        }
         Ok(())
     }
 
@@ -326,6 +366,10 @@ impl Graph {
         if names.is_empty() {
             return Ok(Vec::new());
         }
+        let field = Hidden::Split.field();
+        if names == std::slice::from_ref(field.name()) {
+            return Ok(vec![Visible { id: ColumnId::Hidden(Hidden::Split), field, is_selected: false }]);
+        }
         let unprojected = Arc::clone(&self.unprojected);
         let projected = Arc::clone(&self.scope);
         let mut columns = Vec::new();
@@ -344,15 +388,20 @@ impl Graph {
     }
 
     /// The hash that decides each row's split.
-    pub(super) fn split_hash(&mut self, SplitKey { by, seed }: &SplitKey) -> Result<Visible> {
+    pub(super) fn split_hash(&mut self, SplitKey { by, seed, inferred_text }: &SplitKey) -> Result<Visible> {
+        let derivation = Derivation::SplitHash {
+            as_struct: by.is_empty(),
+            seed: *seed,
+            inferred_text: inferred_text.clone(),
+        };
         if !by.is_empty() {
             let inputs = self.routing_columns(by)?.iter().map(|column| column.id).collect();
-            return self.derive(Derivation::SplitHash { as_struct: false, seed: *seed }, inputs);
+            return self.derive(derivation, inputs);
         }
         // A feature that the hash left out would make a row's split depend on the sample.
         self.depends_on_new_features = true;
         let stored = (0..self.stored_columns).map(ColumnId::Table).collect();
-        let hash = self.derive(Derivation::SplitHash { as_struct: true, seed: *seed }, stored)?;
+        let hash = self.derive(derivation, stored)?;
         // Hashed before any unnesting, a record is not repeated whole for each of its items.
         let first_unnest = self.nodes.iter().position(|node| matches!(node.operator, Operator::Unnest(_)));
         if let Some(position) = first_unnest {

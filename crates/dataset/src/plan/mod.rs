@@ -16,6 +16,7 @@ mod pushdown;
 pub(crate) mod random;
 mod row_numbers;
 mod selection;
+mod set_member;
 mod splits;
 mod step;
 mod unnest;
@@ -26,12 +27,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use tfarrow_bridge::{Meanings, Members};
+use tfarrow_bridge::Members;
 
 pub(crate) use columns::{find as find_columns, names_in};
 pub use demand::Demand;
 pub(crate) use demand::{Hidden, RoutingColumns, ScanRequest, SplitKey};
-pub use language::{Formula, Inlined, Language};
+pub use language::{Assigned, Formula, Inlined, Language};
 pub(crate) use operator::{Operator, Stage, Unnested};
 pub use pipeline::Pipeline;
 pub(crate) use pipeline::routing_stages;
@@ -103,11 +104,6 @@ impl Plan {
         self.graph.scope().columns[column].is_selected
     }
 
-    /// Whether an output can route the rows by the column `name`, which a last projection may have left out.
-    pub(crate) fn can_route_by(&self, name: &str) -> bool {
-        self.graph.has_or_had(name)
-    }
-
     /// Whether a step has excluded the table's column `name`, or given it other values.
     pub(crate) fn disowns(&self, name: &str) -> bool {
         self.table.schema.index_of(name).is_ok_and(|column| self.graph.disowned.contains(&column))
@@ -124,20 +120,6 @@ impl Plan {
             Operator::Filter(filter) => Some(filter),
             _ => None,
         })
-    }
-
-    /// What the data set's metadata says of its columns, under the names that they have here.
-    pub(crate) fn meanings(&self) -> Meanings {
-        let mut meanings = self.table.source.meanings();
-        for (path, name) in &self.graph.renamed {
-            let moved = meanings.iter().filter_map(|(known, meaning)| {
-                let below =
-                    known.strip_prefix(path).filter(|below| below.is_empty() || below.starts_with('.'))?;
-                Some((format!("{name}{below}"), meaning.clone()))
-            });
-            meanings.extend(moved.collect::<Vec<_>>());
-        }
-        meanings
     }
 }
 

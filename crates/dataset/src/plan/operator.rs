@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StructArray, UInt64Array};
-use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
-use tfarrow_bridge::hash_rows;
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StructArray, UInt64Array};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use tfarrow_bridge::nested::Column;
+use tfarrow_bridge::{Marks, hash_rows};
 
+use super::set_member::MemberSetter;
 use super::{Formula, Pick};
 use crate::Result;
-use crate::source::{RowFilter, Shard};
+use crate::source::{RowFilter, Shard, as_inferred};
 
 /// One operation on a stream of rows. It reads some columns, and may make new ones.
 #[derive(Debug, Clone)]
@@ -51,10 +53,14 @@ pub(crate) enum Derivation {
         path: Vec<String>,
         dropped: Vec<Vec<String>>,
     },
+    /// Its first input with its second as a member. A third has the rows' numbers, if an error could need them.
+    WithMember(MemberSetter),
     /// SQL's `hash` of its inputs, or of one struct of them, and of the seed unless that is 0.
     SplitHash {
         as_struct: bool,
         seed: u64,
+        /// See [`SplitKey::inferred_text`](super::SplitKey::inferred_text).
+        inferred_text: Vec<String>,
     },
 }
 
@@ -103,6 +109,9 @@ impl Derivation {
             Self::Member { name, path, dropped } => {
                 member(Column::empty(&inputs[0]), path, dropped)?.named(name).field
             }
+            Self::WithMember(setter) => {
+                setter.apply(&Column::empty(&inputs[0]), Column::empty(&inputs[1]), None)?.field
+            }
             Self::SplitHash { .. } => Arc::new(Field::new("hash for splits", DataType::Int64, true)),
         })
     }
@@ -114,7 +123,13 @@ impl Derivation {
                 let whole = Column::new(&inputs.schema_ref().fields()[0], inputs.column(0));
                 Ok(member(whole, path, dropped)?.values)
             }
-            &Self::SplitHash { as_struct, seed } => {
+            Self::WithMember(setter) => {
+                let input = |nth: usize| Column::new(&inputs.schema_ref().fields()[nth], inputs.column(nth));
+                let row_numbers = inputs.columns().get(2).map(|numbers| numbers.as_primitive());
+                Ok(setter.apply(&input(0), input(1), row_numbers)?.values)
+            }
+            &Self::SplitHash { as_struct, seed, ref inferred_text } => {
+                let inputs = with_inferred_types(inputs, inferred_text)?;
                 let rows = inputs.num_rows();
                 let mut arguments: Vec<ArrayRef> = if as_struct {
                     vec![Arc::new(StructArray::from(inputs))]
@@ -130,6 +145,20 @@ impl Derivation {
     }
 }
 
+/// `rows` with each value of the text columns `names` in the type that it looks like.
+fn with_inferred_types(rows: RecordBatch, names: &[String]) -> Result<RecordBatch> {
+    let (schema, mut columns, count) = rows.into_parts();
+    let mut fields = schema.fields().to_vec();
+    for (field, column) in fields.iter_mut().zip(&mut columns) {
+        if field.data_type().is_string() && names.contains(field.name()) {
+            *column = as_inferred(cast(column, &DataType::LargeUtf8)?.as_string())?;
+            *field = Arc::new(Field::new(field.name(), column.data_type().clone(), true));
+        }
+    }
+    let options = RecordBatchOptions::new().with_row_count(Some(count));
+    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
+}
+
 fn member(whole: Column, path: &[String], dropped: &[Vec<String>]) -> Result<Column> {
     Ok(dropped.iter().try_fold(whole.at(path)?, |column, path| column.without(path))?)
 }
@@ -139,7 +168,11 @@ impl Unnested {
         let field = match self {
             Self::Item { name, list, member } => {
                 let items = Column::empty(&lists[*list]).as_items()?.column.at(member.as_slice())?;
-                Field::clone(&items.field).with_name(name).with_nullable(true)
+                let field = Field::clone(&items.field).with_name(name).with_nullable(true);
+                match member {
+                    Some(_) => field,
+                    None => Marks::of(&lists[*list]).of_items(lists[*list].data_type()).put(&field),
+                }
             }
             Self::Position { name } => Field::new(name, DataType::Int64, true),
         };

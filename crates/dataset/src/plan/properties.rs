@@ -23,6 +23,8 @@ pub struct DataSplits {
     pub column: String,
     /// The splits that its files belong to, sorted. There are none if only the values of the column tell.
     pub names: Vec<String>,
+    /// Whether the option `split`, or a filter on the column, says which of them are meant.
+    pub is_chosen: bool,
 }
 
 /// What is true of a plan's rows. All but its [splits](Self::splits) is true whatever table it is bound to.

@@ -433,8 +433,10 @@ pub(super) fn has_file_for_each_input(plan: &Plan, target: &Target) -> bool {
 
 /// Whether the relative path of each file says which split it belongs to.
 fn is_split_in_every_path(table: &Table) -> bool {
-    let says =
-        |file: &InputFile| file.listing.is_none() && file.split.as_ref().is_none_or(|split| path_says_split(&file.relative, split));
+    let says = |file: &InputFile| {
+        file.listing.is_none()
+            && file.split.as_ref().is_none_or(|split| path_says_split(&file.relative, split))
+    };
     table.files.iter().all(|file| says(file))
 }
 

@@ -6,6 +6,7 @@
 mod claim;
 mod commit;
 mod delegate;
+mod digests;
 mod draft;
 mod extract;
 #[cfg(feature = "faults")]
@@ -15,12 +16,16 @@ mod hub;
 mod index;
 mod layouts;
 mod ledger;
+mod mixed_splits;
 mod names;
+mod neighbours;
 mod output;
+mod overlap;
 mod partitions;
 mod routes;
 mod rule;
 mod scratch;
+mod shard_marks;
 mod shards;
 pub(crate) mod splits;
 mod staging;
@@ -31,16 +36,19 @@ mod writer;
 
 pub(crate) use commit::commit;
 pub(crate) use delegate::{Delegation, Filled, Slot};
+pub(crate) use digests::{EarlierRows, Keys, has_values};
 pub use draft::Draft;
-pub(crate) use ledger::{Job, Ledger, Survey, Terms};
+pub(crate) use growth::grown_by_records;
+pub(crate) use ledger::{Adopted, Job, Ledger, Survey, Terms, keys_of};
 pub(crate) use names::check_distinct;
 pub use output::{Output, WriteOption};
+pub(crate) use overlap::Probes;
 pub(crate) use rule::{Permission, Supersedes};
 pub use splits::Splits;
 pub(crate) use staging::Staging;
 pub use target::Target;
 pub(crate) use target::{Description, Layout};
-pub(crate) use tfds::TfdsCopy;
+pub(crate) use tfds::TfdsMetadata;
 pub(crate) use writer::{Encoding, RowFormat, Writer, sum_up};
 
 use crate::source::Inputs;

@@ -15,7 +15,7 @@ use crate::exec::compact;
 use crate::{Error, Result};
 
 /// The name of the column that the folders make.
-pub(crate) const KEY: &str = "split";
+pub(crate) const KEY: &str = crate::find::SPLIT;
 /// Each split is written by a thread of its own.
 const MOST_SPLITS: usize = 100;
 /// Shares are exact to a millionth of a percent.
@@ -74,6 +74,10 @@ impl FromStr for Splits {
 type BatchStream<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
 
 impl Splits {
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|split| split.name.as_str())
+    }
+
     pub(super) fn folders(&self) -> impl Iterator<Item = PathBuf> {
         self.0.iter().map(|split| format!("{KEY}={}", split.name).into())
     }

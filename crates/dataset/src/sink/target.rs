@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tfarrow_bridge::{Codec, Format, RecordKind, WriteOptions};
 
-use super::{Output, Splits, names, splits};
+use super::shard_marks::ShardMark;
+use super::{Output, Splits, names};
 use crate::find::ShardSpec;
 use crate::plan::{ByFile, Properties, RoutingColumns, SplitKey};
 use crate::store::Place;
-use crate::{Error, ReadOptions, Result};
+use crate::{Error, Plan, ReadOptions, Result};
 
 /// An [`Output`] that makes sense. Nothing in it depends on the rows.
 #[derive(Clone, Serialize, Deserialize)]
@@ -22,6 +23,7 @@ pub struct Target {
     /// Where the schema of the records goes.
     pub(super) schema_file: Option<Place>,
     pub(super) overwrite: bool,
+    pub(super) shard: ShardMark,
 }
 
 /// Which files the rows become.
@@ -55,16 +57,21 @@ pub(crate) enum Description {
     /// None, but for that of a TFDS folder whose records are copied.
     None,
     HuggingFace,
+    Tfds,
 }
 
 /// How each file is encoded.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct FileFormat {
     pub(crate) format: Format,
+    /// The container in which TFDS gets every shard once more.
+    pub(super) second_format: Option<Format>,
     pub(crate) options: WriteOptions,
     pub(super) has_index: bool,
     /// Whether the kind of record is the session's, which may be meant for reading alone.
     pub(super) shares_record_option: bool,
+    /// Whether the file for an input file of records has that file's name and compression.
+    pub(super) keeps_names: bool,
 }
 
 impl Output {
@@ -81,6 +88,7 @@ impl Output {
             index: _,
             write_schema,
             extract: _,
+            container: _,
             splits,
             by,
             seed,
@@ -92,23 +100,30 @@ impl Output {
         if splits.is_none() && !by.is_empty() {
             return Err(Error::usage("`--by` says what `--splits` goes by, and there are no splits"));
         }
-        let splits = splits.clone().map(|splits| (splits, SplitKey { by: by.clone(), seed: *seed }));
-        let is_for_hub = *format == Some(Format::HuggingFace);
+        let splits = splits
+            .clone()
+            .map(|splits| (splits, SplitKey { by: by.clone(), seed: *seed, inferred_text: Vec::new() }));
+        let description = match format {
+            Some(Format::HuggingFace) => Description::HuggingFace,
+            Some(Format::Tfds) => Description::Tfds,
+            _ => Description::None,
+        };
         let target = Target {
             files: self.file_format(&place, &layout, read)?,
             place,
             layout,
             router: Router { splits, partition_by: partition_by.clone() },
-            description: if is_for_hub { Description::HuggingFace } else { Description::None },
+            description,
             schema_file: write_schema.as_ref().map(|path| Place::parse_output(path, read)).transpose()?,
             overwrite: *overwrite,
+            shard: ShardMark::WHOLE,
         };
         target.misfit().map_or(Ok(target), |why| Err(Error::usage(why)))
     }
 
     fn layout(&self, place: &Place) -> Result<Layout> {
         let local = place.store.is_none().then(|| place.path.metadata().ok()).flatten();
-        let is_folder_anyway = self.format == Some(Format::HuggingFace)
+        let is_folder_anyway = matches!(self.format, Some(Format::HuggingFace | Format::Tfds))
             || (!self.partition_by.is_empty() && place.path.extension().is_none());
         let by_name = match (local, ShardSpec::parse(&place.path)) {
             _ if self.path == Path::new("-") => Layout::Stdout,
@@ -146,8 +161,12 @@ impl Output {
                  `--format`",
             )
         })?;
+        let is_for_tfds = format == Format::Tfds;
+        let second_format = (is_for_tfds && self.container.is_none()).then_some(Format::ArrayRecord);
+        let format = self.container_for(format)?;
         let mut options = self.options.clone();
-        let shares_record_option = options.record == RecordKind::Auto && read.record != RecordKind::Auto;
+        let shares_record_option =
+            options.record == RecordKind::Auto && read.record != RecordKind::Auto && !is_for_tfds;
         if format == Format::TfRecord && !layout.is_folder() {
             options.compression = options.compression.or(named_codec);
         }
@@ -159,9 +178,32 @@ impl Output {
             let error = Error::usage("the name stands for a compression that this output cannot have");
             return Err(place.fault(error).with_hint("write to `-o -` and pipe that to a compressor"));
         }
-        options.check(format).map_err(|error| Error::usage(error.to_string()))?;
+        options.check(second_format.unwrap_or(format)).map_err(|error| Error::usage(error.to_string()))?;
         let format = if format == Format::HuggingFace { Format::Parquet } else { format };
-        Ok(FileFormat { format, options, has_index: self.index, shares_record_option })
+        let keeps_names = format == Format::TfRecord && options.compression.is_none() && !self.index;
+        Ok(FileFormat {
+            format,
+            second_format,
+            options,
+            has_index: self.index,
+            shares_record_option,
+            keeps_names,
+        })
+    }
+
+    /// `format`, or for TFDS that of its shards.
+    fn container_for(&self, format: Format) -> Result<Format> {
+        match (format, self.container) {
+            (Format::Tfds, _) if matches!(self.options.compression, Some(Codec::Gzip | Codec::Zlib)) => {
+                Err(Error::usage("TensorFlow Datasets reads no compressed TFRecord")
+                    .with_hint("`--container array_record` writes shards that are compressed inside"))
+            }
+            (Format::Tfds, None) => Ok(Format::TfRecord),
+            (Format::Tfds, Some(container)) if container.holds_records() => Ok(container),
+            (Format::Tfds, Some(_)) => Err(Error::usage("the container of TFDS is tfrecord or array_record")),
+            (_, Some(_)) => Err(Error::usage("`--container` is for `--format tfds`")),
+            (_, None) => Ok(format),
+        }
     }
 }
 
@@ -176,17 +218,19 @@ impl Layout {
 }
 
 const NO_FILE_FOR_EACH_INPUT: &str = "`--skip-existing` needs a file for each input file: `convert` to a folder, \
-    with no extracted values, Hugging Face card, shard, limit, sample, shuffle or chosen rows";
+    with no extracted values, Hugging Face card, TFDS metadata, shard, limit, sample, shuffle or chosen rows";
 
 impl Target {
     /// Why its parts make no sense together, if they do not.
     fn misfit(&self) -> Option<&'static str> {
         let Self { layout, router, files, .. } = self;
         let WriteOptions { types, feature_lists, record, compression, .. } = &files.options;
-        let is_for_records = files.has_index
+        let shapes_records = files.has_index
             || self.schema_file.is_some()
-            || !(types.is_empty() && feature_lists.is_empty())
+            || !feature_lists.is_empty()
             || *record != RecordKind::Auto;
+        let is_for_records = shapes_records || !types.is_empty();
+        let is_for_tfds = self.description == Description::Tfds;
         let has_no_folders = layout.is_stream() || matches!(layout, Layout::Values { .. });
         let is_partitioned = !router.partition_by.is_empty();
         let misfits = [
@@ -203,12 +247,20 @@ impl Target {
                 "splits are folders of tables or records, and this output is not one",
             ),
             (
-                matches!(layout, Layout::MissingFiles) && self.description == Description::HuggingFace,
+                matches!(layout, Layout::MissingFiles) && self.description != Description::None,
                 NO_FILE_FOR_EACH_INPUT,
             ),
             (
                 self.description == Description::HuggingFace && (!layout.is_folder() || is_partitioned),
                 "a Hugging Face data set is a folder with its own names in it, and with no partitions",
+            ),
+            (
+                is_for_tfds && (!layout.is_folder() || is_partitioned),
+                "a TFDS data set is a folder with its own names in it, and with no partitions",
+            ),
+            (
+                is_for_tfds && shapes_records,
+                "a TFDS folder describes its records itself, and has no index, written schema, feature lists or other kind of record",
             ),
             (
                 is_partitioned && has_no_folders,
@@ -254,20 +306,48 @@ impl Target {
     pub(crate) fn may_have_written(&self, file: &Path) -> bool {
         let records = super::index::records_of(file);
         names::is_of_format(records.as_deref().unwrap_or(file), self.files.format)
+            || (self.files.keeps_names && names::suits_records(file))
+    }
+
+    /// This target, for a plan that may make other records than it reads.
+    pub(crate) fn for_records_of(mut self, plan: &Properties) -> Self {
+        self.files.keeps_names &= plan.keeps_records && !self.is_grouped();
+        self
+    }
+
+    /// The name of the output for the input `source`. Unless it is known that records are copied, a name is kept only
+    /// if it says that its file has records.
+    pub(super) fn name_for_input(&self, source: &Path, is_copied: bool) -> PathBuf {
+        if self.files.keeps_names
+            && names::suits_records(source)
+            && (is_copied || names::is_for_records(source))
+        {
+            return source.to_owned();
+        }
+        names::for_input(source, self.files.format, self.files.options.compression)
+    }
+
+    /// Whether it is a folder for TensorFlow Datasets.
+    pub(crate) fn is_for_tfds(&self) -> bool {
+        self.description == Description::Tfds
     }
 
     /// Whether all rows are grouped before any is written, which only one process can do.
     pub(crate) fn is_grouped(&self) -> bool {
-        self.description == Description::HuggingFace || !self.router.partition_by.is_empty()
+        self.description != Description::None || !self.router.partition_by.is_empty()
     }
 
-    /// What it needs of each row besides the columns that are written. The rows may have a column `split`.
-    pub(crate) fn routing_columns(&self, has_split_column: bool) -> RoutingColumns {
-        let split = self.router.splits.as_ref().map(|(_, key)| key.clone());
+    /// What it needs of each row besides the columns that are written. The rows are from `plans`, and may have
+    /// a column that says their split.
+    pub(crate) fn routing_columns(&self, split_column: Option<&str>, plans: &[Plan]) -> RoutingColumns {
+        let split = self.router.splits.as_ref().map(|(_, key)| SplitKey {
+            inferred_text: plans.iter().flat_map(|plan| plan.table().inferred_text()).collect(),
+            ..key.clone()
+        });
         let keys = match (&self.layout, self.description) {
             (Layout::Values { column }, _) => vec![column.clone()],
-            (_, Description::HuggingFace) if split.is_none() && has_split_column => {
-                vec![splits::KEY.to_owned()]
+            (_, Description::HuggingFace | Description::Tfds) if split.is_none() => {
+                Vec::from_iter(split_column.map(str::to_owned))
             }
             _ => self.router.partition_by.clone(),
         };

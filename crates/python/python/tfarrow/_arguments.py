@@ -10,7 +10,7 @@ from ._errors import UsageError
 
 Path: TypeAlias = str | os.PathLike[str]
 Inputs: TypeAlias = Path | Iterable[Path]
-Format: TypeAlias = Literal["parquet", "arrow", "csv", "jsonl", "tfrecord", "array_record", "huggingface"]
+Format: TypeAlias = Literal["parquet", "arrow", "csv", "jsonl", "tfrecord", "array_record", "huggingface", "tfds"]
 Words: TypeAlias = list[tuple[str, str]]
 Steps: TypeAlias = dict[str, object]
 Target: TypeAlias = tuple[str, Words, bool]
@@ -28,6 +28,7 @@ class ReadOptions(TypedDict, total=False):
     proto: Inputs | None
     proto_path: Inputs | None
     message: str | None
+    split: str | Iterable[str] | None
     on_corrupt: Literal["fail", "skip"] | None
     on_mismatch: Literal["fail", "skip"] | None
     unnest: str | Iterable[str] | None
@@ -52,6 +53,7 @@ class WriteOptions(TypedDict, total=False):
     index: bool
     extract: str | None
     group_size: int | None
+    container: Literal["tfrecord", "array_record"] | None
     splits: str | Mapping[str, float] | None
     by: str | Iterable[str] | None
     partition_by: str | Iterable[str] | None
@@ -82,6 +84,10 @@ class OpenOptions(LoaderOptions, total=False):
 
 class AllOptions(ReadOptions, WriteOptions, total=False):
     pass
+
+
+class TableOptions(AllOptions, total=False):
+    shuffle: bool
 
 
 class ConvertOptions(OpenOptions, WriteOptions, total=False):
@@ -121,6 +127,8 @@ def _spell(name: str, value: Any) -> list[str]:
     if name in ("type", "splits") and isinstance(value, Mapping):
         pairs = [f"{key}={item}" for key, item in value.items()]
         return pairs if name == "type" else [",".join(pairs)]
+    if name == "split":
+        return [",".join(paths(value))]
     if name in ("schema", "write_schema"):
         return [os.fsdecode(value)]
     if name in ("overwrite", "verbatim_csv", "index", "skip_existing"):
@@ -133,7 +141,7 @@ def paths(inputs: Inputs) -> list[str]:
     return [os.fsdecode(inputs)] if isinstance(inputs, str | bytes | os.PathLike) else list(map(os.fsdecode, inputs))
 
 
-def as_stream(table: object) -> object:
+def as_stream(table: Any, spill_folder: str | None = None) -> object:
     """Something that has `__arrow_c_stream__`."""
     import pyarrow as pa
 
@@ -142,7 +150,39 @@ def as_stream(table: object) -> object:
         from ._pandas import to_table
 
         return to_table(table)
-    return table if hasattr(table, "__arrow_c_stream__") else pa.table(table)
+    if _is_of_hugging_face(table):
+        from . import _hugging_face
+
+        return _hugging_face.as_stream(table, spill_folder)
+    if _is_arrow(table):
+        return table if hasattr(table, "__arrow_c_stream__") else pa.table(table)
+    from ._streams import of_columns, of_rows
+
+    if isinstance(table, Mapping):
+        return of_columns(table)
+    if names := getattr(getattr(table, "dtype", None), "names", None):
+        return of_columns({name: table[name] for name in names})
+    if isinstance(table, str | bytes) or not (isinstance(table, Iterable) or hasattr(table, "__getitem__")):
+        raise TypeError(f"a table is a frame, an Arrow stream, or one or many dictionaries, not {type(table).__name__}")
+    return of_rows(table, spill_folder)
+
+
+def is_read_first(table: object) -> bool:
+    """Whether `as_stream` may use up `table` before any of it is written."""
+    return _is_of_hugging_face(table) or not (_is_arrow(table) or isinstance(table, Mapping))
+
+
+def _is_arrow(table: object) -> bool:
+    return hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__")
+
+
+def _is_of_hugging_face(table: object) -> bool:
+    """Whether it is a data set, or a dictionary of those."""
+    # Another package may have the name `datasets`.
+    modules = {"datasets.arrow_dataset": "Dataset", "datasets.iterable_dataset": "IterableDataset"}
+    classes = tuple(getattr(sys.modules[module], name) for module, name in modules.items() if module in sys.modules)
+    parts = list(table.values()) if isinstance(table, Mapping) else [table]
+    return bool(parts) and all(isinstance(part, classes) for part in parts)
 
 
 def path_or_none(path: Path | None) -> str | None:

@@ -52,8 +52,27 @@ impl SqlSession {
         target.check_for_stream()?;
         self.run_statement(&statement.0, !target.holds_records(), |batches| {
             let inputs = lock(self.latest_inputs()).clone();
-            self.write_batches(batches, &target, &self.plans_of(&statement.0)?, &inputs)
+            let plans = self.plans_of(&statement.0)?;
+            if !self.mentions_split(&statement.0)? {
+                target.check_splits_of_query(&plans, batches.schema())?;
+            }
+            self.write_batches(batches, &target, &plans, &inputs)
         })
+    }
+
+    /// Whether `statement`, or a view that it reads, names the column `split`, to filter by it or to keep it.
+    fn mentions_split(&self, statement: &Parsed) -> Result<bool> {
+        let mut names = self.references_of(statement)?;
+        let views = lock(&self.views);
+        let mut texts = vec![with_deep_stack(|| statement.to_string())];
+        for view in views.used_by(&mut names) {
+            let statement = &views.0[view].statement;
+            texts.push(with_deep_stack(|| statement.to_string()));
+        }
+        // Every second piece is between quotes, as paths are.
+        let unquoted = texts.iter().flat_map(|text| text.split('\'').step_by(2));
+        let mut words = unquoted.flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        Ok(words.any(|word| word.eq_ignore_ascii_case("split")))
     }
 
     /// The names of the session's tables and of their columns, with those of the files that the

@@ -27,7 +27,7 @@ pub(crate) struct Choosing {
     /// Leave out these columns, paths or patterns
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     exclude: Vec<String>,
-    /// Change or add a column, with an expression in SQL. It can be repeated
+    /// Change or add a column or a member, such as steps.reward, with an expression in SQL. It can be repeated
     #[arg(long, value_name = "NAME = EXPR")]
     set: Vec<String>,
     /// Only rows for which this SQL condition holds
@@ -94,6 +94,9 @@ pub(crate) struct Reading {
     /// The message that each record is
     #[arg(long, value_name = "NAME", conflicts_with = "record")]
     message: Option<String>,
+    /// Read only these splits of the data set, such as train; or `all` to take them together
+    #[arg(long, value_name = "A,B")]
+    split: Vec<String>,
     /// What to do at a damaged record [default: fail]
     #[arg(long, value_name = "ACTION", value_parser = ["fail", "skip"])]
     on_corrupt: Option<String>,
@@ -138,6 +141,8 @@ impl Reading {
                 ReadOption::Proto => read.proto = self.proto.clone(),
                 ReadOption::ProtoPath => read.proto_path = self.proto_path.clone(),
                 ReadOption::Message => read.message = self.message.clone(),
+                ReadOption::Split if self.split.is_empty() => {}
+                ReadOption::Split => read.set(name, &self.split.join(","))?,
                 ReadOption::OnCorrupt => self.on_corrupt.iter().try_for_each(|word| read.set(name, word))?,
                 ReadOption::OnMismatch => {
                     self.on_mismatch.iter().try_for_each(|word| read.set(name, word))?
@@ -179,6 +184,26 @@ pub(crate) enum FormatName {
     ArrayRecord,
     /// A folder of Parquet files with a card, for the datasets library and the Hub
     Huggingface,
+    /// A folder of records with their description, for TensorFlow Datasets
+    Tfds,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum ContainerName {
+    /// For as_dataset
+    Tfrecord,
+    /// For as_data_source
+    #[value(name = "array_record", alias = "arrayrecord", alias = "array-record")]
+    ArrayRecord,
+}
+
+impl From<ContainerName> for Format {
+    fn from(name: ContainerName) -> Self {
+        match name {
+            ContainerName::Tfrecord => Self::TfRecord,
+            ContainerName::ArrayRecord => Self::ArrayRecord,
+        }
+    }
 }
 
 #[derive(Debug, Args)]
@@ -211,6 +236,9 @@ pub(crate) struct Writing {
     /// In ArrayRecord, how many records are compressed together [default: 1, for random access]
     #[arg(long, value_name = "N")]
     group_size: Option<NonZeroU32>,
+    /// With --format tfds, write the shards in this container alone [default: in both]
+    #[arg(long, value_enum)]
+    container: Option<ContainerName>,
     /// Deal the rows to folders split=NAME by a hash of their values, such as train=80,test=20
     #[arg(long, value_name = "NAME=PERCENT,...")]
     splits: Option<Splits>,
@@ -272,6 +300,7 @@ impl Writing {
             Some(FormatName::Tfrecord) => Some(Format::TfRecord),
             Some(FormatName::ArrayRecord) => Some(Format::ArrayRecord),
             Some(FormatName::Huggingface) => Some(Format::HuggingFace),
+            Some(FormatName::Tfds) => Some(Format::Tfds),
         };
         let is_binary = !matches!(output.format, None | Some(Format::Csv | Format::JsonLines));
         if is_stdout && is_binary && io::stdout().is_terminal() {
@@ -289,6 +318,7 @@ impl Writing {
                 WriteOption::Index => output.index = self.index,
                 WriteOption::Extract => output.extract.clone_from(&self.extract),
                 WriteOption::GroupSize => output.options.group_size = self.group_size,
+                WriteOption::Container => output.container = self.container.map(Format::from),
                 WriteOption::Splits => output.splits.clone_from(&self.splits),
                 WriteOption::By => output.by.clone_from(&self.by),
                 WriteOption::Seed => output.seed = self.seed,

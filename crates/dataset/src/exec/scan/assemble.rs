@@ -34,6 +34,7 @@ enum ColumnSource {
     Partition(usize),
     FileName,
     FileNumber,
+    Split,
     Record,
     Offset,
     Row,
@@ -68,6 +69,11 @@ impl RowPlaces<'_> {
             Self::Run { file, .. } => LargeStringArray::new_repeated(name(&file), count),
             Self::Each { files, .. } => LargeStringArray::from_iter_values(files.iter().map(name)),
         }
+    }
+
+    fn splits(self, table: &Table, count: usize) -> LargeStringArray {
+        let files = self.file_numbers(count);
+        files.values().iter().map(|&file| table.files[file as usize].split.as_deref()).collect()
     }
 
     fn file_numbers(self, count: usize) -> Int64Array {
@@ -121,6 +127,7 @@ impl Assembler {
             Hidden::Record => ColumnSource::Record,
             Hidden::Offset => ColumnSource::Offset,
             Hidden::Row => ColumnSource::Row,
+            Hidden::Split => ColumnSource::Split,
         };
         let mut sources: Vec<_> = read.iter().map(of_column).collect();
         let wanted = request.columns.len();
@@ -160,6 +167,7 @@ impl Assembler {
                     take(table.partitions.column(key), &places.file_numbers(count), None)?
                 }
                 ColumnSource::FileName => Arc::new(places.file_names(table, count)),
+                ColumnSource::Split => Arc::new(places.splits(table, count)),
                 ColumnSource::FileNumber => Arc::new(places.file_numbers(count)),
                 ColumnSource::Record => numbers(|position| position.record),
                 ColumnSource::Offset => numbers(|position| position.offset),

@@ -6,22 +6,20 @@ mod sample;
 mod screen;
 pub(crate) mod tfds;
 
-use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 use tfarrow_bridge::events::View;
 use tfarrow_bridge::validate::Validation;
-use tfarrow_bridge::{ColumnInfo, Declarations, Layout, Meanings, Members, Observations, RecordKind};
+use tfarrow_bridge::{ColumnInfo, Declarations, Layout, Members, Observations, RecordKind};
 
 pub(crate) use declare::load as load_declarations;
 pub(crate) use sample::{Observed, Observer, Sampler};
 
 use self::sample::{SampledRecords, new_inference};
 use super::logs::Logs;
-use super::{Opened, Opening, Reader, Sampled, Source, Wanted, folder_keys};
+use super::{Opened, Opening, Reader, Sampled, Source, Wanted};
 use crate::find::Found;
 use crate::store::{InputFile, is_small};
 use crate::{Error, Infer, ReadOptions, Result};
@@ -218,14 +216,5 @@ impl Source for RecordFiles {
             }
             _ => None,
         }
-    }
-
-    fn meanings(&self) -> Meanings {
-        self.declared.meanings()
-    }
-
-    fn partitions(&self, files: &[Arc<InputFile>], root: &Path) -> Vec<(String, ArrayRef)> {
-        let splits = self.tfds.iter().map(|folder| ("split".to_owned(), Arc::clone(&folder.splits)));
-        splits.chain(folder_keys(files, root)).collect()
     }
 }

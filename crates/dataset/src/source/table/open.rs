@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatchReader;
 
-use super::Table;
+use super::{FileSplits, Table};
 use crate::budget::Budget;
-use crate::find::{Finder, Found};
+use crate::find::{Finder, Found, no_such_split};
 use crate::source::{self, Observer, Opened, Opening};
 use crate::{Error, Monitor, ReadOptions, Result, lock, suggest};
 
@@ -101,8 +101,13 @@ impl Opener {
     }
 
     fn table(&self, opened: Opened, root: PathBuf, options: &ReadOptions) -> Result<Arc<Table>> {
-        let partitions = opened.source.partitions(&opened.files, &root);
-        Table::new(opened, root, partitions, options, &self.monitor).map(Arc::new)
+        let mut partitions = opened.source.partitions(&opened.files, &root);
+        let splits = FileSplits::add_to(&mut partitions, &opened, options);
+        // Finding the files has made the choice, unless the source is one that has no splits.
+        if let Some([name, ..]) = options.chosen_splits().filter(|_| splits.names.is_empty()) {
+            return Err(no_such_split(name, &[]));
+        }
+        Ok(Arc::new(Table { splits, ..Table::new(opened, root, partitions, options, &self.monitor)? }))
     }
 
     fn note_types(&self, table: &Table) {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, BooleanArray, Float64Array, Int64Array, LargeListBuilder, LargeStringArray, LargeStringBuilder,
-    RecordBatch, RecordBatchOptions,
+    RecordBatch, RecordBatchOptions, UnionArray,
 };
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, Schema, UnionFields};
 use csv::{ReaderBuilder, StringRecord};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -170,6 +170,26 @@ impl Fits {
     fn has(self, data_type: &DataType) -> bool {
         Self::TYPES.iter().all(|(bit, known)| known != data_type || self.0 & bit != 0)
     }
+}
+
+/// A union in which each of `cells` has the type that it would have in a column of its own.
+pub(crate) fn as_inferred(cells: &LargeStringArray) -> Result<ArrayRef> {
+    let trimmed = || cells.iter().map(|cell| cell.map(str::trim));
+    let members: Vec<ArrayRef> = vec![
+        Arc::new(trimmed().map(|cell| cell?.parse().ok()).collect::<Int64Array>()),
+        Arc::new(trimmed().map(|cell| cell?.parse().ok()).collect::<Float64Array>()),
+        Arc::new(trimmed().map(|cell| Some(cell?.eq_ignore_ascii_case("true"))).collect::<BooleanArray>()),
+        Arc::new(cells.clone()),
+    ];
+    let member_of = |cell: Option<&str>| {
+        let data_type = Fits::of(cell.unwrap_or_default()).data_type();
+        members.iter().position(|member| *member.data_type() == data_type).unwrap_or_default() as i8
+    };
+    let type_ids = cells.iter().map(member_of).collect();
+    let field =
+        |member: &ArrayRef| Field::new(member.data_type().to_string(), member.data_type().clone(), true);
+    let fields = UnionFields::try_new(0..members.len() as i8, members.iter().map(field))?;
+    Ok(Arc::new(UnionArray::try_new(fields, type_ids, None, members)?))
 }
 
 /// What the cells of one column of one file have shown.

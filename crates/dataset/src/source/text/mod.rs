@@ -20,6 +20,7 @@ use tfarrow_bridge::{Format, TextDecoder};
 
 pub(crate) use csv::Dialect;
 
+pub(crate) use self::csv::as_inferred;
 use super::{FileRecipe, Part, ReadEvents, Reader, Source, SourceRecipe, Wanted};
 use crate::store::{InputFile, Pass, is_small};
 use crate::{Error, ErrorKind, Monitor, ReadOptions, Result, portable};

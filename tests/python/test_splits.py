@@ -1,0 +1,217 @@
+"""The splits that a data set comes with: how they are found, chosen, and kept apart."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import tfarrow
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def put(tmp_path):
+    """Writes a file with these ids, in the format that its name stands for, or with this text."""
+
+    def write(name, content, **columns):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, str):
+            return path.write_text(content)
+        table = pa.table({"id": content, **columns})
+        if name.endswith(".parquet"):
+            return pq.write_table(table, path)
+        if name.endswith(".arrow"):
+            with pa.ipc.new_stream(path, table.schema) as writer:
+                return writer.write_table(table)
+        return tfarrow.write(table, path, format="csv" if name.endswith(".csv") else "tfrecord")
+
+    return write
+
+
+def splits_of(inputs, **options):
+    return {row["id"]: row.get("split") for row in tfarrow.read(inputs, **options).to_pylist()}
+
+
+def ids_of(inputs, **options):
+    return sorted(splits_of(inputs, **options))
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"Split-train/data": "train", "Split-holdout/data": "holdout"},
+        {"train/a.tfrecord": "train", "eval/a.tfrecord": "eval"},
+        {"train-00000-of-00001": "train", "validation-00000-of-00001": "validation"},
+        {"Train2017/test.csv": "train", "Val2017/test.csv": "val"},
+        {"en/train.csv": "train", "de/dev.csv": "dev"},
+        {"split=a/x.parquet": "a", "split=b/x.parquet": "b"},
+        {"data/train_sft-00000-of-00001.parquet": "train_sft", "data/extra-00000-of-00001.parquet": "extra"},
+        {"data/users-00000-of-00001.parquet": None, "data/orders-00000-of-00001.parquet": None},
+        {"train-00000-of-00002": None, "train-00001-of-00002": None},
+        {"train.csv": None, "test.csv": None, "notes.csv": None},
+        {"train_log.csv": None, "test_log.csv": None},
+    ],
+)
+def test_paths_give_splits(put, layout):
+    for nth, name in enumerate(layout):
+        put(f"d/{name}", [nth])
+    assert splits_of("d") == dict(enumerate(layout.values()))
+
+
+def test_a_card_says_which_files_are_of_which_split(put):
+    card = """---
+dataset_info: {features: [{name: label, dtype: {class_label: {names: {0: a}}}}]}
+configs:
+- config_name: default
+  data_files:
+  - {split: train, path: [a.parquet, "more/**"]}
+  - {split: 2024, path: "b*"}
+---
+"""
+    put("d/README.md", card)
+    for nth, name in enumerate(["a", "b1", "more/deep/c", "stray"]):
+        put(f"d/{name}.parquet", [nth])
+    assert splits_of("d") == {0: "train", 1: "2024", 2: "train"}
+
+
+def test_only_the_files_that_save_to_disk_lists_are_rows(put):
+    put("d/dataset_dict.json", json.dumps({"splits": ["train", "extra"]}))
+    for nth, split in enumerate(["train", "extra", "outdated"]):
+        put(f"d/{split}/state.json", json.dumps({"_data_files": [{"filename": "data-00000-of-00001.arrow"}]}))
+        put(f"d/{split}/data-00000-of-00001.arrow", [nth])
+        put(f"d/{split}/cache-4828fe181afe3ac6.arrow", [9])
+    assert splits_of("d") == splits_of("d/**/*.arrow") == {0: "train", 1: "extra"}
+    assert ids_of("d/extra") == [1]
+
+
+@pytest.fixture
+def three(put):
+    for nth, split in enumerate(["train", "val", "test"]):
+        put(f"d/{split}.tfrecord", [2 * nth, 2 * nth + 1])
+
+
+def test_the_option_chooses_splits_on_every_road(three, command):
+    assert ids_of("d", split="val") == [2, 3]
+    assert ids_of("d", split=["train", "test"]) == [0, 1, 4, 5]
+    assert ids_of("d", split="all") == list(range(6))
+    assert ids_of("d/val.tfrecord", split="val") == [2, 3]
+    query = "SELECT sum(id) FROM 'd' UNION ALL SELECT sum(id) FROM read_tfrecord('d', split => 'test') ORDER BY 1"
+    assert command("sql", query, "--split", "train,val", "--format", "csv").stdout.split()[1:] == [b"6", b"9"]
+    with pytest.raises(tfarrow.UsageError, match="test, train, val"):
+        tfarrow.read("d", split="validation")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["convert", "d", "-o", "out.tfrecord"],
+        ["convert", "d", "-o", "out.tfrecord", "--set", "id = id + 1"],
+        ["convert", "d", "-o", "out/", "--shuffle", "--format", "array_record"],
+        ["convert", "d", "-o", "out.parquet", "--columns", "id"],
+        ["convert", "d", "-o", "out.csv", "--exclude", "split", "--where", "id >= 0"],
+        ["sql", "SELECT * FROM 'd'", "-o", "out.tfrecord"],
+        ["sql", "SELECT id FROM 'd'", "-o", "out/", "--format", "huggingface"],
+    ],
+)
+def test_an_output_that_would_mix_splits_is_refused_until_they_are_chosen(three, command, tmp_path, arguments):
+    assert b"--split train" in command(*arguments, status=2).stderr
+    assert not list(tmp_path.glob("out*"))
+    command(*arguments, "--split", "all")
+    assert tfarrow.read(next(tmp_path.glob("out*"))).num_rows == 6
+
+
+def test_an_output_that_says_the_split_needs_no_choice(three, command):
+    expected = {0: "train", 1: "train", 2: "val", 3: "val", 4: "test", 5: "test"}
+    outputs = {
+        "all.parquet": [],
+        "each/": [],
+        "named.tfrecord": ["--columns", "id,split"],
+        "parts/": ["--partition-by", "split", "--format", "tfrecord"],
+        "hub/": ["--format", "huggingface", "--columns", "id"],
+    }
+    for output, options in outputs.items():
+        command("convert", "d", "-o", output, *options)
+        assert splits_of(output) == expected, output
+    command("convert", "d", "-o", "some.tfrecord", "--where", "split <> 'test'")
+    command("sql", "SELECT id FROM 'd' WHERE split <> 'test'", "-o", "query.tfrecord")
+    assert ids_of("some.tfrecord") == ids_of("query.tfrecord") == [0, 1, 2, 3]
+    command("convert", "d", "-o", "anew/", "--format", "tfrecord", "--splits", "a=50,b=50")
+    assert ids_of("anew") == list(range(6))
+
+
+def test_a_loader_wants_to_know_the_split(three):
+    def loaded(inputs="d", **options):
+        return [id for batch in tfarrow.loader(inputs, batch_size=4, **options) for id in batch["id"]]
+
+    for inputs in ["d", tfarrow.open("d").where("id > 0")]:
+        with pytest.raises(tfarrow.UsageError, match="would mix the splits test, train, val"):
+            loaded(inputs)
+    assert loaded(split="val") == loaded(where="split = 'val'") == loaded("d/val*") == [2, 3]
+    assert sorted(loaded(split="all")) == list(range(6))
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_feature_named_split_stays_as_it_is(put, shuffle):
+    put("d/train.parquet", [0, 1], split=["restval", "train"])
+    put("d/test.parquet", [2], split=["other"])
+    assert tfarrow.read("d").column_names == ["id", "split"]
+    assert splits_of("d", split="train") == {0: "restval", 1: "train"}
+    tfarrow.convert("d", "hub/", format="huggingface", shuffle=shuffle)
+    assert pq.read_table("hub/data/test-00000-of-00001.parquet").to_pylist() == [{"id": 2, "split": "other"}]
+    assert splits_of("hub", split="train") == {0: "restval", 1: "train"}
+
+
+def test_tfds_folders_are_one_data_set_only_if_their_labels_mean_the_same(put):
+    def make(folder, id, names, dtype="uint8"):
+        kinds = "tensorflow_datasets.core.features"
+        id_feature = {"pythonClassName": f"{kinds}.tensor_feature.Tensor", "tensor": {"dtype": dtype, "shape": {}}}
+        label = {"pythonClassName": f"{kinds}.class_label_feature.ClassLabel", "classLabel": {"numClasses": "2"}}
+        features = {"featuresDict": {"features": {"id": id_feature, "label": label}}}
+        put(
+            f"{folder}/features.json", json.dumps({"pythonClassName": f"{kinds}.features_dict.FeaturesDict"} | features)
+        )
+        put(f"{folder}/dataset_info.json", json.dumps({"name": "t", "splits": [{"name": "x", "shardLengths": ["1"]}]}))
+        put(f"{folder}/label.labels.txt", names)
+        put(f"{folder}/t-x.tfrecord-00000-of-00001", [id], label=[0])
+
+    make("a", 1, "cat\ndog\n")
+    make("b", 2, "cat\ndog\n")
+    make("c", 3, "dog\ncat\n")
+    make("d", 4, "cat\ndog\n", dtype="int32")
+    assert splits_of(["a", "b"]) == {1: "x", 2: "x"}
+    assert tfarrow.read(["a", "b"]).schema.field("id").type == pa.uint8()
+    for other, words in [("c", "other class names"), ("d", "other features")]:
+        with pytest.raises(tfarrow.UsageError, match=words):
+            tfarrow.read(["a", other])
+
+
+@pytest.mark.parametrize("by", [None, "user"])
+def test_no_row_moves_when_one_value_makes_a_csv_column_text(put, by):
+    rows = "".join(f"{n},{n * 7},{n / 4},{n % 2 == 0}\n" for n in range(200))
+    put("numbers.csv", f"id,user,score,flag\n{rows}")
+    put("text.csv", f"id,user,score,flag\n{rows}200,anna,none,maybe\n")
+    for name in ["numbers", "text"]:
+        tfarrow.convert(f"{name}.csv", f"{name}/", splits={"a": 50, "b": 50}, by=by)
+    assert splits_of("numbers").items() < splits_of("text").items()
+
+
+def test_no_row_moves_when_one_folder_makes_its_key_text(put):
+    for user in [*range(24), "anna"]:
+        put(f"d/user={user}/x.parquet", [-1 if user == "anna" else user])
+    tfarrow.convert("d/user=[0-9]*", "numbers/", splits={"a": 50, "b": 50}, by="user")
+    tfarrow.convert("d", "text/", splits={"a": 50, "b": 50}, by="user")
+    assert splits_of("numbers").items() < splits_of("text").items()
+
+
+def test_text_that_is_stored_as_text_hashes_as_text(put):
+    put("d.parquet", list(range(100)), user=[str(n) for n in range(100)])
+    tfarrow.convert("d.parquet", "out/", splits={"a": 50, "b": 50}, by="user")
+    as_text = tfarrow.read("d.parquet", where="hash(user) % 100 < 50")["id"].to_pylist()
+    as_number = tfarrow.read("d.parquet", where="hash(id) % 100 < 50")["id"].to_pylist()
+    assert ids_of("out", split="a") == as_text != as_number
