@@ -70,8 +70,9 @@ def test_google_reads_our_files_by_random_access(apart, tmp_path, compression, g
     assert taken == [records[n] for n in numbers] and one_by_one == taken[:20]
 
 
+@pytest.mark.filterwarnings("ignore::tfarrow.DataWarning")
 @pytest.mark.parametrize("threads", [1, 4])
-def test_a_padded_file_that_has_lost_a_whole_chunk_is_damaged_in_any_range(apart, tmp_path, threads):
+def test_a_padded_file_that_has_lost_or_repeated_a_whole_chunk_is_damaged_in_any_range(apart, tmp_path, threads):
     block = 1 << 16
     chance = random.Random(3)
     # Each record has a block to itself. The last has two, so that the footer still stands after its listed start.
@@ -81,9 +82,12 @@ def test_a_padded_file_that_has_lost_a_whole_chunk_is_damaged_in_any_range(apart
     whole = path.read_bytes()
     path.write_bytes(whole + whole)
     assert tfarrow.read(path, infer="sample", threads=threads).num_rows == 2 * len(records)
-    path.write_bytes(whole[: 100 * block] + whole[101 * block :])
-    with pytest.raises(tfarrow.DataError, match="footer"):
-        tfarrow.read(path, infer="sample", threads=threads)
+    lost = whole[: 100 * block] + whole[101 * block :]
+    repeated = whole[: 101 * block] + whole[100 * block :]
+    for damaged in [lost, repeated, repeated + whole, whole + repeated, whole[: 3 * block] + whole]:
+        path.write_bytes(damaged)
+        with pytest.raises(tfarrow.DataError, match="footer"):
+            tfarrow.read(path, infer="sample", threads=threads)
 
 
 def test_google_reads_an_empty_file_and_a_salvaged_one(apart, tmp_path):

@@ -122,18 +122,13 @@ impl Places {
         size: u64,
         mut read: impl FnMut(Range<u64>) -> Result<B, E>,
     ) -> Result<Option<Self>, E> {
-        const POSTSCRIPT_BYTES: u64 = 1 << 10;
         /// A footer for a hundred million chunks takes less.
         const MOST_FOOTER_BYTES: u64 = 2 << 30;
-        if !size.is_multiple_of(BLOCK) || size < 2 * BLOCK {
+        let Some(start) = stated_footer(size, &mut read)? else { return Ok(None) };
+        let last_block = size - BLOCK;
+        if last_block - start > MOST_FOOTER_BYTES {
             return Ok(None);
         }
-        let last_block = size - BLOCK;
-        let start =
-            riegeli::footer_offset(read(last_block..last_block + POSTSCRIPT_BYTES)?.as_ref(), last_block);
-        let Some(start) = start.filter(|start| last_block - start <= MOST_FOOTER_BYTES) else {
-            return Ok(None);
-        };
         let Some(entries) = riegeli::read_footer(read(start..last_block)?.as_ref(), start) else {
             return Ok(None);
         };
@@ -147,6 +142,32 @@ impl Places {
         // A chunk has at least a byte for each of its records.
         Ok(Some(places).filter(|places| places.records <= start))
     }
+
+    /// Whether an ArrayRecord file of `size` bytes has more before its footer than its postscript says.
+    /// It is then several files that were joined, or it has gained blocks.
+    pub fn has_moved_footer<B: AsRef<[u8]>, E>(
+        size: u64,
+        mut read: impl FnMut(Range<u64>) -> Result<B, E>,
+    ) -> Result<bool, E> {
+        let Some(start) = stated_footer(size, &mut read)? else { return Ok(false) };
+        let header_at = |offset| Ok(ChunkHeader::parse(read(offset..offset + PROBE_BYTES)?.as_ref(), offset));
+        Ok(!riegeli::is_last_chunk(start, size - BLOCK, header_at)?)
+    }
+}
+
+/// Enough for a chunk's header, or for a whole postscript.
+const PROBE_BYTES: u64 = 1 << 10;
+
+/// Where the postscript of a file of `size` bytes says that the footer is. `None` unless it has an intact one.
+fn stated_footer<B: AsRef<[u8]>, E>(
+    size: u64,
+    read: &mut impl FnMut(Range<u64>) -> Result<B, E>,
+) -> Result<Option<u64>, E> {
+    if !size.is_multiple_of(BLOCK) || size < 2 * BLOCK {
+        return Ok(None);
+    }
+    let last_block = size - BLOCK;
+    Ok(riegeli::footer_offset(read(last_block..last_block + PROBE_BYTES)?.as_ref(), last_block))
 }
 
 /// Verifies spans and gives their records.

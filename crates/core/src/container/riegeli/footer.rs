@@ -1,6 +1,8 @@
 //! What ArrayRecord adds to Riegeli: a *footer* that lists the chunks, and in the last block a
 //! *postscript* that says where the footer is. Both are ordinary chunks of records.
 
+use std::convert::Infallible;
+
 use super::chunk::Chunk;
 use super::layout::{BLOCK, ChunkHeader, PADDING, SIGNATURE_BYTES, SIMPLE};
 use crate::DEFAULT_MAX_RECORD_SIZE;
@@ -173,14 +175,26 @@ pub(super) fn stated_footer_start(stored: &[u8], footer_end: u64) -> Option<u64>
     read_chunk(postscript, start)?.1.as_postscript()
 }
 
+/// Whether the chunk at `start` is the last before the postscript, padding aside. `header_at` reads a chunk's header.
+pub(crate) fn is_last_chunk<E>(
+    start: u64,
+    last_block: u64,
+    mut header_at: impl FnMut(u64) -> Result<Option<ChunkHeader>, E>,
+) -> Result<bool, E> {
+    let Some(end) = header_at(start)?.map(|header| header.end(start)) else { return Ok(false) };
+    if end >= last_block {
+        return Ok(end == last_block);
+    }
+    Ok(header_at(end)?.is_some_and(|next| next.kind == PADDING && next.end(end) == last_block))
+}
+
 /// The entries of the footer at `start`, if it is intact. `stored` runs from there to the postscript.
 pub(crate) fn read_footer(stored: &[u8], start: u64) -> Option<Vec<Entry>> {
-    let (header, chunk) = read_chunk(stored, start)?;
+    let (_, chunk) = read_chunk(stored, start)?;
     // Where files were joined, the last postscript may lead to the first one's footer.
-    let end = header.end(start);
-    let last_block = start + stored.len() as u64;
-    let padding = stored.get((end - start) as usize..).and_then(|rest| ChunkHeader::parse(rest, end));
-    let is_last = end == last_block || padding.is_some_and(|padding| padding.end(end) == last_block);
+    let header_at =
+        |offset: u64| Ok::<_, Infallible>(ChunkHeader::parse(&stored[(offset - start) as usize..], offset));
+    let Ok(is_last) = is_last_chunk(start, start + stored.len() as u64, header_at);
     chunk.as_footer().filter(|footer| is_last && footer.is_in_place(start))?;
     chunk.entries().collect()
 }

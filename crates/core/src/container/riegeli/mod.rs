@@ -14,7 +14,7 @@ mod writer;
 
 pub(crate) use chunk::Chunk;
 pub use codec::Codec;
-pub(crate) use footer::{footer_offset, read_footer};
+pub(crate) use footer::{footer_offset, is_last_chunk, read_footer};
 pub use layout::BLOCK;
 pub(crate) use layout::{ChunkHeader, has_signature};
 pub(crate) use reader::Reader;

@@ -134,7 +134,11 @@ impl<R: Read> Reader<R> {
     fn place_chunk(&mut self, header: &ChunkHeader) -> Result<(), Damage> {
         let start = self.span.start;
         if header.kind == SIGNATURE {
-            self.first_of_file = Some(self.record);
+            let has_records =
+                self.first_of_file.replace(self.record).is_some_and(|first| first < self.record);
+            if has_records && self.ending == Ending::Footer {
+                return Err(Damage::Footer("the file starts again before its footer".into()));
+            }
         } else if self.is_postscript() {
             self.chunk.clear();
             self.ending = Ending::FullBlock;
