@@ -185,6 +185,35 @@ def test_a_csv_column_that_does_not_fit_the_other_table_is_compared_as_it_is(tmp
     assert (report["shared_rows"], report["b"]["duplicates"]) == (0, 0)
 
 
+@pytest.mark.parametrize("key", [None, "v"])
+@pytest.mark.parametrize("other", ["parquet", "jsonl", "csv"])
+@pytest.mark.parametrize(
+    ("values", "cells"),
+    [
+        ([1, 20, None], ["1", "20.0", ""]),
+        ([1.5, 2.0, 1e-7], ["1.50", "2", "1e-07"]),
+        ([True, False, None], ["True", "false", ""]),
+        ([[1, 2], [3], []], ['"[1, 2]"', "[3]", "[]"]),
+    ],
+)
+def test_a_cell_that_does_not_fit_hides_no_other_row(tmp_path, values, cells, other, key):
+    tfarrow.write(pa.table({"id": [0, 1, 2], "v": values}), typed := tmp_path / f"typed.{other}")
+    if other == "csv" and isinstance(values[0], list):
+        cells = [line.split(",", 1)[1] for line in typed.read_text().splitlines()[1:]]
+    lines = ["id,v", *(f"{n},{cell}" for n, cell in enumerate(cells)), "2,oops", "2,oops", "2,other"]
+    (odd := tmp_path / "odd.csv").write_text("\n".join(lines))
+    for sides, side in [((typed, odd), "b"), ((odd, typed), "a")]:
+        report = tfarrow.compare(*sides, key=key)
+        assert (report["shared_rows"], report[side]["duplicates"]) == (3, 1)
+
+
+def test_a_code_with_leading_zeros_is_not_another_csv_files_number(tmp_path):
+    (tmp_path / "a.csv").write_text("v\n7\n8\n")
+    (tmp_path / "b.csv").write_text("v\n007\n07\n8\nx\n")
+    report = tfarrow.compare(tmp_path / "a.csv", tmp_path / "b.csv")
+    assert (report["shared_rows"], report["b"]["duplicates"]) == (1, 0)
+
+
 @pytest.mark.parametrize("start", [1_700_000_000, 2**60, -(2**62)])
 @pytest.mark.parametrize("count", [40, 200_000])
 def test_disjoint_integers_have_drifted_however_large_and_beside_any_tail(start, count):

@@ -111,6 +111,11 @@ fn restore_plain(column: &Column, wanted: &DataType, is_text: bool) -> Result<Re
         "float32" if is_text => {
             as_singles(&column.with_values(cast(&unguarded(column)?, &DataType::Float64)?))
         }
+        _ if is_text && wanted.is_integer() => {
+            let texts = unguarded(column)?;
+            let digits: LargeStringArray = texts.iter().map(|text| text.map(without_zero_fraction)).collect();
+            column.with_values(cast(&digits, wanted)?)
+        }
         _ if is_text && (wanted.is_primitive() || *wanted == DataType::Boolean) => {
             column.with_values(cast(&unguarded(column)?, wanted)?)
         }
@@ -118,6 +123,11 @@ fn restore_plain(column: &Column, wanted: &DataType, is_text: bool) -> Result<Re
         _ => column.clone(),
     };
     Ok(Restored { misfits: lost_values(column, &restored), column: restored })
+}
+
+/// pandas writes the integers of a column that has a NULL as `3.0`.
+fn without_zero_fraction(text: &str) -> &str {
+    text.trim_end_matches('0').strip_suffix('.').unwrap_or(text)
 }
 
 /// The text of each value, less the `'` that guards a formula.

@@ -285,9 +285,12 @@ impl Session {
         let rows = self.batches(pipeline, spill_dir, can_restart);
         let mut profilers = self.fold_batches(rows, start, |profiler, batch, first_row| {
             let compared = alignment.apply(&batch.project(&features)?)?;
-            let keys =
-                if key == features { compared.clone() } else { alignment.apply(&batch.project(&key)?)? };
-            let prints = fingerprints(&Vec::from_iter(Column::all_of(&keys)), batch.num_rows())?;
+            let keys = if key == features && alignment.applies_to_cells() {
+                Column::all_of(&compared).collect()
+            } else {
+                alignment.cells(&batch.project(&key)?)?
+            };
+            let prints = fingerprints(&keys, batch.num_rows())?;
             let entries = Fingerprints::entries(prints, places.packed(&batch, first_row))?;
             lock(&all_prints).add(entries)?;
             Ok(profiler.observe(&compared)?)
