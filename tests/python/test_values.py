@@ -131,6 +131,86 @@ def test_splits_and_lists_keep_categories(tmp_path):
         assert file.to_pylist() == table.take(file["id"]).to_pylist()
 
 
+def people():
+    """Each column has a row's secret in a layout that a filter does not compact."""
+    secrets = pa.array([f"the-secret-of-row-{n:02}" for n in range(40)])
+    keyed = secrets.dictionary_encode()
+    offsets = pa.array(range(41), pa.int32())
+    is_hidden = pa.array([n == 11 for n in range(40)])
+    return pa.table(
+        {
+            "id": range(40),
+            "keyed": keyed,
+            "view": secrets.cast(pa.string_view()),
+            "keyed_views": pa.DictionaryArray.from_arrays(keyed.indices, secrets.cast(pa.string_view())),
+            "list": pa.ListArray.from_arrays(offsets, keyed, mask=is_hidden),
+            "fixed": pa.FixedSizeListArray.from_arrays(keyed, 1),
+            "list_view": pa.ListViewArray.from_arrays(offsets[:40], [1] * 40, secrets),
+            "struct": pa.StructArray.from_arrays([keyed, secrets.cast(pa.binary_view())], ["k", "v"], mask=is_hidden),
+            "map": pa.MapArray.from_arrays(offsets, secrets, keyed),
+        }
+    )
+
+
+@pytest.mark.parametrize("output", READERS)
+@pytest.mark.parametrize("road", ["where", "limit", "sql", "slice"])
+def test_an_output_has_no_value_of_a_row_that_was_left_out(tmp_path, road, output):
+    table, source, path = people(), tmp_path / "in.arrows", tmp_path / f"out.{output}"
+    write_arrow(table, source)
+    kept = {"limit": range(15), "slice": range(9, 20)}.get(road, range(2, 40, 3))
+    if road == "slice":
+        tfarrow.write(table[9:20], path, compression="none")
+    elif road == "sql":
+        tfarrow.sql("FROM t WHERE id % 3 = 2 ORDER BY id", {"t": source}, output=path, compression="none")
+    else:
+        tfarrow.convert(source, path, compression="none", **{road: 15 if road == "limit" else "id % 3 = 2"})
+    assert {int(n) for n in re.findall(rb"the-secret-of-row-(\d\d)", path.read_bytes())} == set(kept)
+    assert tfarrow.read(path).to_pylist() == [table.to_pylist()[n] for n in kept]
+
+
+def test_the_categories_that_are_left_keep_their_order(tmp_path):
+    # The first batches lack the first category.
+    cities = pd.Categorical(["c"] * 20_000 + ["b", None, "a"], ["a", "unused", "b", "c"])
+    (frame := pd.DataFrame({"city": cities})).to_parquet(tmp_path / "in.parquet")
+    tfarrow.convert(tmp_path / "in.parquet", tmp_path / "out.parquet", where="city <> 'b'")
+    wanted = frame["city"][frame["city"].isin(["a", "c"])].cat.remove_unused_categories()
+    pd.testing.assert_series_equal(pd.read_parquet(tmp_path / "out.parquet")["city"], wanted, check_index=False)
+
+
+@pytest.mark.parametrize("output", ["parquet", "arrows"])
+def test_files_with_the_same_ordered_categories_keep_them(tmp_path, output):
+    (folder := tmp_path / "in").mkdir()
+    for name in "ab":
+        sized(8).to_parquet(folder / f"{name}.parquet")
+    data = tfarrow.open(folder, where="id = 0")
+    assert data.to_pandas()["size"].dtype == pd.CategoricalDtype(SIZES, ordered=True)
+    tfarrow.write(data, path := tmp_path / f"out.{output}")
+    assert READERS[output](path)["size"].chunk(0).dictionary.to_pylist() == SIZES
+
+
+def test_an_order_is_claimed_only_where_it_is_the_true_one(tmp_path):
+    def part(sizes):
+        size = pa.DictionaryArray.from_arrays(pa.array(list(range(len(sizes))) * 50, pa.int32()), sizes, ordered=True)
+        return pa.table({"size": size, "box": pa.StructArray.from_arrays([size], ["size"])})
+
+    both = pa.concat_tables([part(["small", "large"]), part(["small", "medium", "large"])])
+    write_arrow(both, mixed := tmp_path / "mixed.arrows")
+    pq.write_table(both.select(["size"]), tmp_path / "mixed.parquet")
+    backwards = part(["small", "medium", "large"]).select(["size"]).take([2, 1, 0])
+    pq.write_table(backwards, tmp_path / "plain.parquet", use_dictionary=False)
+    tfarrow.convert(mixed, tmp_path / "out.arrows")
+    tables = {
+        "read": tfarrow.read(mixed),
+        "shuffled": tfarrow.read(mixed, shuffle=True),
+        "sorted": tfarrow.sql("FROM t ORDER BY size", {"t": mixed}).to_arrow(),
+        "streamed": pa.table(tfarrow.open(mixed)),
+        "written": READERS["arrows"](tmp_path / "out.arrows"),
+        "one row group": tfarrow.read(tmp_path / "mixed.parquet"),
+        "no dictionary page": tfarrow.read(tmp_path / "plain.parquet"),
+    }
+    assert [name for name, table in tables.items() if "ordered=1" in str(table.schema)] == []
+
+
 @pytest.mark.parametrize("options", [{}, {"shuffle": True}])
 def test_to_pandas_keeps_ordered_categories(tmp_path, options):
     (frame := sized(3000)).to_parquet(tmp_path / "in.parquet", row_group_size=1000)
@@ -166,6 +246,57 @@ def test_a_frames_periods_are_written_as_pandas_prints_them(tmp_path):
     lines = ["month,kind,quarter", "2020-01,2020-01,2020Q1", ",,", "1969-12,1969-12,1969Q4"]
     assert (tmp_path / "t.csv").read_text().splitlines() == lines
     assert tfarrow.write(frame[:0], tmp_path / "empty.parquet") == 0
+
+
+FREQUENCIES = [
+    "Y",
+    "Y-JUN",
+    "Q",
+    "Q-MAR",
+    "M",
+    "2M",
+    "W",
+    "W-MON",
+    "W-WED",
+    "W-SAT",
+    "B",
+    "D",
+    "3D",
+    "h",
+    "min",
+    "s",
+    "ms",
+    "us",
+    "ns",
+]
+
+
+@pytest.mark.filterwarnings("ignore:.*(BDay|PeriodDtype.B.)")
+@pytest.mark.parametrize("source", ["parquet", "arrows", "table"])
+def test_stored_periods_are_read_as_pandas_prints_them(tmp_path, source):
+    times = [*pd.date_range("1969-12-20 01:02:03.123456789", periods=30), "1700-02-28", None, "2200-12-31 23:59"]
+    frame = pd.DataFrame({name: pd.array([pd.Period(time, name) for time in times]) for name in FREQUENCIES})
+    wanted = [{name: None if pd.isna(cell) else str(cell) for name, cell in row.items()} for _, row in frame.iterrows()]
+    table = pa.Table.from_pandas(frame)
+    months = pa.StructArray.from_arrays([table["M"].chunk(0)], ["month"])
+    table = table.append_column("nested", pa.ListArray.from_arrays(range(len(times) + 1), months))
+    wanted = [row | {"nested": [{"month": row["M"]}]} for row in wanted]
+    if source == "table":
+        tfarrow.write(table, tmp_path / "out.jsonl")
+    else:
+        (pq.write_table if source == "parquet" else write_arrow)(table, table := tmp_path / f"t.{source}")
+        tfarrow.convert(table, tmp_path / "out.jsonl")
+    lines = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
+    assert [dict.fromkeys(FREQUENCIES) | line for line in lines] == wanted
+    assert tfarrow.sql("FROM t WHERE \"M\" = '2200-12'", {"t": table}).to_arrow().to_pylist() == wanted[-1:]
+
+
+@pytest.mark.parametrize(("frequency", "count"), [("fortnight", 1), ("D", 2**62), ("W-SUN", -(2**63))])
+def test_a_period_that_names_no_date_is_refused(tmp_path, frequency, count):
+    marks = {"ARROW:extension:name": "pandas.period", "ARROW:extension:metadata": json.dumps({"freq": frequency})}
+    write_arrow(pa.table([[count]], pa.schema([pa.field("p", pa.int64(), metadata=marks)])), tmp_path / "t.arrows")
+    with pytest.raises(tfarrow.Error, match="names no date"):
+        tfarrow.read(tmp_path / "t.arrows")
 
 
 def write_int96(table, path, **options):

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array};
 use arrow::compute::{CastOptions, cast_with_options, interleave};
-use arrow::datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 
-use crate::nested::map_leaves;
+use crate::nested::{map_leaf_fields, map_leaves};
 
 /// `schema` with keys of at least 32 bits, at any depth.
 pub fn with_wide_keys(schema: &SchemaRef) -> SchemaRef {
@@ -49,10 +49,9 @@ pub fn cast_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch
     RecordBatch::try_new_with_options(Arc::clone(schema), columns, &rows)
 }
 
-/// `schema` with no column marked as ordered. Rows of batches with other categories have no order in common.
-pub(crate) fn unordered(schema: &Schema) -> Schema {
-    let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_dict_is_ordered(false));
-    Schema::new_with_metadata(fields.collect::<Fields>(), schema.metadata().clone())
+/// `schema` with nothing marked as ordered, at any depth. Rows of batches with other categories have no order in common.
+pub fn unordered(schema: &Schema) -> SchemaRef {
+    map_leaf_fields(schema, &mut |leaf| leaf.clone().with_dict_is_ordered(false))
 }
 
 /// `batch` with the very dictionaries of `earlier` where its own equal them, which [`interleave_rows`] then keeps.

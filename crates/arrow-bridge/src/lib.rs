@@ -64,6 +64,12 @@ pub mod events;
 /// Shared with the other tfarrow crates; not a stable interface.
 #[doc(hidden)]
 pub mod nested;
+/// Shared with the other tfarrow crates; not a stable interface.
+#[doc(hidden)]
+pub mod periods;
+/// Shared with `tfarrow-dataset`; not a stable interface.
+#[doc(hidden)]
+pub mod tensorflow;
 /// Shared with `tfarrow-dataset`; not a stable interface.
 #[doc(hidden)]
 pub mod validate;
@@ -72,7 +78,7 @@ pub use arrow;
 pub use column::ColumnInfo;
 pub use declared::{Declarations, SCHEMA_VERSION};
 #[doc(hidden)]
-pub use declared::{Meanings, RULES_VERSION, ReadImport, Step};
+pub use declared::{RULES_VERSION, ReadImport, Step, schema_version};
 pub use decoder::{Decoder, DecoderBuilder};
 pub use error::Error;
 #[doc(hidden)]
@@ -86,6 +92,10 @@ pub use infer::Observations;
 pub use kinds::example::{Oddity, Quirk};
 pub use layout::Layout;
 pub use limits::MAX_FEATURES;
+#[doc(hidden)]
+pub use meaning::huggingface;
+#[doc(hidden)]
+pub use meaning::marks::{Marks, marked_like, retyped, with_marks_of};
 pub use meaning::{Details, Meaning, Sequence};
 pub use media::{image_header, media_kind};
 #[doc(hidden)]
@@ -104,4 +114,4 @@ pub use type_name::type_name;
 pub use types::{BytesDecoder, TextDecoder};
 pub use write::{Codec, Format, RecordPlan, TableWriter, WriteOptions, Written};
 #[doc(hidden)]
-pub use write::{HubLayout, HubSurvey, conform, memory_size, rounding_loses};
+pub use write::{HubLayout, HubSurvey, TfdsEncoder, conform, memory_size, rounding_loses};

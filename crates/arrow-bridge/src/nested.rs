@@ -12,6 +12,7 @@ use arrow::compute::{cast, filter, is_not_null, is_null, nullif, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 
 use crate::Error;
+use crate::meaning::marks::{marked_like, unmarked};
 
 /// The field of a list's items. A map is a list of its entries.
 pub fn item_of(data_type: &DataType) -> Option<&FieldRef> {
@@ -32,9 +33,22 @@ pub fn members_of(data_type: &DataType) -> &[FieldRef] {
     }
 }
 
+/// The members of a struct, or the item of a list or a map.
+pub(crate) fn children_of(data_type: &DataType) -> &[FieldRef] {
+    match data_type {
+        DataType::Struct(members) => members,
+        other => item_of(other).map(std::slice::from_ref).unwrap_or_default(),
+    }
+}
+
 /// `schema` with what `change` makes of each type that is no list, map or struct, depth first.
 pub fn map_leaves(schema: &Schema, change: &mut dyn FnMut(&DataType) -> DataType) -> SchemaRef {
-    fn map(field: &Field, change: &mut dyn FnMut(&DataType) -> DataType) -> FieldRef {
+    map_leaf_fields(schema, &mut |leaf| leaf.clone().with_data_type(change(leaf.data_type())))
+}
+
+/// Like [`map_leaves`], for a change to more than the types.
+pub fn map_leaf_fields(schema: &Schema, change: &mut dyn FnMut(&Field) -> Field) -> SchemaRef {
+    fn map(field: &Field, change: &mut dyn FnMut(&Field) -> Field) -> FieldRef {
         use DataType::*;
         let data_type = match field.data_type() {
             List(item) => List(map(item, change)),
@@ -44,7 +58,7 @@ pub fn map_leaves(schema: &Schema, change: &mut dyn FnMut(&DataType) -> DataType
             FixedSizeList(item, size) => FixedSizeList(map(item, change), *size),
             Map(entries, is_sorted) => Map(map(entries, change), *is_sorted),
             Struct(members) => Struct(members.iter().map(|member| map(member, change)).collect()),
-            leaf => change(leaf),
+            _ => return Arc::new(change(field)),
         };
         Arc::new(field.clone().with_data_type(data_type))
     }
@@ -234,9 +248,10 @@ impl Column {
     /// This column's lists, around other items.
     pub fn with_items(&self, offsets: OffsetBuffer<i64>, items: Self) -> Result<Self, Error> {
         let Self { field, values } = items.named(Field::LIST_FIELD_DEFAULT_NAME);
-        let lists = LargeListArray::try_new(field, offsets, values, self.values.nulls().cloned())?;
+        let lists =
+            LargeListArray::try_new(unmarked(&field).into(), offsets, values, self.values.nulls().cloned())?;
         let field = Field::new(self.field.name(), lists.data_type().clone(), true);
-        Ok(Self { field: field.into(), values: Arc::new(lists) })
+        Ok(Self { field: marked_like(&field, &self.field).into(), values: Arc::new(lists) })
     }
 
     /// Has `change` make something else of the structs that lie inside any number of lists.
@@ -259,7 +274,10 @@ impl Column {
                 nullif(&member.values, &is_null(structs)?)?
             }))
         };
-        Ok(self.change_structs(&of_structs)?.named(name))
+        let Self { field, values } = self.change_structs(&of_structs)?.named(name);
+        // A member's marks speak through the lists that it takes with it.
+        let member = members_of(self.field.data_type()).iter().find(|member| member.name() == name);
+        Ok(Self { field: member.map_or(Arc::clone(&field), |own| marked_like(&field, own).into()), values })
     }
 
     /// The member at the end of `path`.

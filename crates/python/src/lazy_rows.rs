@@ -10,6 +10,7 @@ use datafusion::common::exec_datafusion_err;
 use pyo3::prelude::*;
 use tfarrow_sql::{
     Batches, Columns, Error, Input, Inputs, Plan, Selection, Session, SessionOptions, Statement, Step,
+    dictionaries,
 };
 
 use crate::work::interruptible;
@@ -189,6 +190,11 @@ impl LazyRows {
                 all.push(batch);
                 true
             })?;
+            let schema = match &*self.origin {
+                RowOrigin::Plan(plan) => session.with_true_orders(plan, &schema, &all),
+                // A sort or a join lists categories in any order.
+                RowOrigin::Query(_) => dictionaries::unordered(&schema),
+            };
             Ok((all, schema))
         })
     }
@@ -197,7 +203,9 @@ impl LazyRows {
         if let Some(schema) = self.schema.get() {
             return Ok(Arc::clone(schema));
         }
+        // A later batch may have other categories.
         let schema = self.plan(py, self.session_for_streams())?;
+        let schema = dictionaries::unordered(&schema);
         Ok(Arc::clone(self.schema.get_or_init(|| schema)))
     }
 

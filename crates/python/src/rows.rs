@@ -7,28 +7,30 @@ use arrow::datatypes::SchemaRef;
 use arrow_pyarrow::{IntoPyArrow, ToPyArrow};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
+use pyo3::types::PyString;
+use tfarrow_sql::dictionaries::unordered;
 use tfarrow_sql::{Monitor, Session, Sql};
 
 use crate::messages::{exception, warn};
+use crate::objects::{dictionaries, keys_of};
 use crate::work::interruptible;
 
 #[pyclass(frozen, module = "tfarrow._native")]
 #[derive(Debug)]
-pub(crate) struct Rows(pub(crate) tfarrow_sql::Rows);
+pub(crate) struct Rows {
+    rows: tfarrow_sql::Rows,
+    /// The columns' names, which the dictionaries of all rows share.
+    keys: Vec<Py<PyString>>,
+}
 
-#[pymethods]
 impl Rows {
-    fn __len__(&self) -> usize {
-        self.0.len() as usize
+    pub(crate) fn new(py: Python<'_>, rows: tfarrow_sql::Rows) -> Self {
+        Self { keys: keys_of(py, rows.schema().fields()), rows }
     }
 
-    fn schema<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.0.schema().to_pyarrow(py)
-    }
-
-    /// A `pyarrow.Table`. Negative numbers count from the end.
-    fn take<'py>(&self, py: Python<'py>, numbers: Vec<i64>) -> PyResult<Bound<'py, PyAny>> {
-        let count = self.0.len();
+    /// Negative numbers count from the end.
+    fn batches(&self, py: Python<'_>, numbers: Vec<i64>) -> PyResult<Vec<RecordBatch>> {
+        let count = self.rows.len();
         let from_start = |number: i64| {
             let row = if number < 0 { count.checked_add_signed(number) } else { Some(number as u64) };
             let beyond = || PyIndexError::new_err(format!("there is no row {number} among {count}"));
@@ -36,27 +38,51 @@ impl Rows {
         };
         let numbers = numbers.into_iter().map(from_start).collect::<PyResult<Vec<_>>>()?;
         // A thread that watches for Ctrl-C would take longer to start than a few rows take to read.
-        let batches = if self.0.is_quick(numbers.len()) {
+        if self.rows.is_quick(numbers.len()) {
             let monitor = Monitor::default();
-            let taken = py.detach(|| self.0.take_under(&monitor, &numbers));
+            let taken = py.detach(|| self.rows.take_under(&monitor, &numbers));
             warn(py, monitor.take_notices())?;
-            taken.map_err(|error| exception(py, &error))?
+            taken.map_err(|error| exception(py, &error))
         } else {
             interruptible(py, Session::new(Default::default()), |session| {
-                self.0.take_under(session.monitor(), &numbers)
-            })?
-        };
-        to_table(py, batches, Arc::clone(self.0.schema()))
+                self.rows.take_under(session.monitor(), &numbers)
+            })
+        }
+    }
+}
+
+#[pymethods]
+impl Rows {
+    fn __len__(&self) -> usize {
+        self.rows.len() as usize
+    }
+
+    fn schema<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        unordered(self.rows.schema()).to_pyarrow(py)
+    }
+
+    /// A `pyarrow.Table`.
+    fn take<'py>(&self, py: Python<'py>, numbers: Vec<i64>) -> PyResult<Bound<'py, PyAny>> {
+        to_table(py, self.batches(py, numbers)?, unordered(self.rows.schema()))
+    }
+
+    fn dictionaries<'py>(&self, py: Python<'py>, numbers: Vec<i64>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let fields = self.rows.schema().fields();
+        let mut rows = Vec::with_capacity(numbers.len());
+        for batch in self.batches(py, numbers)? {
+            rows.extend(dictionaries(py, &self.keys, fields, batch.columns(), batch.num_rows())?);
+        }
+        Ok(rows)
     }
 
     fn pack(&self) -> Option<Vec<u8>> {
-        self.0.pack()
+        self.rows.pack()
     }
 
     #[staticmethod]
     fn unpack(py: Python<'_>, packed: &[u8]) -> PyResult<Option<Self>> {
         let rows = tfarrow_sql::Rows::unpack(packed, Arc::new(Sql::default()));
-        rows.map(|rows| rows.map(Self)).map_err(|error| exception(py, &error))
+        rows.map(|rows| rows.map(|rows| Self::new(py, rows))).map_err(|error| exception(py, &error))
     }
 }
 

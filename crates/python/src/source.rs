@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use tfarrow_sql::{
     Error, FileIdentity, Input, Inputs, Plan, Selection, Session, Statement, Step, TfRecordTable,
-    dictionaries, nested,
+    dictionaries, nested, periods,
 };
 
 use crate::arguments::{Options, Steps, Target};
@@ -67,7 +67,9 @@ fn script(
             return table.extract().map(NamedTable::Paths);
         }
         let (batches, schema) = table.extract::<PyArrowType<Table>>()?.0.into_inner();
-        let schema = dictionaries::with_wide_keys(&schema);
+        let schema = dictionaries::with_wide_keys(&periods::text_schema(&schema));
+        let batches = batches.into_iter().map(periods::as_text);
+        let batches = batches.collect::<Result<Vec<_>, _>>().map_err(|error| usage_error(py, error))?;
         let batches = batches.iter().map(|batch| dictionaries::cast_batch(batch, &schema));
         let batches = batches.collect::<Result<_, _>>().map_err(|error| usage_error(py, error))?;
         let table = MemTable::try_new(schema, vec![batches]).map_err(|error| usage_error(py, error))?;
@@ -191,7 +193,7 @@ impl Source {
     fn rows(&self, py: Python<'_>) -> PyResult<crate::rows::Rows> {
         let plan = self.plan(py)?;
         interruptible(py, self.0.session_for_streams(), |session| session.rows(plan, &Selection::default()))
-            .map(crate::rows::Rows)
+            .map(|rows| crate::rows::Rows::new(py, rows))
     }
 
     fn loader(&self, py: Python<'_>, settings: Settings) -> PyResult<Loader> {

@@ -36,6 +36,7 @@ mod functions;
 mod hparams;
 mod language;
 mod list_member;
+mod meanings;
 mod memory;
 mod open;
 mod options;
@@ -61,9 +62,9 @@ pub use options::SessionOptions;
 pub use session::{SqlSession, SqlSession as Session};
 pub use syntax::Statement;
 pub use table::TfRecordTable;
+pub use tfarrow_bridge::{Details, Meaning, media_kind, type_name};
 #[doc(hidden)]
-pub use tfarrow_bridge::{dense, dictionaries, nested, short_number};
-pub use tfarrow_bridge::{media_kind, type_name};
+pub use tfarrow_bridge::{dense, dictionaries, nested, periods, short_number};
 pub use tfarrow_dataset::internal::quote_name;
 #[doc(hidden)]
 pub use tfarrow_dataset::internal::{

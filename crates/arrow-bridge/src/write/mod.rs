@@ -13,6 +13,7 @@ mod parquet_settings;
 mod parquet_types;
 mod records;
 mod size;
+mod unused;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -28,7 +29,7 @@ use serde::{Deserialize, Serialize};
 
 pub use conform::conform;
 pub use hub::{HubLayout, HubSurvey};
-pub use records::{RecordPlan, rounding_loses};
+pub use records::{RecordPlan, TfdsEncoder, rounding_loses};
 pub use size::memory_size;
 
 use crate::{Error, RecordKind, dictionaries};
@@ -53,6 +54,8 @@ pub enum Format {
     ArrayRecord,
     /// A folder of Parquet files with a card, for Hugging Face's `datasets`. Only a session writes it.
     HuggingFace,
+    /// A folder of records with their description, for TensorFlow Datasets. Only a session writes it.
+    Tfds,
 }
 
 impl Format {
@@ -75,11 +78,15 @@ impl Format {
         })
     }
 
-    /// The format that a word stands for: an extension, or `huggingface`.
+    /// The format that a word stands for: an extension, `huggingface` or `tfds`.
     /// Shared with the other tfarrow crates; not a stable interface.
     #[doc(hidden)]
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::from_extension(name).or(name.eq_ignore_ascii_case("huggingface").then_some(Self::HuggingFace))
+        match name.to_ascii_lowercase().as_str() {
+            "huggingface" => Some(Self::HuggingFace),
+            "tfds" => Some(Self::Tfds),
+            extension => Self::from_extension(extension),
+        }
     }
 
     /// The usual extension, without the dot.
@@ -90,7 +97,7 @@ impl Format {
             Self::ArrowStream => "arrows",
             Self::Csv => "csv",
             Self::JsonLines => "jsonl",
-            Self::TfRecord => "tfrecord",
+            Self::TfRecord | Self::Tfds => "tfrecord",
             Self::ArrayRecord => "array_record",
         }
     }
@@ -171,6 +178,9 @@ pub struct WriteOptions {
     pub record: RecordKind,
     /// For records: the one column is large binary, and holds each record's bytes.
     pub payloads: bool,
+    /// For payloads: each has its length and checksums already.
+    #[doc(hidden)]
+    pub are_framed: bool,
     /// The number that errors give the first row.
     pub first_row: u64,
     /// For ArrayRecord: how many records are compressed together. The default is 1, for random access.
@@ -186,6 +196,7 @@ impl WriteOptions {
         let allowed = match (format, self.compression) {
             (Format::Parquet | Format::HuggingFace, Some(Codec::Zlib)) => "gzip compression in place of zlib",
             (Format::Parquet | Format::HuggingFace, _) | (_, None | Some(Codec::None)) => return Ok(()),
+            (Format::Tfds, _) => return self.check(Format::ArrayRecord),
             (Format::TfRecord, Some(Codec::Gzip | Codec::Zlib)) => return Ok(()),
             (Format::TfRecord, _) => "only gzip or zlib compression, which TensorFlow reads",
             (Format::ArrayRecord, Some(Codec::Zstd(_) | Codec::Brotli | Codec::Snappy)) => return Ok(()),
@@ -227,6 +238,8 @@ pub struct TableWriter<W: Write + Send> {
     format: Format,
     /// The schema that is written, if the format needs other dictionaries than the batches have.
     recast: Option<SchemaRef>,
+    /// The schema that is written, with the marks of ordered categories, which no file gets.
+    schema: SchemaRef,
     rows: u64,
     warning: Option<String>,
 }
@@ -267,7 +280,7 @@ impl<W: Write + Send> TableWriter<W> {
             )?),
             Format::Csv => Encoder::Csv(csv::CsvWriter::new(sink, schema, options.verbatim_csv)?),
             Format::JsonLines => Encoder::JsonLines(sink),
-            Format::HuggingFace => {
+            Format::HuggingFace | Format::Tfds => {
                 return Err(Error::Unsupported("this format is a folder, not a stream".to_owned()));
             }
             Format::TfRecord | Format::ArrayRecord => {
@@ -275,7 +288,8 @@ impl<W: Write + Send> TableWriter<W> {
             }
         };
         let warning = nesting::warning(schema, format);
-        Ok(Self { encoder, format, recast, rows: 0, warning })
+        let schema = SchemaRef::clone(schema);
+        Ok(Self { encoder, format, schema, recast, rows: 0, warning })
     }
 
     /// Appends the rows of `batch`.
@@ -295,8 +309,11 @@ impl<W: Write + Send> TableWriter<W> {
         let batch = recast.as_ref().unwrap_or(batch);
         match &mut self.encoder {
             Encoder::Parquet(writer) => writer.write(batch),
-            Encoder::Arrow(writer) => Ok(writer.write(batch)?),
-            Encoder::ArrowStream(writer) => Ok(writer.write(batch).and_then(|()| writer.flush())?),
+            Encoder::Arrow(writer) => Ok(writer.write(&unused::without_unused(batch, &self.schema)?)?),
+            Encoder::ArrowStream(writer) => {
+                writer.write(&unused::without_unused(batch, &self.schema)?)?;
+                Ok(writer.flush()?)
+            }
             Encoder::Csv(writer) => writer.write(batch),
             Encoder::JsonLines(sink) => json::write_lines(sink, batch),
             Encoder::Records(writer) => writer.write(batch),

@@ -15,7 +15,7 @@ use parquet::file::writer::SerializedFileWriter;
 
 use super::parquet_columns::{Chunk, ColumnEncoders, FieldGroup};
 use super::{Codec, WriteOptions, Written, memory_size, nesting, parquet_settings, parquet_types};
-use crate::Error;
+use crate::{Error, dictionaries};
 
 const GROUP_ROWS: usize = 1 << 20;
 /// The cap on a row group's encoded size, which is all that a single thread holds of it.
@@ -66,7 +66,7 @@ impl<W: Write + Send> ParquetWriter<W> {
         let (stored, warnings) = parquet_types::stored_schema(schema)?;
         Ok(Self {
             converts: stored != *schema,
-            schema: stored,
+            schema: super::hub::with_label_features(&stored),
             warnings,
             compression: options.compression,
             encoders: options.threads.min(MAX_ENCODERS),
@@ -105,8 +105,10 @@ impl<W: Write + Send> ParquetWriter<W> {
         let options = ArrowWriterOptions::new()
             .with_properties(properties)
             .with_skip_arrow_metadata(nesting::too_deep(&self.schema).is_some());
-        let (writer, _) = ArrowWriter::try_new_with_options(sink, self.schema.clone(), options)?
-            .into_serialized_writer()?;
+        // Later batches may bring other categories, which would be listed in a false order.
+        let unordered = dictionaries::unordered(&self.schema);
+        let (writer, _) =
+            ArrowWriter::try_new_with_options(sink, unordered, options)?.into_serialized_writer()?;
         let fields = self.schema.fields();
         // Even a table with no columns has a part.
         let starts = (0..fields.len().max(1)).step_by(FIELDS_AT_ONCE);

@@ -51,9 +51,7 @@ fn explain(column: &str, lacking: &DataType) -> Result<String, Error> {
 }
 
 fn stored_field(field: &Field, lacking: &mut Vec<DataType>) -> FieldRef {
-    // Later batches may bring other categories, which would be listed in a false order.
-    let unordered = field.clone().with_dict_is_ordered(false);
-    Arc::new(unordered.with_data_type(stored_type(field.data_type(), lacking)))
+    Arc::new(field.clone().with_data_type(stored_type(field.data_type(), lacking)))
 }
 
 /// Adds to `lacking` the types inside `data_type` that have no stand-in.

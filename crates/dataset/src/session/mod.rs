@@ -6,6 +6,7 @@ mod convert_missing;
 mod description;
 mod index;
 mod input;
+mod orders;
 mod read;
 
 use std::cell::{Cell, RefCell};

@@ -4,8 +4,9 @@
 //! same ordinary pages: version 1, a dictionary while it is small, and plain values after that.
 //!
 //! It also takes dictionary columns. Readers get their categories from the dictionary page, where the crate
-//! would list only those that occur, and in that order.
+//! would list them in the order in which they occur.
 
+mod categories;
 mod compressor;
 mod hybrid;
 mod levels;
@@ -14,7 +15,7 @@ mod values;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayData, ArrayRef, AsArray};
+use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, FieldRef};
 use bytes::Bytes;
@@ -29,6 +30,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
+use self::categories::HeldRows;
 pub(super) use self::compressor::Compressor;
 use self::levels::{ItemRows, Levels};
 use self::values::{PageValues, Values};
@@ -47,8 +49,8 @@ pub(super) struct ChunkEncoder {
     most_page_rows: usize,
     most_dictionary_bytes: usize,
     values: Box<dyn Values>,
-    /// Of a dictionary column: the categories of the last batch, which `values` has taken.
-    categories: Option<ArrayData>,
+    /// Of a dictionary column: the latest rows, which are not yet encoded.
+    held: Option<HeldRows>,
     levels: Levels,
     page: PageValues,
     filled: Filled,
@@ -105,7 +107,7 @@ impl ChunkEncoder {
             compression,
             most_page_rows: properties.data_page_row_count_limit(),
             most_dictionary_bytes: if has_categories { CATEGORY_BYTES } else { PAGE_BYTES },
-            categories: None,
+            held: None,
             levels: Levels::new(column.max_def_level() as u8, empty),
             page: if has_dictionary {
                 PageValues::Indices(Vec::new())
@@ -123,11 +125,41 @@ impl ChunkEncoder {
 
     /// About how large the chunk is so far.
     pub(super) fn size(&self) -> usize {
-        self.ended_bytes + self.levels.size() + self.filled.plain_bytes + self.values.dictionary().0.len()
+        let open_bytes = self.filled.plain_bytes + self.held.as_ref().map_or(0, |held| held.key_bytes);
+        self.ended_bytes + self.levels.size() + open_bytes + self.values.dictionary().0.len()
     }
 
     pub(super) fn write(&mut self, array: &ArrayRef, compressor: &mut Compressor) -> Result<()> {
-        let array = &self.take_categories(array)?;
+        let items = ItemRows::of(array).items;
+        let Some(keyed) = items.as_any_dictionary_opt().filter(|_| values::is_string(items.data_type()))
+        else {
+            self.encode_held(compressor)?;
+            return self.encode(array, compressor);
+        };
+        if self.held.as_ref().is_some_and(|held| !held.has(keyed.values())) {
+            self.encode_held(compressor)?;
+        }
+        let leaf = item_of(self.field.data_type()).unwrap_or(&self.field);
+        let is_ordered = leaf.dict_is_ordered() == Some(true);
+        self.held.get_or_insert_with(|| HeldRows::new(keyed.values(), is_ordered)).push(&self.field, array)
+    }
+
+    /// Puts the categories of the held rows in the dictionary, and then encodes their plain values.
+    fn encode_held(&mut self, compressor: &mut Compressor) -> Result<()> {
+        let Some(held) = self.held.take() else { return Ok(()) };
+        self.values.declare(&held.kept_categories()?, self.most_dictionary_bytes);
+        for array in held.arrays {
+            let plain = dictionaries::unpack(ItemRows::of(&array).items.data_type());
+            let plain = match item_of(array.data_type()) {
+                Some(item) => DataType::LargeList(Arc::new(item.as_ref().clone().with_data_type(plain))),
+                None => plain,
+            };
+            self.encode(&cast(&array, &plain)?, compressor)?;
+        }
+        Ok(())
+    }
+
+    fn encode(&mut self, array: &ArrayRef, compressor: &mut Compressor) -> Result<()> {
         let rows = ItemRows::of(array);
         let mut start = 0;
         if !self.can_hold(array, rows.items) {
@@ -155,26 +187,6 @@ impl ChunkEncoder {
             }
         }
         Ok(())
-    }
-
-    /// Puts the categories of `array`, if it has any, in the dictionary, and returns its plain values.
-    fn take_categories(&mut self, array: &ArrayRef) -> Result<ArrayRef> {
-        let items = ItemRows::of(array).items;
-        let Some(keyed) = items.as_any_dictionary_opt().filter(|_| values::is_string(items.data_type()))
-        else {
-            return Ok(Arc::clone(array));
-        };
-        let categories = keyed.values().to_data();
-        if !self.categories.as_ref().is_some_and(|last| last.ptr_eq(&categories)) {
-            self.values.declare(keyed.values(), self.most_dictionary_bytes);
-            self.categories = Some(categories);
-        }
-        let plain = dictionaries::unpack(items.data_type());
-        let plain = match item_of(array.data_type()) {
-            Some(item) => DataType::LargeList(Arc::new(item.as_ref().clone().with_data_type(plain))),
-            None => plain,
-        };
-        Ok(cast(array, &plain)?)
     }
 
     /// A batch may declare other nullability or offsets than the file does, if its values fit.
@@ -255,6 +267,7 @@ impl ChunkEncoder {
 
     /// The chunk's bytes, and what the file's metadata says of it.
     pub(super) fn close(mut self, compressor: &mut Compressor) -> Result<(Bytes, ColumnCloseResult)> {
+        self.encode_held(compressor)?;
         if self.filled.rows > 0 || self.ended.is_empty() {
             self.end_page(compressor)?;
         }

@@ -7,14 +7,16 @@ use arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeListArray, LargeListArray, ListArray, MapArray, RecordBatch,
     RecordBatchOptions, StructArray, new_null_array,
 };
-use arrow::compute::{CastOptions, cast_with_options};
+use arrow::compute::{CastOptions, cast_with_options, is_null, nullif};
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Fields, SchemaRef};
 use arrow::error::ArrowError;
 use indexmap::IndexMap;
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
-use tfarrow_bridge::ColumnInfo;
+use tfarrow_bridge::huggingface::holds_files;
+use tfarrow_bridge::{ColumnInfo, Marks, Meaning};
 
-use crate::{Error, ErrorKind, Result};
+use super::huggingface;
+use crate::{Error, ErrorKind, Monitor, Result};
 
 /// The start of the metadata keys that give a column an extension type, such as a tensor's shape.
 const EXTENSION: &str = "ARROW:extension:";
@@ -29,6 +31,7 @@ pub(super) struct Columns {
 impl Columns {
     pub(super) fn add(&mut self, fields: &Fields) -> Result<()> {
         check_names(fields)?;
+        self.check_class_names(fields)?;
         self.merge(fields).map_err(|(known, new)| {
             let name = new.name();
             let known = type_name(&known);
@@ -38,6 +41,20 @@ impl Columns {
                 "read the files apart with globs; SQL can cast them and join them with UNION ALL BY NAME",
             )
         })
+    }
+
+    /// Labels whose numbers stand for other classes in another file would be mixed up.
+    fn check_class_names(&self, fields: &Fields) -> Result<()> {
+        let differs = |field: &&FieldRef| {
+            let known = self.fields.get(field.name()).filter(|known| *known != field.as_ref());
+            known.is_some_and(|known| Marks::of(known).contradicts(&Marks::of(field)))
+        };
+        let Some(field) = fields.iter().find(differs) else { return Ok(()) };
+        let message =
+            format!("column {:?} has other class names here than in the files before", field.name());
+        Err(Error::new(ErrorKind::Data, message).with_hint(
+            "read the files apart with globs; SQL can renumber the labels and join them with UNION ALL",
+        ))
     }
 
     /// The error has a field as it was known, and as it has come now.
@@ -114,7 +131,15 @@ fn common_field(a: &Field, b: &Field) -> Option<Field> {
     }
     let mut metadata = a.metadata().clone();
     metadata.retain(|key, value| b.metadata().get(key) == Some(value));
-    Some(Field::new(a.name(), common_type(a.data_type(), b.data_type())?, nullable).with_metadata(metadata))
+    let is_ordered = a.dict_is_ordered() == Some(true) && b.dict_is_ordered() == Some(true);
+    let field = Field::new(a.name(), common_type(a.data_type(), b.data_type())?, nullable);
+    let mut field = field.with_metadata(metadata).with_dict_is_ordered(is_ordered);
+    if let Some((own, other)) = Meaning::of(a).zip(Meaning::of(b))
+        && let Some(meaning) = own.common(&other)
+    {
+        field = meaning.mark(field);
+    }
+    Some(field)
 }
 
 /// A type that holds the values of both. An integer that a float would round is refused when it is read.
@@ -192,7 +217,12 @@ fn common_entries(a: &Field, b: &Field) -> Option<Field> {
 }
 
 /// `batch` with the columns of `wanted`. One that it lacks is NULL.
-pub(super) fn arrange(batch: &RecordBatch, wanted: &SchemaRef) -> Result<RecordBatch> {
+pub(in crate::source) fn arrange(
+    batch: &RecordBatch,
+    wanted: &SchemaRef,
+    monitor: &Monitor,
+) -> Result<RecordBatch> {
+    huggingface::warn_of_bare_paths(batch, wanted, monitor);
     let columns = find_by_name(batch.schema_ref().fields(), batch.columns(), wanted.fields());
     let columns = columns.map(|(field, column)| {
         fit(column, field.data_type(), batch.num_rows()).map_err(|_| {
@@ -217,7 +247,10 @@ fn find_by_name<'a>(
     wanted: &'a Fields,
 ) -> impl Iterator<Item = (&'a FieldRef, Option<&'a ArrayRef>)> {
     let by_name: HashMap<_, _> = fields.iter().map(|field| field.name()).zip(columns).collect();
-    wanted.iter().map(move |field| (field, by_name.get(field.name()).copied()))
+    wanted.iter().map(move |field| {
+        let own = by_name.get(field.name());
+        (field, own.or_else(|| by_name.get(&huggingface::source_of_paths(field, fields)?)).copied())
+    })
 }
 
 fn fit(array: Option<&ArrayRef>, wanted: &DataType, rows: usize) -> Result<ArrayRef, ArrowError> {
@@ -251,6 +284,16 @@ fn convert(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowError> 
                 structs.nulls().cloned(),
                 rows,
             )?)
+        }
+        (own @ Struct(_), LargeBinary | LargeUtf8) if holds_files(own) => {
+            let files = array.as_struct();
+            let member = files.column_by_name(if *wanted == LargeUtf8 { "path" } else { "bytes" });
+            nullif(&fit(member, wanted, files.len())?, &is_null(files)?)?
+        }
+        (List(own) | LargeList(own) | FixedSizeList(own, _), FixedSizeList(item, _))
+            if item_of(own.data_type()).is_some() && item_of(item.data_type()).is_none() =>
+        {
+            cast(&huggingface::flattened(array)?, wanted)?
         }
         (Map(..), Map(entries, is_sorted)) => {
             let (maps, Struct(parts)) = (array.as_map(), entries.data_type()) else {

@@ -17,6 +17,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use tfarrow_bridge::periods;
 
 use super::parquet::{VALUES_WITHOUT_ROWS, WRONG_ROW_COUNT, batch_rows, metadata};
 use super::{by_name, int96, pages, positions_among, sizes, slices, statistics, thrift};
@@ -87,6 +88,10 @@ impl ParquetFile {
             columns.iter().copied().filter(|&column| table.origin(column) == Origin::Source).collect();
         let stored_schema = Arc::new(table.schema.project(&stored)?);
         let roots = positions_among(&stored_schema, metadata.schema().fields());
+        // The engine drops the metadata that tells a period from a number.
+        if roots.iter().any(|&root| periods::are_in(metadata.schema().field(root))) {
+            return Ok(None);
+        }
         let mask = ProjectionMask::roots(metadata.parquet_schema(), roots);
         // The unit of INT96 depends on the values of each row group.
         if !int96::Survey::new(metadata.metadata().file_metadata(), |leaf| mask.leaf_included(leaf))
@@ -229,7 +234,8 @@ impl ParquetFile {
 
     fn with_table_columns(&self, decoded: &RecordBatch) -> Result<RecordBatch> {
         let rows = decoded.num_rows();
-        let (_, mut columns, _) = by_name::arrange(decoded, &self.stored_schema)?.into_parts();
+        let (_, mut columns, _) =
+            by_name::arrange(decoded, &self.stored_schema, &self.table.monitor)?.into_parts();
         for (position, &column) in self.columns.iter().enumerate() {
             if let Origin::Partition(key) = self.table.origin(column) {
                 let file = UInt64Array::from_value(self.position as u64, rows);

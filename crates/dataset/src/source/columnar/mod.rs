@@ -3,8 +3,10 @@
 //! DataFusion's readers match Arrow files by position, drop Parquet's field metadata, and believe the
 //! lengths in a damaged file. So its Parquet source reads only through [`ParquetFile`].
 
-mod by_name;
+pub(super) mod by_name;
+mod card;
 mod for_engine;
+pub(super) mod huggingface;
 mod int96;
 mod ipc;
 mod pages;
@@ -19,7 +21,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
-use tfarrow_bridge::{Format, dictionaries, memory_size};
+use tfarrow_bridge::{Format, dictionaries, memory_size, periods};
 
 pub use self::for_engine::{FetchedPages, ParquetFile};
 pub use self::sizes::FooterTotals;
@@ -57,6 +59,14 @@ struct ColumnarReader {
     wanted: Wanted,
 }
 
+/// What the header or the footer of one file says.
+struct FileSummary {
+    schema: SchemaRef,
+    sizes: FooterTotals,
+    /// The columns of Hugging Face's images or sounds that are known to have no paths.
+    pathless: Vec<String>,
+}
+
 /// What is wanted of one file.
 struct FileRequest {
     file: Arc<InputFile>,
@@ -74,7 +84,9 @@ impl FileRequest {
 }
 
 fn positions_among(wanted: &Schema, own: &Fields) -> Vec<usize> {
-    let names: HashSet<_> = wanted.fields().iter().map(|field| field.name()).collect();
+    let with_paths = wanted.fields().iter().filter_map(|field| huggingface::source_of_paths(field, own));
+    let names: HashSet<_> =
+        wanted.fields().iter().map(|field| field.name().clone()).chain(with_paths).collect();
     (0..own.len()).filter(|&position| names.contains(own[position].name())).collect()
 }
 
@@ -85,21 +97,27 @@ impl ColumnarFiles {
                 contain(|| match format {
                     _ if file.size == 0 => Err(Error::damaged("it is empty")),
                     Format::Parquet => parquet::describe(file, monitor),
-                    _ => Ok((
-                        dictionaries::with_wide_keys(&ipc::schema(file, monitor)?),
-                        FooterTotals::default(),
-                    )),
+                    _ => Ok(FileSummary {
+                        schema: dictionaries::with_wide_keys(&ipc::schema(file, monitor)?),
+                        sizes: FooterTotals::default(),
+                        pathless: Vec::new(),
+                    }),
                 })
             });
             described.map_err(|error| error.in_file(file.name()))
         };
         let mut columns = by_name::Columns::default();
+        let mut descriptions = card::Descriptions::default();
         let mut all_sizes = FooterTotals::default();
         // The schemas of many wide files would fill the memory.
         let threads = lookers(files.iter().map(|file| &**file));
         for files in files.chunks(16 * threads) {
-            for (file, (schema, sizes)) in files.iter().zip(parallel::map(files, threads, describe)?) {
-                columns.add(schema.fields()).map_err(|error| error.in_file(file.name()))?;
+            for (file, summary) in files.iter().zip(parallel::map(files, threads, describe)?) {
+                let FileSummary { schema, sizes, pathless } = summary;
+                let declared = descriptions.features_of(file, monitor)?;
+                let fields =
+                    huggingface::columns(&periods::text_schema(&schema), declared.as_deref(), &pathless);
+                columns.add(&fields).map_err(|error| error.in_file(file.name()))?;
                 all_sizes.add(sizes);
             }
         }
@@ -174,7 +192,10 @@ impl Reader for ColumnarReader {
         let read = if self.format == Format::Parquet { parquet::read } else { ipc::read };
         let stored = file.with_content_decoded(&self.wanted.monitor, |file| contain(|| read(reading(file))));
         let stored = stored.map_err(|error| error.in_file(file.name()))?;
-        let batches = stored.flat_map(slices).map(move |batch| by_name::arrange(&batch?, &columns));
+        let monitor = self.wanted.monitor.clone();
+        let batches = stored
+            .flat_map(slices)
+            .map(move |batch| by_name::arrange(&periods::as_text(batch?)?, &columns, &monitor));
         Ok(part
             .of_batches(guarded(batches).map(move |batch| batch.map_err(|error| error.in_file(file.name())))))
     }

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::basic::{Encoding, EncodingMask};
+use parquet::file::metadata::{ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use tfarrow_bridge::dictionaries;
+use tfarrow_bridge::nested::map_leaf_fields;
 
 use super::pages::Chunks;
 use super::sizes::FooterTotals;
-use super::{FileRequest, int96, statistics, thrift};
+use super::{FileRequest, FileSummary, huggingface, int96, statistics, thrift};
 use crate::parallel::{Ahead, Ordered};
 use crate::source::BatchIter;
 use crate::source::reader::held_bytes;
@@ -40,7 +42,7 @@ pub(super) const WRONG_ROW_COUNT: &str = "a row group does not have the number o
 /// Where a schema element's number of children is in the footer's Thrift struct.
 const SCHEMA_CHILDREN: &[i64] = &[2, 5];
 
-pub(super) fn describe(file: &Arc<InputFile>, monitor: &Monitor) -> Result<(SchemaRef, FooterTotals)> {
+pub(super) fn describe(file: &Arc<InputFile>, monitor: &Monitor) -> Result<FileSummary> {
     let metadata = metadata(file, monitor)?;
     let mut times = int96::Survey::new(metadata.metadata().file_metadata(), |_| true);
     if !times.is_settled() {
@@ -49,7 +51,29 @@ pub(super) fn describe(file: &Arc<InputFile>, monitor: &Monitor) -> Result<(Sche
             times.observe(group, &chunks)?;
         }
     }
-    Ok((times.with_units(metadata.schema()), FooterTotals::of(metadata.metadata())))
+    let schema = with_stored_orders(&times.with_units(metadata.schema()), metadata.metadata());
+    let pathless = huggingface::pathless(metadata.metadata());
+    Ok(FileSummary { schema, sizes: FooterTotals::of(metadata.metadata()), pathless })
+}
+
+/// The order of categories is that of the dictionary page. A column that has values outside it has lost its order.
+fn with_stored_orders(schema: &Schema, file: &ParquetMetaData) -> SchemaRef {
+    let is_keyed = |chunk: &ColumnChunkMetaData| {
+        let is_only = |encodings: &EncodingMask| {
+            encodings.is_only(Encoding::RLE_DICTIONARY) || encodings.is_only(Encoding::PLAIN_DICTIONARY)
+        };
+        let has_keys = || {
+            chunk.encodings().any(|own| matches!(own, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY))
+        };
+        chunk.num_values() == 0 || chunk.page_encoding_stats_mask().map_or_else(has_keys, is_only)
+    };
+    let mut leaves = 0..;
+    map_leaf_fields(schema, &mut |field| {
+        let leaf = leaves.next().unwrap_or_default();
+        let is_ordered = field.dict_is_ordered() == Some(true)
+            && file.row_groups().iter().all(|group| group.columns().get(leaf).is_some_and(is_keyed));
+        field.clone().with_dict_is_ordered(is_ordered)
+    })
 }
 
 fn footer(file: &InputFile, monitor: &Monitor) -> Result<Bytes> {
