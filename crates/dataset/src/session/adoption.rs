@@ -1,82 +1,110 @@
-//! Refuses to record a file from before the ledger as the output of an input that does not have its rows.
-
-use std::sync::Arc;
+//! Compares rows where a ledger cannot tell which input a file of the output was made of.
 
 use arrow::array::RecordBatch;
-use tfarrow_bridge::Format;
 
-use crate::find::Found;
-use crate::source::BatchIter;
+use super::convert::Export;
+use crate::exec::PerFile;
+use crate::sink::{Adopted, EarlierRows, Job, Keys, Probes, Survey, has_values, keys_of};
 use crate::store::InputFile;
-use crate::{Error, ReadOptions, Result, Session};
+use crate::{Error, Infer, Result, Session, parallel};
 
-/// A larger input is not read for this.
-const MOST_INPUT_BYTES: u64 = 16 << 20;
-
-/// A file, and how it is read.
-pub(super) struct Side<'a> {
-    pub(super) file: &'a InputFile,
-    pub(super) format: Option<Format>,
-    pub(super) options: &'a ReadOptions,
+/// Equal for the same rows in any order.
+#[derive(Default, PartialEq)]
+struct Checksum {
+    rows: usize,
+    sum: u64,
 }
 
-impl Side<'_> {
-    /// It has a session of its own, since the notices of this look are not about the run.
-    fn rows(&self) -> Result<BatchIter> {
-        let session = Session::new(self.options.clone());
-        let found = Found {
-            files: vec![Arc::new(self.file.clone())],
-            format: self.format,
-            root: self.file.path.parent().map(ToOwned::to_owned).unwrap_or_default(),
-            missing: Vec::new(),
-        };
-        session.stream(&session.plan_of(session.opener.open_found(found, self.options)?))
+impl Checksum {
+    fn add(&mut self, digests: &[u64]) {
+        self.rows += digests.len();
+        self.sum = digests.iter().fold(self.sum, |sum, digest| sum.wrapping_add(*digest));
     }
 }
 
-/// The output may be of a run with a filter or with fewer columns, so its first row is looked for among all.
-/// What cannot be read proves nothing.
-pub(super) fn check(input: &Side<'_>, output: &Side<'_>) -> Result<()> {
-    let options = input.options;
-    // A declaration may come from a pipe, and provenance depends on how a path was spelled.
-    let is_plain = options.schema.is_none() && options.proto.is_empty() && !options.provenance;
-    let has_types = matches!(output.format, Some(Format::Parquet | Format::Arrow));
-    let is_cheap = is_plain && has_types && input.file.size <= MOST_INPUT_BYTES;
-    if !is_cheap || may_have_first_row(input, output).unwrap_or(true) {
-        return Ok(());
-    }
-    let why = format!(
-        "this has the name for the output of {}, and a row that is not from there",
-        input.file.name()
-    );
-    Err(Error::occupied(why).in_file(output.file.name()).with_hint(
-        "if it was made of another input, give it another name; if of this one, give the options that it was \
-         written with, or remove it",
-    ))
+/// The error for `output`, which has the name for the output of `input`.
+pub(super) fn refuse(input: &InputFile, output: &InputFile) -> Error {
+    let why = format!("this has the name for the output of {}, and other rows than that gives", input.name());
+    Error::occupied(why).in_file(output.name()).with_hint(
+        "if it was made of another input, give the files of this name another; if of this one, give the options \
+         that it was written with, or remove them, and it is converted again",
+    )
 }
 
-fn may_have_first_row(input: &Side<'_>, output: &Side<'_>) -> Result<bool> {
-    let first = output.rows()?.find(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0));
-    let Some(first) = first.transpose()? else { return Ok(true) };
-    for batch in input.rows()? {
-        if has_row(&batch?, &first.slice(0, 1)) {
-            return Ok(true);
+impl Session {
+    /// Refuses to record files from before the ledger as an input's output, unless they have just its rows.
+    pub(super) fn check_adopted(&self, export: &Export, adopted: &[Adopted]) -> Result<()> {
+        let pipeline = &export.pipeline;
+        let threads = self.opener.threads;
+        // A filter may have ruled out an input by its path.
+        let read: Vec<_> =
+            adopted.iter().map(|own| own.file).filter(|file| pipeline.files.contains(file)).collect();
+        let per_file = PerFile::new(pipeline.of_files(read.clone()), threads)?;
+        self.monitor().start_step(per_file.pipeline().stored_bytes());
+        parallel::map(adopted, threads, |Adopted { file, outputs }| {
+            let rows = read.contains(file).then(|| per_file.batches(*file, 1)).into_iter().flatten();
+            if self.has_same_rows(export, rows, outputs)? {
+                Ok(())
+            } else {
+                Err(refuse(&pipeline.table.files[*file], &outputs[0]))
+            }
+        })?;
+        Ok(())
+    }
+
+    fn has_same_rows(
+        &self,
+        export: &Export,
+        mut rows: impl Iterator<Item = Result<RecordBatch>>,
+        outputs: &[InputFile],
+    ) -> Result<bool> {
+        let filled: Vec<_> = outputs.iter().filter(|file| file.size > 0).cloned().collect();
+        if filled.is_empty() {
+            return rows.try_fold(true, |is_empty, batch| Ok(is_empty && batch?.num_rows() == 0));
         }
-    }
-    Ok(false)
-}
-
-/// Goes by the flat columns that both have with one type.
-fn has_row(batch: &RecordBatch, row: &RecordBatch) -> bool {
-    let mut shared = Vec::new();
-    for (field, value) in row.schema_ref().fields().iter().zip(row.columns()) {
-        if let Some(column) = batch.column_by_name(field.name())
-            && column.data_type() == value.data_type()
-            && !value.data_type().is_nested()
-        {
-            shared.push((column, value));
+        let EarlierRows { compared, lacking, batches, .. } =
+            export.writer.read_earlier(&filled, Keys::Ignored, Infer::All)?;
+        let mut old = Checksum::default();
+        for batch in batches {
+            self.monitor().check_cancelled()?;
+            old.add(&compared.digests(&batch?)?);
         }
+        let mut new = Checksum::default();
+        for batch in rows {
+            let batch = batch?;
+            if lacking.iter().filter_map(|name| batch.column_by_name(name)).any(has_values) {
+                return Ok(false);
+            }
+            new.add(&compared.digests(&batch)?);
+        }
+        Ok(old == new)
     }
-    (0..batch.num_rows())
-        .any(|nth| shared.iter().all(|(column, value)| column.slice(nth, 1).to_data() == value.to_data()))
+
+    /// Refuses an input that passes for new, if the folder has its rows from before it was renamed.
+    pub(super) fn check_new(&self, export: &Export, jobs: &[&Job], survey: &Survey) -> Result<()> {
+        let Export { pipeline, writer, .. } = export;
+        let probes = Probes::of(&survey.suspects, writer, Keys::Compared, self.monitor())?;
+        if probes.is_empty() {
+            return Ok(());
+        }
+        let new: Vec<_> = jobs.iter().filter(|job| job.is_first()).map(|job| job.file).collect();
+        parallel::map(&new, self.opener.threads, |&file| {
+            let input = &pipeline.table.files[file];
+            let rows = PerFile::new(pipeline.of_files(vec![file]), 1)?;
+            let tally = probes.tally_start(rows.batches(file, 1))?;
+            let keys = keys_of(&input.relative);
+            let Some(suspect) =
+                probes.repeated(&tally, |suspect| keys.iter().all(|key| suspect.keys.contains(key)))
+            else {
+                return Ok(());
+            };
+            let why =
+                format!("the folder may get the same rows twice: this file has rows of {}", input.name());
+            Err(Error::occupied(why).in_file(suspect.file.name()).with_hint(
+                "if that input had another name once, remove the files of this name from the output; if the rows \
+                 belong there twice, move those files out of the folder for one run",
+            ))
+        })?;
+        Ok(())
+    }
 }

@@ -22,6 +22,8 @@ use crate::{Error, Infer, Output, Plan, ReadOptions, Result, Session, lock, para
 /// round, and a large cluster is soon busy.
 const FIRST_ROUND_FILES: usize = 16;
 const MOST_ROUND_FILES: usize = 1024;
+/// How much of a folder's copied records is read for their columns, if its ledger does not have those.
+const MOST_EARLIER_BYTES: u64 = 1 << 30;
 
 /// What lasts through the fresh starts of one run, since what has been put in place stays there.
 struct Run<'a> {
@@ -67,8 +69,12 @@ impl Session {
             }
             _ => return Err(Target::refuse_to_skip()),
         };
-        if found.as_ref().is_some_and(|found| found.media.is_some()) || files.iter().any(|file| file.is_bundle()) {
-            let error = Error::usage("`--skip-existing` needs a file for each input, and many pictures or sounds share one");
+        if found.as_ref().is_some_and(|found| found.media.is_some())
+            || files.iter().any(|file| file.is_bundle())
+        {
+            let error = Error::usage(
+                "`--skip-existing` needs a file for each input, and many pictures or sounds share one",
+            );
             return Err(error.with_hint("`--overwrite` writes them all again"));
         }
         if files.iter().any(|file| file.is_pipe()) {
@@ -140,7 +146,7 @@ impl Session {
             self.check_new(&export, &jobs, &run.survey)?;
         }
         if export.writer.copies_records()
-            && let Some(schema) = self.schema_of_copies(table, &jobs, kept, run.survey.example.as_ref())?
+            && let Some(schema) = self.schema_of_copies(table, &jobs, kept, &run.survey.earlier_records)?
         {
             lock(&run.ledger).set_schema(&schema)?;
         }
@@ -171,23 +177,35 @@ impl Session {
         table: &Table,
         jobs: &[&Job],
         kept: Option<SchemaRef>,
-        example: Option<&InputFile>,
+        earlier: &[InputFile],
     ) -> Result<Option<SchemaRef>> {
         let infer = if table.options.infer == Infer::Sample { Infer::Sample } else { Infer::All };
         let options = ReadOptions { infer, ..table.options.clone() };
         let open = |files: Vec<Arc<InputFile>>| {
-            let found = Found { files, format: None, media: None, root: table.root.clone(), missing: Vec::new() };
+            let found =
+                Found { files, format: None, media: None, root: table.root.clone(), missing: Vec::new() };
             self.opener.open_found(found, &options)
         };
         // Records that have no schema can still be copied, and have none to keep.
-        let kept = kept.or_else(|| Some(Arc::clone(open(vec![Arc::new(example?.clone())]).ok()?.source.schema())));
+        let kept = kept.or_else(|| {
+            let mut bytes = 0;
+            let is_affordable = |file: &&InputFile| {
+                let has_room = bytes < MOST_EARLIER_BYTES;
+                bytes += file.size;
+                has_room
+            };
+            let latest: Vec<_> = earlier.iter().take_while(is_affordable).cloned().map(Arc::new).collect();
+            let opened = (!latest.is_empty()).then(|| open(latest))?;
+            Some(Arc::clone(opened.ok()?.source.schema()))
+        });
         if jobs.is_empty() {
             return Ok(kept);
         }
         let new = open(jobs.iter().map(|job| Arc::clone(&table.files[job.file])).collect());
         let Some(kept) = kept else { return Ok(new.ok().map(|new| Arc::clone(new.source.schema()))) };
         let new = new?;
-        grown_by_records(&kept, new.source.schema(), || self.stream(&self.plan_of(Arc::clone(&new)))).map(Some)
+        grown_by_records(&kept, new.source.schema(), || self.stream(&self.plan_of(Arc::clone(&new))))
+            .map(Some)
     }
 
     /// Reads the rows of `jobs` once more, so that a change of meaning is refused before the folder has changed.

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use tfarrow_bridge::{Format, conform, type_name};
 
 use super::Writer;
+use super::digests::leaf_of;
+use crate::source::BatchIter;
 use crate::store::InputFile;
 use crate::{Error, ErrorKind, Monitor, Result, portable, source};
 
@@ -20,14 +22,13 @@ pub(super) struct KeptSchema(#[serde(with = "portable::schema")] pub(super) Sche
 
 impl KeptSchema {
     pub(super) fn conform(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        conform(rows, &self.0).map_err(|error| {
-            Error::new(
-                ErrorKind::Misfit,
-                format!("the new files cannot keep the schema of the output: {error}"),
-            )
-            .with_hint("mend the input, or move it away; another type for the column takes a new folder")
-        })
+        conform(rows, &self.0).map_err(misfit)
     }
+}
+
+fn misfit(why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Misfit, format!("the new files cannot keep the schema of the output: {why}"))
+        .with_hint("mend the input, or move it away; another type for the column takes a new folder")
 }
 
 /// How the schema of a run's rows differs from the folder's.
@@ -80,7 +81,10 @@ impl Growth {
                 }
             },
         };
-        kept.clone().with_data_type(data_type).with_nullable(kept.is_nullable() || own.is_nullable())
+        // New files say what their own values mean, so that other class names do not pass for the old ones.
+        let field =
+            if own.data_type().is_null() { kept.clone() } else { tfarrow_bridge::marked_like(kept, own) };
+        field.with_data_type(data_type).with_nullable(kept.is_nullable() || own.is_nullable())
     }
 
     /// The narrowest type for the numbers of both, if there is one.
@@ -117,6 +121,38 @@ impl Growth {
              `union_by_name` (DuckDB), `mergeSchema` (Spark), or the newest file's schema (pyarrow, Polars)"
         ));
     }
+}
+
+/// The columns of a folder of copied records, after records with the columns `own` have joined those with `kept`.
+/// `rows` gives the new records, decoded.
+pub(crate) fn grown_by_records(
+    kept: &SchemaRef,
+    own: &SchemaRef,
+    rows: impl FnOnce() -> Result<BatchIter>,
+) -> Result<SchemaRef> {
+    // A copy cannot store 2.0 as the integer that it is.
+    for field in own.fields() {
+        let Some((_, old)) = kept.fields().find(field.name()) else { continue };
+        let old = leaf_of(old.data_type());
+        let new = leaf_of(field.data_type());
+        if old.is_numeric() && new.is_numeric() && old.is_integer() != new.is_integer() {
+            let name = field.name();
+            let new = type_name(new);
+            let old = type_name(old);
+            return Err(misfit(format!(
+                "{name:?} is {new} here and {old} in the files that are there already"
+            )));
+        }
+    }
+    let mut growth = Growth::default();
+    let grown = KeptSchema(Arc::new(Schema::new(growth.fields(kept.fields(), own.fields(), ""))));
+    if growth.depends_on_values {
+        let stored: Vec<_> = (0..own.fields().len()).collect();
+        for batch in rows()? {
+            grown.conform(&batch?.project(&stored)?)?;
+        }
+    }
+    Ok(grown.0)
 }
 
 impl Writer {

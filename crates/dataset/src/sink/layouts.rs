@@ -3,18 +3,19 @@
 //! [The rule](super::rule) is about the names that a run writes. This is about those that it leaves, so `--overwrite`
 //! changes nothing here.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use tfarrow_bridge::Format;
 
+use super::shard_marks::ShardMark;
 use super::{
     Description, Inputs, Layout, Ledger, Staging, Target, Writer, commit, hub, index, names, splits,
 };
 use crate::find::{Series, ShardSpec, partition_pairs};
-use crate::store::Place;
 use crate::store::names::is_hidden;
+use crate::store::{InputFile, Place};
 use crate::{Error, Monitor, Result};
 
 /// The files that a run adds to a folder.
@@ -28,7 +29,7 @@ pub(super) struct Addition<'a> {
 }
 
 /// The keys of the `key=value` folders that lead to a file.
-fn levels_of(file: &Path) -> Vec<String> {
+pub(super) fn levels_of(file: &Path) -> Vec<String> {
     partition_pairs(file).map(|(key, _)| key).collect()
 }
 
@@ -42,7 +43,7 @@ fn series_of(file: &Path) -> Option<Series> {
 }
 
 /// What comes before the numbers in `train-00003-of-00064`.
-fn prefix_of(file: &Path) -> Option<String> {
+pub(super) fn prefix_of(file: &Path) -> Option<String> {
     match series_of(file)? {
         Series::Counted { prefix, .. } => Some(prefix),
         Series::Parts { .. } => None,
@@ -76,6 +77,11 @@ impl Addition<'_> {
         let homes: HashSet<_> = names.iter().map(|name| self.home_of(name)).collect();
         let stems: HashSet<_> = names.iter().map(|name| stem_of(name)).collect();
         let twins: HashSet<_> = names.iter().map(|name| (self.home_of(name), stem_of(name))).collect();
+        let mut shards = HashMap::new();
+        for name in &names {
+            let (mark, unmarked) = ShardMark::of(&name.with_file_name(stem_of(name)));
+            shards.insert((self.home_of(name), unmarked), mark);
+        }
         let mut tails = HashSet::new();
         if self.is_by_input && self.target.layout.is_folder() {
             for (home, stem) in &twins {
@@ -117,6 +123,12 @@ impl Addition<'_> {
                 {
                     return Err(twice(&place, "this input would have its rows beside it"));
                 }
+                if is_twin && format.holds_records() && self.is_by_input && names::suits_records(file) {
+                    return Err(twice(
+                        &place,
+                        "this file may be a copy of the same records, under the input's name",
+                    ));
+                }
                 continue;
             }
             let is_related = is_one_data_set
@@ -153,7 +165,10 @@ impl Addition<'_> {
                     !self.target.is_grouped()
                 };
             let is_elsewhere = (is_for_hub || is_of_hub || has_moved) && !homes.contains(&home);
-            let why = if is_twin || is_of_other_series {
+            let (mark, unmarked) = ShardMark::of(&renamed);
+            let is_of_other_shard =
+                shards.get(&(home.clone(), unmarked)).is_some_and(|own| own.overlaps(mark));
+            let why = if is_twin || is_of_other_shard || is_of_other_series {
                 "this file has the same name but for its format, its compression, its split or its number of shards"
             } else if tails.contains(&(home.clone(), stem.clone())) && !self.inputs.contains(&place) {
                 "this file may be of a run over one folder of this input, since a file in that has its name"
@@ -188,7 +203,7 @@ fn shorter_paths(folder: &Path) -> impl Iterator<Item = PathBuf> {
     (1..=folder.iter().count()).map(move |skipped| folder.iter().skip(skipped).collect())
 }
 
-fn is_split(folder: &OsStr) -> bool {
+pub(super) fn is_split(folder: &OsStr) -> bool {
     folder.to_str().and_then(|name| name.strip_prefix(splits::KEY)).is_some_and(|rest| rest.starts_with('='))
 }
 
@@ -196,7 +211,7 @@ fn is_all_keys(folder: &Path) -> bool {
     folder.iter().all(|part| part.as_encoded_bytes().contains(&b'='))
 }
 
-fn twice(file: &Place, why: &str) -> Error {
+pub(super) fn twice(file: &Place, why: &str) -> Error {
     file.fault(Error::occupied(format!("the folder may get the same rows twice: {why}")))
         .with_hint("write to another folder, or move the earlier files out of this one")
 }
@@ -218,7 +233,15 @@ impl Writer {
     /// Refuses now what the commit would refuse for files of these `names`, before any work is done.
     pub(crate) fn check_layout(&self, staging: &Staging, names: &[PathBuf], is_by_input: bool) -> Result<()> {
         let names: Vec<_> = names.iter().flat_map(|name| self.target.example_routes(name)).collect();
-        self.addition(staging, &names, is_by_input).check_folder(&staging.monitor)
+        let staying = self.addition(staging, &names, is_by_input).check_folder(&staging.monitor)?;
+        // The names of partitions are known only when the rows have been grouped.
+        if self.target.is_grouped() { Ok(()) } else { self.watch(staging, &names, staying) }
+    }
+
+    /// Has the rows that are staged as `names`, which are in all their partitions, compared with the files that stay.
+    pub(super) fn watch_partitions(&self, staging: &Staging, names: &[PathBuf]) -> Result<()> {
+        let staying = self.addition(staging, names, false).check_folder(&staging.monitor)?;
+        self.watch(staging, names, staying)
     }
 
     /// Puts a whole output in place, unless the folder has its rows in another layout.
@@ -233,12 +256,17 @@ impl Writer {
         let is_routed = self.target.router.splits.is_some() || self.target.is_grouped();
         let is_one_file = matches!(self.target.layout, Layout::File) && !is_routed;
         // If the folder has a ledger, other runs wait until this is dropped.
-        let _ledger = if is_one_file || names.is_empty() {
+        let mut ledger = if is_one_file || names.is_empty() {
             None
         } else {
             addition.check_folder(&staging.monitor)?;
             Ledger::give_way(&addition, &addition.supersedes(), &staging.monitor)?
         };
+        staging.refuse_repeated_rows()?;
+        // Without that flag the commit replaces nothing.
+        if let Some(ledger) = ledger.as_mut().filter(|_| self.target.overwrite) {
+            ledger.save()?;
+        }
         commit([staging].into_iter().chain(schema_file).collect())
     }
 
@@ -257,8 +285,9 @@ impl Addition<'_> {
         move |file| written.contains(file) || in_folder(file).is_some_and(|own| series.contains(&own))
     }
 
-    /// Checks what is in the folder now. It may be anyone's, so only the folders that output can have are listed.
-    fn check_folder(&self, monitor: &Monitor) -> Result<()> {
+    /// Checks what is in the folder now, and returns the files that stay. It may be anyone's, so only the folders that
+    /// output can have are listed.
+    fn check_folder(&self, monitor: &Monitor) -> Result<Vec<InputFile>> {
         let own_folders = self.names.iter().filter_map(|name| name.parent());
         let mut known: HashSet<_> = own_folders.flatten().collect();
         if self.target.layout.is_folder() {
@@ -269,16 +298,17 @@ impl Addition<'_> {
             let mut folders = path.parent().into_iter().flatten();
             !is_hidden(path) && folders.all(|folder| known.contains(folder) || is_all_keys(folder.as_ref()))
         };
-        let found = match self.folder.entries_below(&[], &may_be_output, monitor) {
+        let mut found = match self.folder.entries_below(&[], &may_be_output, monitor) {
             Ok(entries) => entries.files,
             // Writing must not need the right to list every folder.
             Err(error) if super::ledger::is_out_of_reach(&error) => Vec::new(),
             Err(error) => return Err(error),
         };
         let is_superseded = self.supersedes();
+        found.retain(|file| !is_superseded(&file.relative));
         let mut staying: Vec<_> = found.iter().map(|file| file.relative.as_path()).collect();
-        staying.retain(|file| !is_superseded(file));
         staying.sort();
-        self.check(&staying)
+        self.check(&staying)?;
+        Ok(found)
     }
 }

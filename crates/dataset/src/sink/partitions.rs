@@ -20,7 +20,7 @@ const LONGEST_NAME: usize = 255;
 const LARGE_GROUP_BYTES: u64 = 8 << 20;
 
 /// The values of a key, as text.
-fn as_text(batch: &RecordBatch, key: usize) -> Result<ArrayRef> {
+pub(super) fn as_text(batch: &RecordBatch, key: usize) -> Result<ArrayRef> {
     let values = batch.column(key);
     let text = cast(values, &DataType::LargeUtf8)?;
     if text.null_count() > values.logical_null_count() {
@@ -155,6 +155,10 @@ impl Writer {
             Ok(())
         };
         let (grouper, folders) = self.group(batches, threads, monitor, |_| Ok(()), spell)?;
+        if !matches!(self.target.layout, Layout::MissingFiles) {
+            let in_folder = |folder| files.iter().map(move |file| Path::new(folder).join(file));
+            self.watch_partitions(staging, &folders.iter().flat_map(in_folder).collect::<Vec<_>>())?;
+        }
         let encoding = self.encoding(threads);
         let written = grouper.for_each(|group, rows| {
             let names: Vec<_> =

@@ -17,7 +17,7 @@ impl Target {
     /// or in different folders, so each `attempt` gives another. A folder that has lost its ledger is known by the
     /// first two, so they are fixed.
     pub(super) fn name_to_add(&self, source: &InputFile, place: &str, attempt: u64) -> PathBuf {
-        let mut name = names::for_input(&source.relative, self.files.format, self.files.options.compression);
+        let mut name = self.name_for_input(&source.relative, false);
         let mut marks = attempt;
         if self.is_grouped() {
             // Readers look for the files of a partition directly in its folder, and for keys anywhere in a path.
@@ -38,7 +38,11 @@ impl Target {
 
     /// The name of a folder's file where there is only one.
     pub(super) fn name_of_whole(&self) -> PathBuf {
-        names::for_input("part-00000".as_ref(), self.files.format, self.files.options.compression)
+        self.marked(names::for_input(
+            "part-00000".as_ref(),
+            self.files.format,
+            self.files.options.compression,
+        ))
     }
 
     /// The name that `file` has after its route. An index has that of its records. `None` if it is on no route.

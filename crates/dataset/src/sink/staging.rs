@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use super::overlap::Watch;
 use super::rule::Arrivals;
 use super::scratch::{Scratch, place_in_draft};
 use super::{Permission, Supersedes};
@@ -27,6 +28,8 @@ pub(crate) struct Staging {
     pub(super) finished: Mutex<Vec<(PathBuf, Option<Upload>)>>,
     /// Earlier files that these take the place of, whatever their names are.
     pub(super) retired: Vec<PathBuf>,
+    /// What compares the rows with those of the files that stay, if any of those may have them.
+    pub(super) watch: OnceLock<Watch>,
     /// Whether the folder gets the empty file by which Hadoop and Spark know that it is complete.
     pub(crate) marks_success: bool,
     pub(super) monitor: Monitor,
@@ -88,6 +91,7 @@ impl Staging {
             reserved: Mutex::default(),
             finished: Mutex::default(),
             retired: Vec::new(),
+            watch: OnceLock::new(),
             marks_success: false,
             monitor: monitor.clone(),
         }

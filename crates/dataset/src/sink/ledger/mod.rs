@@ -9,6 +9,7 @@ mod listing;
 mod pairing;
 mod storage;
 mod survey;
+mod suspects;
 mod terms;
 
 use std::panic::resume_unwind;
@@ -18,8 +19,9 @@ use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
 
+pub(crate) use pairing::keys_of;
 pub(super) use storage::is_out_of_reach;
-pub(crate) use survey::{Job, Survey};
+pub(crate) use survey::{Adopted, Job, Survey};
 pub(crate) use terms::Terms;
 
 use self::format::{Content, State};
@@ -41,8 +43,6 @@ pub(crate) struct Ledger {
     saved_at: Instant,
     /// Whether this run has taken `_SUCCESS` away, and has to put it back.
     owes_success: bool,
-    /// Whether an input was skipped that the folder may not have the rows of.
-    has_inputs_in_doubt: bool,
     target: Target,
     monitor: Monitor,
 }
@@ -76,14 +76,13 @@ impl Ledger {
             has_unsaved_changes: false,
             saved_at: Instant::now(),
             owes_success: false,
-            has_inputs_in_doubt: false,
             target: target.clone(),
             monitor: monitor.clone(),
         }
     }
 
     /// For a run without `--skip-existing` that is about to commit an `addition`. It cannot tell which files have
-    /// its rows, so it has to replace all that the ledger lists in its format.
+    /// its rows, so it has to replace all that the ledger lists in its format. The caller saves the result.
     pub(super) fn give_way(
         Addition { target, folder, .. }: &Addition<'_>,
         is_superseded: &dyn Fn(&Path) -> bool,
@@ -116,16 +115,17 @@ impl Ledger {
                 }
             }
         }
-        // Without that flag the commit replaces nothing.
-        if target.overwrite {
-            ledger.save()?;
-        }
         Ok(Some(ledger))
     }
 
     /// The columns that the files in the folder have between them.
     pub(crate) fn schema(&self) -> Result<Option<SchemaRef>> {
         self.content.schema().map_err(|error| self.storage.damaged(error))
+    }
+
+    /// For records that are copied, whose columns no writer knows. The run saves them when it begins.
+    pub(crate) fn set_schema(&mut self, schema: &SchemaRef) -> Result<()> {
+        self.content.set_schema(schema)
     }
 
     /// Whether the inputs have to be opened even if none is new: for their columns, or for `--write-schema`.
@@ -213,7 +213,7 @@ impl Ledger {
     /// Ends a run that has done all its jobs.
     pub(crate) fn finish(&mut self, marks_success: bool) -> Result<()> {
         self.save()?;
-        if !self.has_inputs_in_doubt && (marks_success || self.owes_success) {
+        if marks_success || self.owes_success {
             let mut staging = self.stage_nothing()?;
             staging.marks_success = true;
             staging.commit()?;

@@ -185,7 +185,7 @@ impl Sign {
 }
 
 /// The `key=value` folders of a file's path.
-pub(super) fn keys_of(path: &Path) -> Vec<String> {
+pub(crate) fn keys_of(path: &Path) -> Vec<String> {
     let folders =
         path.parent().into_iter().flatten().filter(|folder| folder.as_encoded_bytes().contains(&b'='));
     folders.map(|folder| spell(folder.as_ref())).collect()

@@ -67,9 +67,9 @@ impl Storage {
     }
 
     pub(super) fn damaged(&self, why: String) -> Error {
-        self.place.fault(Error::new(ErrorKind::Data, format!("the ledger is damaged: {why}"))).with_hint(
-            "restore it, or delete it: the folder is then taken as it is, and inputs are known by their names",
-        )
+        self.place
+            .fault(Error::new(ErrorKind::Data, format!("the ledger is damaged: {why}")))
+            .with_hint("restore it, or delete it: the files of the folder are then compared with the inputs")
     }
 
     /// Replaces the ledger in one step. Not cancellable, since it records what has been done.

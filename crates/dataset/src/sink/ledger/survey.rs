@@ -10,7 +10,8 @@ use super::pairing::{Pairing, keys_of, pair};
 use super::{Ledger, Terms};
 use crate::find::Series;
 use crate::sink::layouts::{self, Addition};
-use crate::sink::{Inputs, names};
+use crate::sink::overlap::Suspect;
+use crate::sink::{Inputs, index, names};
 use crate::store::names::is_hidden;
 use crate::store::{InputFile, MARKER, spell};
 use crate::{Error, ReadOptions, Result, counted};
@@ -20,17 +21,22 @@ pub(crate) struct Survey {
     pub(crate) jobs: Vec<Job>,
     /// The latest file of rows that stays in the folder, if one does.
     pub(crate) example: Option<InputFile>,
-    /// Of the inputs that were given output by its name alone, the smallest that is not empty.
-    pub(crate) adopted: Option<Adopted>,
+    /// The files of rows that stay, the latest first, if they have records whose columns the ledger lacks.
+    pub(crate) earlier_records: Vec<InputFile>,
+    /// The inputs that were given output by its name alone. Its rows have yet to be compared with theirs.
+    pub(crate) adopted: Vec<Adopted>,
+    /// The files that may have the rows of an input that passes for new.
+    pub(crate) suspects: Vec<Suspect>,
     /// The files in the folder that no input is known to have made.
     strangers: Vec<PathBuf>,
 }
 
-/// An input, and a file that no ledger has listed and that is taken for its output.
+/// An input, and the files that no ledger has listed and that are taken for its output.
 pub(crate) struct Adopted {
     /// Its position among the inputs.
     pub(crate) file: usize,
-    pub(crate) output: InputFile,
+    /// At least one, and none of their indexes.
+    pub(crate) outputs: Vec<InputFile>,
 }
 
 /// An input that has to be converted.
@@ -45,6 +51,13 @@ pub(crate) struct Job {
     pub(super) entry: usize,
 }
 
+impl Job {
+    /// Whether its files take the place of none.
+    pub(crate) fn is_first(&self) -> bool {
+        self.old_files.is_empty()
+    }
+}
+
 /// What becomes of one input.
 enum Fate {
     /// These files are its output.
@@ -56,8 +69,6 @@ enum Fate {
         name: PathBuf,
         old_files: Vec<PathBuf>,
     },
-    /// A file of its name is older than it, and nothing says which input that was made of.
-    InDoubt,
 }
 
 impl Ledger {
@@ -73,6 +84,7 @@ impl Ledger {
         let pairings = pair(files, &self.content.inputs, &self.monitor)?;
         self.settle_begun(&listing);
         self.refuse_guesses(files, &pairings, &listing)?;
+        let were_gone: Vec<_> = self.content.inputs.iter().map(|entry| entry.is_gone).collect();
         self.mark_absences(&[root.to_owned()], &pairings, read)?;
         if self.content.plan != plan {
             self.take_plan(plan, &pairings, &listing)?;
@@ -97,15 +109,26 @@ impl Ledger {
         self.refuse_other_counts(&pairings, &listing)?;
         self.refuse_orphaned_commit(&fates, &listing)?;
         self.tell(files, &pairings, &fates);
-        self.has_inputs_in_doubt = fates.iter().any(|fate| matches!(fate, Some(Fate::InDoubt)));
 
-        let kept = fates.iter().enumerate().filter_map(|(nth, fate)| match fate {
-            Some(Fate::Kept { files: made, .. }) if files[nth].size > 0 => Some((nth, made.first()?)),
-            _ => None,
-        });
-        let adopted = kept
-            .min_by_key(|(nth, _)| files[*nth].size)
-            .map(|(file, output)| Adopted { file, output: listing.files[output].clone() });
+        let mut adopted = Vec::new();
+        let mut new = Vec::new();
+        let mut claimed = HashSet::new();
+        for (nth, fate) in fates.iter().enumerate() {
+            match fate {
+                Some(Fate::Kept { files: made, .. }) => {
+                    let outputs = made.iter().map(|output| &listing.files[output]);
+                    let has_rows = |output: &&InputFile| index::records_of(&output.relative).is_none();
+                    let outputs: Vec<_> = outputs.filter(has_rows).cloned().collect();
+                    claimed.extend(outputs.iter().map(|output| output.relative.clone()));
+                    adopted.extend((!outputs.is_empty()).then_some(Adopted { file: nth, outputs }));
+                }
+                Some(Fate::Converted { old_files, .. }) if old_files.is_empty() => new.push(&*files[nth]),
+                Some(Fate::Converted { old_files, .. }) => claimed.extend(old_files.iter().cloned()),
+                None => {}
+            }
+        }
+        let mut suspects = self.suspects(&new, &pairings, &were_gone, &listing, read);
+        suspects.retain(|suspect| !claimed.contains(&suspect.file.relative));
 
         // The entries of inputs that have gone come first, and stay for as long as any of their files does.
         let mut old: Vec<_> = std::mem::take(&mut self.content.inputs).into_iter().map(Some).collect();
@@ -128,7 +151,7 @@ impl Ledger {
                     jobs.push(Job { file: nth, name, old_files, entry: entries.len() });
                     recorded
                 }
-                (Some(Fate::InDoubt) | None, _) => continue,
+                (None, None) => continue,
             };
             self.has_unsaved_changes = true;
             entries.push(Entry {
@@ -139,14 +162,21 @@ impl Ledger {
                 files: made,
                 state,
                 is_gone: false,
-                skips: if state == State::Done { Vec::new() } else { skips.clone() },
+                skips: skips.clone(),
             });
         }
         self.content.inputs = entries;
         if jobs.is_empty() && !self.has_unsaved_changes && !self.lacks_schema()? {
-            return Ok(Survey { jobs, example: None, adopted, strangers: Vec::new() });
+            return Ok(Survey {
+                jobs,
+                example: None,
+                earlier_records: Vec::new(),
+                adopted,
+                suspects,
+                strangers: Vec::new(),
+            });
         }
-        Ok(Survey { adopted, ..self.with_neighbours(jobs, &listing) })
+        Ok(Survey { adopted, suspects, ..self.with_neighbours(jobs, &listing) })
     }
 
     /// A killed run has put files in place that it has not recorded.
@@ -284,12 +314,6 @@ impl Ledger {
         if let Some((count, first)) = count_and_first(&is_changed) {
             self.monitor.note(format!("found {count} changed, such as {first}; the old output is replaced"));
         }
-        if let Some((count, first)) = count_and_first(&|nth| matches!(fates[nth], Some(Fate::InDoubt))) {
-            self.monitor.warn(format!(
-                "skipped {count} with older output that no ledger lists; the first is {first}. If that output was made \
-                 of it, adding `--overwrite` replaces the old rows; if not, give the output another name"
-            ));
-        }
     }
 
     fn with_neighbours(&self, jobs: Vec<Job>, listing: &Listing) -> Survey {
@@ -307,10 +331,22 @@ impl Ledger {
             names::is_of_format(&file.relative, self.target.files.format)
                 && listing.is_finished(&spell(&file.relative))
         };
+        let mut earlier_records = Vec::new();
+        if self.target.holds_records() && self.content.arrow_schema.is_none() {
+            earlier_records.extend(staying.clone().filter(has_rows).cloned());
+            earlier_records.sort_by_key(|file| std::cmp::Reverse(file.modified_at()));
+        }
         let example = staying.filter(has_rows).max_by_key(|file| {
             (owned.contains(&file.relative), file.modified_at(), std::cmp::Reverse(&file.relative))
         });
-        Survey { example: example.cloned(), adopted: None, jobs, strangers }
+        Survey {
+            example: example.cloned(),
+            earlier_records,
+            adopted: Vec::new(),
+            suspects: Vec::new(),
+            jobs,
+            strangers,
+        }
     }
 
     /// Refuses output that is read as input, and jobs whose rows may be in files that the ledger does not list.
@@ -334,7 +370,7 @@ impl Ledger {
 }
 
 /// The files that were made of an entry's input, as far as they are there.
-fn output_of(entry: &Entry, listing: &Listing) -> BTreeSet<PathBuf> {
+pub(super) fn output_of(entry: &Entry, listing: &Listing) -> BTreeSet<PathBuf> {
     let mut files: BTreeSet<_> =
         entry.files.iter().filter_map(|file| listing.path_of(file)).map(Path::to_owned).collect();
     if entry.state != State::Done {
@@ -397,7 +433,11 @@ impl Namer<'_> {
         let usual = target.name_to_add(file, &pairing.identity.path, 0);
         let second = target.name_to_add(file, &pairing.identity.path, 1);
         let bare = names::as_bare_shard(&usual);
-        for name in [Some(second), Some(usual), bare].into_iter().flatten() {
+        // A run without a ledger keeps any name of copied records, and one that is told a compression keeps none.
+        let kept = target.name_for_input(&file.relative, true);
+        let derived = names::for_input(&file.relative, target.files.format, target.files.options.compression);
+        let others = [kept, derived].map(|name| Some(name).filter(|_| !target.is_grouped()));
+        for name in [Some(second), Some(usual), bare].into_iter().chain(others).flatten() {
             let spelled = spell(&name);
             let old_files: Vec<_> = listing.named(&spelled).cloned().collect();
             if old_files.is_empty() || !self.taken().insert(spelled.clone()) {
@@ -405,12 +445,13 @@ impl Namer<'_> {
             }
             let is_older = |output: &String| file.is_newer_than(&listing.files[output]);
             return match listing.whole_output(&spelled) {
-                Some(files) if !files.iter().any(is_older) => Ok(Fate::Kept { name: spelled, files }),
+                Some(files) if !(target.overwrite && files.iter().any(is_older)) => {
+                    Ok(Fate::Kept { name: spelled, files })
+                }
                 _ if target.overwrite || listing.has_unfinished(&spelled) => {
                     Ok(Fate::Converted { name, old_files })
                 }
-                Some(_) => Ok(Fate::InDoubt),
-                None => {
+                _ => {
                     let error =
                         Error::occupied(format!("this is only a part of the output of {}", file.name()));
                     Err(target.place.join(&old_files[0]).fault(error).with_hint(
