@@ -98,7 +98,7 @@ fn a_tfx_schema_reads_alike_as_text_and_as_binary() {
 #[test]
 fn a_wrong_schema_file_is_named_with_its_fault() {
     for (content, words) in [
-        (br#"{"version": 3, "columns": []}"#.to_vec(), "version 3"),
+        (br#"{"version": 4, "columns": []}"#.to_vec(), "version 4"),
         (br#"{"version": 1, "columns": [}"#.to_vec(), "line 1"),
         (schema_of(r#"{"name": "id", "typ": "int64"}"#), "unknown field `typ`"),
         (schema_of(r#"{"name": "id", "type": "int64"}, {"name": "id", "type": "int64"}"#), "twice"),

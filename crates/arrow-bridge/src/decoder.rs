@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use tfarrow_core::{Position, Record};
 
@@ -181,8 +181,7 @@ impl Decoder {
             self.payloads.iter_mut().chain([&mut self.rows]).map(|rows| rows.finish(count)).collect();
         let parts = parts.into_iter().collect::<Result<Vec<_>, _>>();
         let columns = parts.map_err(|(row, fault)| self.locate(fault, self.flushed[row]))?.concat();
-        let options = RecordBatchOptions::new().with_row_count(Some(count));
-        Ok(Some(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?))
+        Ok(Some(crate::with_marks_of(&self.schema, &columns, count)?))
     }
 
     /// Where each row of the last batch came from.

@@ -7,7 +7,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use crate::column::marks;
 use crate::kinds::example::Oddity;
 use crate::kinds::{Columns, Remarks};
-use crate::{ColumnInfo, Members, RecordKind};
+use crate::{ColumnInfo, Marks, Members, RecordKind};
 
 /// The columns of a data set, and how records become rows of them.
 #[derive(Debug, Clone)]
@@ -16,6 +16,8 @@ pub struct Layout {
     record_name: String,
     pub(crate) columns: Arc<dyn Columns>,
     schema: SchemaRef,
+    /// What is declared of the columns, as the members of one.
+    declared: Arc<Marks>,
     remarks: Remarks,
     records: u64,
 }
@@ -25,14 +27,20 @@ impl Layout {
         record_kind: RecordKind,
         record_name: &str,
         columns: Arc<dyn Columns>,
+        declared: Arc<Marks>,
         remarks: Remarks,
         records: u64,
     ) -> Self {
         let mut fields = columns.fields();
         let described: Vec<_> = (0..fields.len()).map(|column| columns.describe(column)).collect();
         marks::put(&mut fields, &described);
+        for field in &mut fields {
+            if let Some(marks) = declared.members.get(field.name()) {
+                *field = marks.put(field);
+            }
+        }
         let schema = Arc::new(Schema::new(fields));
-        Self { record_kind, record_name: record_name.to_owned(), columns, schema, remarks, records }
+        Self { record_kind, record_name: record_name.to_owned(), columns, schema, declared, remarks, records }
     }
 
     /// What the records are. Never [`RecordKind::Auto`].
@@ -53,7 +61,7 @@ impl Layout {
 
     /// A column as a schema file has it.
     pub fn describe(&self, column: usize) -> ColumnInfo {
-        self.columns.describe(column)
+        self.columns.describe(column).meaning_as(self.schema.field(column))
     }
 
     /// Whether observing more records could change the columns.
@@ -93,7 +101,9 @@ impl Layout {
     pub fn narrowed(&self, members: &Members) -> Option<Self> {
         let columns = self.columns.narrowed(members)?;
         let remarks = self.remarks.clone();
-        let narrowed = Self::new(self.record_kind, &self.record_name, columns, remarks, self.records);
+        let declared = Arc::clone(&self.declared);
+        let narrowed =
+            Self::new(self.record_kind, &self.record_name, columns, declared, remarks, self.records);
         (narrowed.schema != self.schema).then_some(narrowed)
     }
 

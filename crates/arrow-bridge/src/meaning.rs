@@ -3,6 +3,11 @@
 //! It is on a named field: a column, or a struct's member at any depth. It speaks of that field's values inside
 //! any number of lists. A reader translates its format's words into these, and a writer these into its format's.
 
+pub mod huggingface;
+pub(crate) mod marks;
+
+use std::fmt;
+
 use arrow::datatypes::{DataType, Field};
 use serde::{Deserialize, Serialize};
 
@@ -54,6 +59,17 @@ impl Meaning {
         field
     }
 
+    /// What a mix of values with both meanings stands for, if that is anything.
+    pub fn common(&self, other: &Self) -> Option<Self> {
+        match (self, other) {
+            _ if self == other => Some(self.clone()),
+            (Self::Audio(_), Self::Audio(_)) => Some(Self::Audio(None)),
+            (Self::Labels(own), Self::Labels(more)) if more.starts_with(own) => Some(other.clone()),
+            (Self::Labels(own), Self::Labels(fewer)) if own.starts_with(fewer) => Some(self.clone()),
+            _ => None,
+        }
+    }
+
     /// Whether values of this type can have this meaning.
     pub fn suits(&self, data_type: &DataType) -> bool {
         use DataType::*;
@@ -69,6 +85,26 @@ impl Meaning {
     }
 }
 
+impl fmt::Display for Meaning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN_NAMES: usize = 3;
+        match self {
+            Self::Image => f.write_str("image"),
+            Self::Audio(None) => f.write_str("audio"),
+            Self::Audio(Some(rate)) => write!(f, "audio at {rate} Hz"),
+            Self::Samples(rate) => write!(f, "audio samples at {rate} Hz"),
+            Self::Labels(names) if names.len() <= SHOWN_NAMES => write!(f, "label: {}", names.join(", ")),
+            Self::Labels(names) => {
+                write!(f, "label: {} and {} more", names[..SHOWN_NAMES].join(", "), names.len() - SHOWN_NAMES)
+            }
+            Self::Classes(Some(count)) => write!(f, "label of {count} classes"),
+            Self::Classes(None) => f.write_str("label"),
+            Self::Video => f.write_str("video frames"),
+            Self::BoundingBox => f.write_str("bounding box"),
+        }
+    }
+}
+
 /// What a data set declares of a field besides its [`Meaning`], so that it can be declared the same again.
 ///
 /// Nothing here changes how values are read. A writer uses the parts that still suit the field's type.
@@ -77,7 +113,7 @@ impl Meaning {
 #[non_exhaustive]
 pub struct Details {
     /// The kind of feature, where neither type nor meaning tells: `Tensor`, `Scalar`, `Text`, `Audio` (with no
-    /// rate), `LabeledImage`, `Translation` or `TranslationVariableLanguages`.
+    /// rate), `LabeledImage`, `Translation`, `TranslationVariableLanguages`, or `Array` (Hugging Face's `Array2D` and so on).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
     /// The shape of one tensor or sound, or of one image or video once it is decoded. `None` is an open dimension.
@@ -105,9 +141,18 @@ pub struct Details {
     /// than the type has, and taking a member out of a list of structs fewer.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sequences: Vec<Sequence>,
+    /// Whether a record may lack it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_optional: bool,
+    /// What it is, for people to read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
     /// Hugging Face's JSON for one value, where that says more than the type and the meaning do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub huggingface: Option<String>,
+    /// For the paths that Hugging Face keeps with images or sounds: the name of the field that has those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path_of: Option<String>,
 }
 
 /// One level of lists, as a data set declares it.
@@ -128,9 +173,13 @@ impl Details {
         field.metadata().get(DETAILS).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
     /// `field` with these details, in place of any others.
     pub fn mark(&self, mut field: Field) -> Field {
-        if *self == Self::default() {
+        if self.is_empty() {
             field.metadata_mut().remove(DETAILS);
         } else {
             field.metadata_mut().insert(DETAILS.to_owned(), to_json(self));
@@ -144,7 +193,7 @@ fn to_json(value: &impl Serialize) -> String {
 }
 
 /// How many levels of lists a type has, and the type inside them all.
-fn inside_lists(data_type: &DataType) -> (usize, &DataType) {
+pub(crate) fn inside_lists(data_type: &DataType) -> (usize, &DataType) {
     match (data_type, item_of(data_type)) {
         (DataType::Dictionary(_, values), _) => inside_lists(values),
         (_, Some(item)) => {

@@ -1,4 +1,4 @@
-//! SQL expressions as the columns that `--set` changes or adds.
+//! SQL expressions as the columns and members that `--set` changes or adds.
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,13 +12,14 @@ use datafusion::common::DFSchema;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, ExprSchemable};
 use tfarrow_bridge::nested::{Column, item_of};
-use tfarrow_bridge::{rounding_loses, type_name};
-use tfarrow_dataset::internal::{Formula, RowFilter};
+use tfarrow_bridge::{Marks, retyped, rounding_loses, type_name};
+use tfarrow_dataset::internal::{Assigned, Formula, RowFilter};
 
 use crate::condition::{Condition, columns_in};
 use crate::expressions::as_a_query_would;
+use crate::rewrite::{check_floats, leaf_of, rounds};
 use crate::syntax::{parse_expression, with_deep_stack};
-use crate::{Error, Result};
+use crate::{Error, Result, meanings};
 
 const FLOAT16_DIGITS: u32 = 11;
 
@@ -26,6 +27,8 @@ const FLOAT16_DIGITS: u32 = 11;
 pub(crate) struct Computed {
     expression: Condition,
     field: FieldRef,
+    lists: usize,
+    member_field: FieldRef,
     text: String,
     is_volatile: bool,
     rounding: Option<Rounding>,
@@ -40,17 +43,30 @@ enum Rounding {
     Asked,
 }
 
-/// The type inside any number of lists.
-fn leaf_of(data_type: &DataType) -> &DataType {
-    item_of(data_type).map_or(data_type, |item| leaf_of(item.data_type()))
+/// The fields of the items of a type's lists, from the outermost.
+fn items_of(data_type: &DataType) -> Vec<&FieldRef> {
+    match item_of(data_type) {
+        Some(item) if !matches!(data_type, DataType::Map(..)) => {
+            [vec![item], items_of(item.data_type())].concat()
+        }
+        _ => Vec::new(),
+    }
 }
 
-/// Whether a cast between these types gives floats, and can change a number.
-fn rounds(source: &DataType, target: &DataType) -> bool {
-    let source = leaf_of(source);
-    let target = leaf_of(target);
-    let is_wider = source.is_floating() && source.primitive_width() > target.primitive_width();
-    target.is_floating() && (source.is_integer() || is_wider)
+/// How many outer lists of values of the type `new` go side by side with those around the member.
+fn lists_beside(assigned: &Assigned, new: &DataType, is_constant: bool) -> usize {
+    // A constant list cannot follow the lengths of the rows, so it is one value of a member that is a list itself.
+    let old = assigned.old.as_ref().filter(|_| is_constant);
+    let own_lists = old.map_or(0, |old| items_of(old.data_type()).len());
+    items_of(new).len().saturating_sub(own_lists).min(assigned.lists)
+}
+
+/// The field of what lies `lists` lists deep in `whole`.
+fn inside(whole: &Field, lists: usize) -> Field {
+    match items_of(whole.data_type()).into_iter().take(lists).next_back() {
+        Some(item) => Field::clone(item),
+        None => whole.clone(),
+    }
 }
 
 /// Whether a column of the type `old` keeps it when it is given values of the type `new`.
@@ -67,25 +83,36 @@ fn keeps_its_type(old: &DataType, new: &DataType) -> bool {
 }
 
 impl Computed {
-    /// `text` as the column `name`, for rows of `table`.
-    pub(crate) fn parse(state: &SessionState, name: &str, text: &str, table: &SchemaRef) -> Result<Self> {
+    /// `text` as the values of a column or a member, for rows of `table`.
+    pub(crate) fn parse(
+        state: &SessionState,
+        assigned: &Assigned,
+        text: &str,
+        table: &SchemaRef,
+    ) -> Result<Self> {
         with_deep_stack(|| {
+            let name = &assigned.name;
             let schema = Arc::new(DFSchema::try_from(Arc::clone(table))?);
             let mut written =
                 state.create_logical_expr_from_sql_expr(parse_expression(text, table)?, &schema)?.unalias();
             let columns = columns_in(&written);
             let new = written.get_type(&schema)?;
+            let lists = lists_beside(assigned, &new, columns.is_empty());
+            let given =
+                inside(&written.to_field(&schema)?.1.as_ref().clone().with_data_type(new.clone()), lists);
             // `score * 0.5` is a float64, which an `Example` cannot hold. A cast says that the type is to change.
             let is_cast = matches!(written, Expr::Cast(_) | Expr::TryCast(_));
-            let old = table.fields().find(name).map(|(_, old)| old);
-            let kept = old.filter(|old| {
+            let kept = assigned.old.as_ref().filter(|old| {
                 if is_cast {
-                    type_name(old.data_type()) == type_name(&new)
+                    type_name(old.data_type()) == type_name(given.data_type())
                 } else {
-                    keeps_its_type(old.data_type(), &new)
+                    keeps_its_type(old.data_type(), given.data_type())
                 }
             });
-            let target = kept.map_or(&new, |old| old.data_type()).clone();
+            let replaced = kept.filter(|_| !is_cast).map(|old| Marks::of(old)).unwrap_or_default();
+            let marks = meanings::of_assignment(&written, &schema, lists, replaced);
+            let in_list = |item, _| DataType::new_large_list(item, true);
+            let target = kept.map_or(new.clone(), |old| (0..lists).fold(old.data_type().clone(), in_list));
             // Such a cast is left to `compute`, which compares the values before and after it.
             let rounding = match &written {
                 Expr::Cast(cast) if rounds(&cast.expr.get_type(&schema)?, &target) => {
@@ -94,16 +121,20 @@ impl Computed {
                 }
                 _ => rounds(&new, &target).then_some(Rounding::Implied),
             };
+            written = check_floats(written, &schema)?;
             if kept.is_some() && rounding.is_none() {
                 written = written.cast_to(&target, &schema)?;
             }
-            let metadata = kept.map_or(written.to_field(&schema)?.1, Arc::clone).metadata().clone();
+            let metadata = kept.map_or(given.metadata(), |old| old.metadata()).clone();
             let simplified = as_a_query_would(state, schema, |rows| rows.project([written.alias(name)]))?;
             let is_volatile = simplified.is_volatile();
             let expression = Condition::new(state, simplified, columns, table)?;
             let data_type = if rounding.is_some() { target } else { expression.data_type()? };
-            let field = Field::new(name, data_type, true).with_metadata(metadata);
-            Ok(Self { expression, field: field.into(), text: text.to_owned(), is_volatile, rounding })
+            let all = marks.put(&Field::new(name, data_type, true));
+            let member_field = Field::new(name, inside(&all, lists).data_type().clone(), true);
+            let member_field = Arc::new(marks.put(&member_field.with_metadata(metadata)));
+            let field = if lists == 0 { Arc::clone(&member_field) } else { Arc::new(all) };
+            Ok(Self { expression, field, lists, member_field, text: text.to_owned(), is_volatile, rounding })
         })
     }
 
@@ -155,13 +186,21 @@ impl Formula for Computed {
         &self.field
     }
 
+    fn lists(&self) -> usize {
+        self.lists
+    }
+
+    fn member_field(&self) -> &FieldRef {
+        &self.member_field
+    }
+
     fn is_volatile(&self) -> bool {
         self.is_volatile
     }
 
     fn compute(&self, rows: &RecordBatch) -> Result<ArrayRef> {
         let values = self.expression.evaluate(rows)?;
-        let Some(rounding) = self.rounding else { return Ok(values) };
+        let Some(rounding) = self.rounding else { return Ok(retyped(&values, self.field.data_type())?) };
         self.check_rounding(&values, rounding)?;
         let strict = CastOptions { safe: false, ..CastOptions::default() };
         Ok(cast_with_options(&values, self.field.data_type(), &strict)?)

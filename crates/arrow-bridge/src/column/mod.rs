@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use rules::{Comparators, RowRules, Rules, TextHolds};
 
 use crate::type_name::field_type_name;
+use crate::{Details, Marks, Meaning};
 
 /// The [`source`](ColumnInfo::source) of a column that holds a feature list.
 pub(crate) const FEATURE_LIST: &str = "feature_list";
@@ -39,6 +40,11 @@ pub struct ColumnInfo {
     /// The name in the records, where that is not the column's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub feature: Option<String>,
+    /// What its values stand for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub meaning: Option<Meaning>,
+    #[serde(default, skip_serializing_if = "Details::is_empty")]
+    pub(crate) details: Details,
     /// The members of a struct, or the features of a ranking list's examples.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub columns: Vec<ColumnInfo>,
@@ -65,8 +71,33 @@ impl ColumnInfo {
             decoded: None,
             source,
             feature: None,
+            meaning: None,
+            details: Details::default(),
             columns: Vec::new(),
             rules: Rules::default(),
+        }
+    }
+
+    /// This column, and the members that it lists, with what `field` says that they mean.
+    pub fn meaning_as(self, field: &Field) -> Self {
+        self.with_marks(Marks::of(field))
+    }
+
+    fn with_marks(self, marks: Marks) -> Self {
+        let mark = |member: Self| {
+            let own = marks.member(&member.name);
+            member.with_marks(own)
+        };
+        let columns = self.columns.into_iter().map(mark).collect();
+        Self { columns, meaning: marks.meaning, details: marks.details, ..self }
+    }
+
+    pub(crate) fn marks(&self) -> Marks {
+        let members = self.columns.iter().map(|member| (member.name.clone(), member.marks()));
+        Marks {
+            meaning: self.meaning.clone(),
+            details: self.details.clone(),
+            members: members.filter(|(_, marks)| !marks.is_empty()).collect(),
         }
     }
 

@@ -5,6 +5,7 @@ mod protos;
 mod schema_file;
 mod text_format;
 pub(crate) mod tfds;
+mod tfds_marks;
 mod tfx;
 
 use std::collections::BTreeMap;
@@ -15,12 +16,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use protos::ReadImport;
-pub use schema_file::{RULES_VERSION, SCHEMA_VERSION};
-pub use tfds::Meanings;
+pub use schema_file::{RULES_VERSION, SCHEMA_VERSION, schema_version};
 
-use crate::Error;
 use crate::protobuf::Message;
 use crate::types::Spelled;
+use crate::{Error, Marks};
 use protos::Protos;
 use schema_file::SchemaFile;
 
@@ -43,6 +43,8 @@ pub struct Declarations {
     schema: Option<Arc<SchemaFile>>,
     environment: Option<String>,
     tfds: Option<Arc<tfds::Feature>>,
+    /// What TFDS says of the columns, as the members of one.
+    tfds_marks: Arc<Marks>,
     steps: Vec<Arc<Step>>,
 }
 
@@ -140,13 +142,15 @@ impl Declarations {
         mut read: impl FnMut(&str) -> Result<Option<Vec<u8>>, E>,
     ) -> Result<(), E> {
         let json = serde_json::from_str(&to_text(features).map_err(Error::Declaration)?);
-        let mut root = tfds::Feature::parse(&json.map_err(|error| Error::Declaration(error.to_string()))?);
+        let json = json.map_err(|error| Error::Declaration(error.to_string()))?;
+        let mut root = tfds::Feature::parse(&json);
         let mut files = BTreeMap::new();
         root.load_names("", &mut |name| {
             let in_file = |problem| E::from(Error::Declaration(format!("{name}: {problem}")));
             let content = files.entry(name.to_owned()).insert_entry(read(name)?);
             content.get().as_deref().map(|content| to_text(content).map_err(in_file)).transpose()
         })?;
+        self.tfds_marks = Arc::new(tfds_marks::of_columns(&json, &root));
         self.tfds = Some(Arc::new(root));
         self.steps.push(Step::Tfds(features.to_vec(), files).into());
         Ok(())
@@ -206,10 +210,22 @@ impl Declarations {
         self.types.keys()
     }
 
-    /// What TFDS's description says of some columns and members, by their dotted paths.
-    #[doc(hidden)]
-    pub fn meanings(&self) -> Meanings {
-        self.tfds().map(tfds::Feature::meanings).unwrap_or_default()
+    /// What is declared of the columns of records of this `kind`, as the members of one.
+    pub(crate) fn marks(&self, kind: crate::RecordKind) -> Marks {
+        let mut marks = Marks::default();
+        if kind == crate::RecordKind::Tfds {
+            marks.members.clone_from(&self.tfds_marks.members);
+        } else if let Some(schema) = self.schema() {
+            marks.members.extend(schema.columns.iter().map(|column| (column.name.clone(), column.marks())));
+        }
+        // A type of the user's can give a feature another shape.
+        for name in self.types.keys() {
+            if let Some(typed) = marks.members.get_mut(name) {
+                typed.details = crate::Details::default();
+            }
+        }
+        marks.members.retain(|_, column| !column.is_empty());
+        marks
     }
 
     pub(crate) fn message(&self) -> Option<&Arc<Message>> {

@@ -8,10 +8,17 @@ use super::{tfx, to_text};
 use crate::RecordKind;
 use crate::column::{ColumnInfo, EXAMPLES, FEATURE_LIST, RECORD, RowRules, STRUCT};
 
-/// The `version` of the schema files that are written with no rules.
+/// The `version` of the schema files that are written with no rules and no meanings.
 pub const SCHEMA_VERSION: u32 = 1;
-/// That of those with rules, and the latest that is read. Shared with `tfarrow-dataset`; not a stable interface.
+/// That of those with rules. Shared with `tfarrow-dataset`; not a stable interface.
 pub const RULES_VERSION: u32 = 2;
+/// That of those in which a column says what it means, and the latest that is read.
+const MEANINGS_VERSION: u32 = 3;
+
+/// The earliest version, from `least` on, that can hold `columns`. Shared with `tfarrow-dataset`; not a stable interface.
+pub fn schema_version(columns: &[ColumnInfo], least: u32) -> u32 {
+    if columns.iter().all(|column| column.marks().is_empty()) { least } else { MEANINGS_VERSION }
+}
 
 /// Columns that do not come from the records. They are added again when the files are read.
 const ADDED_SOURCES: &[&str] = &["provenance", "folder", "split"];
@@ -68,9 +75,9 @@ impl SchemaFile {
     fn from_json(text: &str) -> Result<Self, String> {
         let invalid = |error| format!("this is not a schema as `tfarrow schema --json` prints it: {error}");
         let Version { version } = serde_json::from_str(text).map_err(invalid)?;
-        if !(1..=RULES_VERSION).contains(&version) {
+        if !(1..=MEANINGS_VERSION).contains(&version) {
             return Err(format!(
-                "the schema has version {version}, and this tfarrow reads up to {RULES_VERSION}"
+                "the schema has version {version}, and this tfarrow reads up to {MEANINGS_VERSION}"
             ));
         }
         let Json { record, message, mut columns } = serde_json::from_str(text).map_err(invalid)?;

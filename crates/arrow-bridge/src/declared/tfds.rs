@@ -1,10 +1,9 @@
 //! Reads the `features.json` of TensorFlow Datasets, in its current form and its older one.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::Meaning;
 use crate::types::{Dims, Element, Encoding, ValueType};
 
 /// The keys under which a node of the current form has its content.
@@ -21,16 +20,41 @@ const CONTENT_KEYS: &[&str] = &[
     "translation",
 ];
 
-/// By dotted path.
-pub type Meanings = BTreeMap<String, Meaning>;
+/// A feature's JSON, in either form.
+pub(super) struct Node<'a> {
+    /// Its Python class.
+    pub(super) class: &'a str,
+    pub(super) content: Cow<'a, Value>,
+}
+
+impl<'a> Node<'a> {
+    pub(super) fn of(json: &'a Value) -> Self {
+        let named = json["pythonClassName"].as_str().or(json["type"].as_str()).unwrap_or("unnamed");
+        let key = CONTENT_KEYS.iter().copied().find(|key| json.get(key).is_some());
+        let class = match key {
+            Some("featuresDict") => "FeaturesDict",
+            Some("sequence") if !named.ends_with(".Dataset") => "Sequence",
+            _ => named,
+        };
+        // The older form can have its content as JSON in a string, and so can a custom class.
+        let content =
+            key.map(|key| &json[key]).or(json.get("content")).unwrap_or(&json["jsonFeature"]["json"]);
+        let inner = content.as_str().and_then(|text| serde_json::from_str(text).ok());
+        Self { class, content: inner.map_or(Cow::Borrowed(content), Cow::Owned) }
+    }
+
+    /// The features in the `content` of a dictionary, by name.
+    pub(super) fn members(content: &Value) -> &Value {
+        // In the older form the content is the map itself, and may have a feature called `features`.
+        content.get("features").filter(|found| !found["type"].is_string()).unwrap_or(content)
+    }
+}
 
 #[derive(Debug, Clone)]
 pub(crate) enum Feature {
     Dict(Vec<(String, Feature)>),
     Sequence(Box<Feature>),
     Value(ValueType),
-    /// With its samples in a second.
-    Audio(ValueType, u32),
     Label {
         classes: Option<u64>,
         names: Option<Vec<String>>,
@@ -41,19 +65,13 @@ pub(crate) enum Feature {
 
 impl Feature {
     pub(crate) fn parse(node: &Value) -> Self {
-        let class = node["pythonClassName"].as_str().or(node["type"].as_str()).unwrap_or("unnamed");
-        let key = CONTENT_KEYS.iter().copied().find(|key| node.get(key).is_some());
-        // The older form can have its content as JSON in a string, and so can a custom class.
-        let content =
-            key.map(|key| &node[key]).or(node.get("content")).unwrap_or(&node["jsonFeature"]["json"]);
-        let inner = content.as_str().and_then(|text| serde_json::from_str(text).ok());
-        let content: &Value = inner.as_ref().unwrap_or(content);
-        let short = match key {
-            Some("featuresDict") => "FeaturesDict",
-            Some("sequence") => "Sequence",
-            _ => class.rsplit('.').next().unwrap_or_default(),
-        };
-        Self::of_class(short, content).unwrap_or_else(|| Self::Unknown(class.to_owned()))
+        let Node { class, content } = Node::of(node);
+        let short = class.rsplit('.').next().unwrap_or_default();
+        let mut feature = Self::of_class(short, &content).unwrap_or_else(|| Self::Unknown(class.to_owned()));
+        if let (Self::Value(value), Some(range)) = (&mut feature, node["valueRange"].as_str()) {
+            refine(value, range);
+        }
+        feature
     }
 
     fn of_class(class: &str, content: &Value) -> Option<Self> {
@@ -63,10 +81,7 @@ impl Feature {
         };
         Some(match class {
             "FeaturesDict" => {
-                // In the older form the content is the map itself, and may have a feature called `features`.
-                let is_node = |node: &&Value| node["type"].is_string();
-                let features = content.get("features").filter(|found| !is_node(found)).unwrap_or(content);
-                let mut children: Vec<_> = features
+                let mut children: Vec<_> = Node::members(content)
                     .as_object()?
                     .iter()
                     .map(|(name, node)| (name.clone(), Self::parse(node)))
@@ -76,12 +91,7 @@ impl Feature {
             }
             "Sequence" | "Dataset" => Self::Sequence(Box::new(Self::parse(content.get("feature")?))),
             "Audio" if member(content, "lazyDecode", "lazy_decode") == true => plain(Element::Binary),
-            "Tensor" | "Scalar" | "Audio" => {
-                match integer(member(content, "sampleRate", "sample_rate")).map(u32::try_from) {
-                    Some(Ok(rate @ 1..)) => Self::Audio(tensor(content)?, rate),
-                    _ => Self::Value(tensor(content)?),
-                }
-            }
+            "Tensor" | "Scalar" | "Audio" => Self::Value(tensor(content)?),
             "BBoxFeature" => {
                 let dims = Dims::new(vec![Some(4)]).ok()?;
                 Self::Value(ValueType::new(Encoding::Values, Element::Float32, dims))
@@ -102,29 +112,6 @@ impl Feature {
             }
             _ => return None,
         })
-    }
-
-    pub(crate) fn meanings(&self) -> Meanings {
-        let own = |meaning| Meanings::from([(String::new(), meaning)]);
-        match self {
-            Self::Dict(members) => {
-                let of_member = |(name, member): &(String, Self)| {
-                    let name = name.clone();
-                    member.meanings().into_iter().map(move |(below, meaning)| {
-                        (if below.is_empty() { name.clone() } else { format!("{name}.{below}") }, meaning)
-                    })
-                };
-                members.iter().flat_map(of_member).collect()
-            }
-            Self::Sequence(item) => item.meanings(),
-            Self::Audio(_, rate) => own(Meaning::Samples(*rate)),
-            Self::Label { classes, names: Some(names) }
-                if classes.is_none_or(|count| count == names.len() as u64) =>
-            {
-                own(Meaning::Labels(names.clone()))
-            }
-            _ => Meanings::new(),
-        }
     }
 
     /// Gives each class label the names in its file, where `read` finds one. `stem` is the start of that file's name.
@@ -151,13 +138,30 @@ impl Feature {
     }
 }
 
-fn member<'a>(content: &'a Value, current: &str, older: &str) -> &'a Value {
+pub(super) fn member<'a>(content: &'a Value, current: &str, older: &str) -> &'a Value {
     content.get(current).unwrap_or(&content[older])
 }
 
 /// Protobuf's JSON has 64-bit numbers as strings.
-fn integer(value: &Value) -> Option<i64> {
+pub(super) fn integer(value: &Value) -> Option<i64> {
     value.as_i64().or_else(|| value.as_str()?.parse().ok())
+}
+
+/// TFDS has no times, decimals or bytes, so our writer names those as a feature's range: `any timestamp[us] in UTC`.
+fn refine(value: &mut ValueType, range: &str) {
+    let Some(named) = range.strip_prefix("any ") else { return };
+    let (name, zone) = named.split_once(" in ").map_or((named, None), |(name, zone)| (name, Some(zone)));
+    match (value.element, Element::from_name(name)) {
+        (Element::Int64, Some(time @ Element::Timestamp(_))) => {
+            value.element = time;
+            value.zone = zone.map(Into::into);
+        }
+        (Element::Int32, Some(own @ Element::Date)) | (Element::Text, Some(own @ Element::Binary)) => {
+            value.element = own;
+        }
+        (Element::Text, Some(decimal @ Element::Decimal { .. })) => value.then = Some(decimal),
+        _ => {}
+    }
 }
 
 fn tensor(content: &Value) -> Option<ValueType> {

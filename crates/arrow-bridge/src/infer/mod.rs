@@ -147,6 +147,7 @@ impl Inference {
         if let Some(schema) = declared.schema().filter(|_| !columns.is_pinned()) {
             columns = Arc::new(Picked::new(columns, &schema.columns, &mut remarks)?);
         }
-        Ok(Layout::new(self.kind(), self.record_name(), columns, remarks, records))
+        let marks = Arc::new(declared.marks(self.kind()));
+        Ok(Layout::new(self.kind(), self.record_name(), columns, marks, remarks, records))
     }
 }

@@ -17,11 +17,13 @@ use serde_json::json;
 use super::{Budget, ValueType};
 
 pub(crate) const MAX_DIMS: usize = 16;
+/// The start of the metadata keys that give a field an extension type.
+pub(crate) const EXTENSION_PREFIX: &str = "ARROW:extension:";
 const EXTENSION_NAME: (&str, &str) = ("ARROW:extension:name", "arrow.fixed_shape_tensor");
 const EXTENSION_METADATA: &str = "ARROW:extension:metadata";
 
 /// The shape of a field that is a fixed-shape tensor.
-pub(crate) fn tensor_shape(field: &Field) -> Option<Vec<u64>> {
+pub fn tensor_shape(field: &Field) -> Option<Vec<u64>> {
     field.extension_type_name().filter(|name| *name == EXTENSION_NAME.1)?;
     let metadata: serde_json::Value = serde_json::from_str(field.extension_type_metadata()?).ok()?;
     metadata["shape"].as_array()?.iter().map(serde_json::Value::as_u64).collect()
@@ -48,7 +50,7 @@ impl Dims {
         Ok(Self { outer, inner: inner.into_iter().flatten().collect() })
     }
 
-    fn all(&self) -> impl Iterator<Item = Option<usize>> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = Option<usize>> {
         self.outer.iter().copied().chain(self.inner.iter().copied().map(Some))
     }
 
@@ -105,7 +107,7 @@ impl Dims {
         (0..lists).fold(field, |field, _| item(DataType::LargeList(Arc::new(field))))
     }
 
-    pub(super) fn field(&self, element: DataType) -> Field {
+    pub(crate) fn field(&self, element: DataType) -> Field {
         self.partial_field(element, self.outer.len())
     }
 }

@@ -18,7 +18,9 @@ use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, StructArray, make_a
 use arrow::compute::{cast, interleave};
 use arrow::datatypes::{DataType, Field};
 
-pub(crate) use dims::{Dims, tensor_shape};
+pub(crate) use dims::Dims;
+pub(crate) use dims::EXTENSION_PREFIX;
+pub use dims::tensor_shape;
 pub(crate) use element::{CALENDAR, Element};
 pub(crate) use flat::Flat;
 pub(crate) use spelling::{Spelled, unwrap_list};

@@ -32,6 +32,10 @@ fn outer_type(data_type: &DataType) -> String {
     }
 }
 
+fn meaning_of(field: &Field) -> String {
+    tfarrow_sql::Meaning::of(field).map(|meaning| format!("  ({meaning})")).unwrap_or_default()
+}
+
 /// A line for each member below `field`: its name with the branches before it, and its type.
 fn branches(field: &Field, indent: &str, lines: &mut Vec<(String, String)>) {
     let members = members_of(field.data_type());
@@ -41,7 +45,7 @@ fn branches(field: &Field, indent: &str, lines: &mut Vec<(String, String)>) {
         let is_leaf = members_of(member.data_type()).is_empty();
         let own_type =
             if is_leaf { ColumnInfo::new(member, "").type_name } else { outer_type(member.data_type()) };
-        lines.push((format!("{indent}{branch}{}", member.name()), own_type));
+        lines.push((format!("{indent}{branch}{}", member.name()), own_type + &meaning_of(member)));
         branches(member, &format!("{indent}{below}"), lines);
     }
 }
@@ -63,7 +67,7 @@ pub(crate) fn schema(out: &mut impl Write, description: &Description, as_tree: b
         let decoded = column.decoded.as_ref().unwrap_or(&column.type_name);
         let is_tree = as_tree && !members_of(field.data_type()).is_empty();
         let shown = if is_tree { &outer_type(field.data_type()) } else { decoded };
-        lines.push((column.name.clone(), format!("{shown}{declared}{source}")));
+        lines.push((column.name.clone(), format!("{shown}{declared}{source}{}", meaning_of(field))));
         if is_tree {
             branches(field, "", &mut lines);
         }

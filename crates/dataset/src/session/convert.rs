@@ -418,6 +418,9 @@ pub(super) fn has_file_for_each_input(plan: &Plan, target: &Target) -> bool {
         return false;
     }
     let table = plan.table();
+    if !table.source.has_files() {
+        return false;
+    }
     let can_be_parted = match plan.properties().by_file {
         ByFile::Independently | ByFile::InTurn => true,
         ByFile::AfterCounting => table.can_be_read_twice(),

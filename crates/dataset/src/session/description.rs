@@ -146,7 +146,7 @@ impl Plan {
             version: schema_version(&columns, SCHEMA_VERSION),
             record: kind.map(RecordKind::word),
             message: message.map(|records| records.layout.record_name().to_owned()),
-            files: if table.source.has_files() { table.stored_files().count() as u64 } else { 0 },
+            files: if table.source.has_files() { table.file_count() as u64 } else { 0 },
             bytes: total_size(&*table.files),
             records_seen,
             sampled: table.is_sampled(),

@@ -53,13 +53,16 @@ impl Writer {
         let supersedes = Supersedes::Series(self.format());
         let staging = Staging::new(&self.target.place, &[CARD.into()], supersedes, permission, monitor)?;
         let schema = &self.schema;
-        let mut survey = HubSurvey::new(schema, &self.meanings)?;
+        let mut survey = HubSurvey::new(schema);
         let observe = |rows: &RecordBatch| Ok(survey.observe(rows)?);
         let (grouper, splits) = self.group(batches, threads, monitor, observe, spell_split)?;
         if splits.is_empty() {
             return Err(Error::query("there are no rows, and `datasets` loads no data set without any"));
         }
         let layout = survey.finish()?;
+        for warning in layout.warnings() {
+            monitor.warn(warning.clone());
+        }
         let encoding = Encoding { schema: layout.schema(), ..self.encoding(threads) };
         let written = grouper.for_each(|group, rows| {
             let split = &splits[group.number];

@@ -1,5 +1,6 @@
 //! Writes rows of known columns to a target.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -10,15 +11,17 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tfarrow_bridge::{
-    Format, Meanings, RecordKind, RecordPlan, SCHEMA_VERSION, TableWriter, WriteOptions, Written,
+    Codec, Format, RecordKind, RecordPlan, SCHEMA_VERSION, TableWriter, WriteOptions, Written,
 };
+
+use tfarrow_core::Compression;
 
 use super::growth::KeptSchema;
 use super::index::Indexer;
 use super::partitions::check_keys;
 use super::{
-    Description, Inputs, Layout, Permission, Staging, Supersedes, Target, check_distinct, commit, names,
-    splits,
+    Description, Inputs, Layout, Permission, Staging, Supersedes, Target, TfdsMetadata, check_distinct,
+    commit, names, splits,
 };
 use crate::exec::{PerFile, SpillDir};
 use crate::plan::names_in;
@@ -41,7 +44,8 @@ pub(crate) struct RowFormat {
     pub(crate) record_kinds: Vec<RecordKind>,
     /// The columns of those records.
     pub(crate) read_features: Vec<String>,
-    pub(crate) meanings: Meanings,
+    /// For a TFDS folder: what is said of the data set, and of the features if records are copied.
+    pub(crate) tfds: TfdsMetadata,
 }
 
 /// A target, and what it does with each column of its batches.
@@ -60,9 +64,9 @@ pub(crate) struct Writer {
     #[serde(with = "portable::schema")]
     pub(super) schema: SchemaRef,
     pub(super) kept: Option<KeptSchema>,
-    /// Only the process that groups the rows needs these.
+    /// Only the process that commits needs this.
     #[serde(skip)]
-    pub(super) meanings: Meanings,
+    pub(super) tfds: TfdsMetadata,
 }
 
 /// How one file of an output is written.
@@ -96,8 +100,8 @@ impl Writer {
             output_columns,
             is_copied,
             record_kinds,
+            tfds,
             read_features,
-            meanings,
         } = content;
         let split_hash = target.router.splits.is_some().then_some(output_columns);
         let keys: Vec<_> =
@@ -114,15 +118,15 @@ impl Writer {
             check_keys(&batch_schema.project(&keys)?, split_hash.is_some())?;
         }
         // TensorFlow reads no values from the names of folders, so records keep theirs.
-        let is_written = |&column: &usize| {
-            target.holds_records() || keys.iter().all(|&key| name_of(key) != name_of(column))
-        };
+        let keeps_keys = target.holds_records() && !target.is_for_tfds();
+        let is_written =
+            |&column: &usize| keeps_keys || keys.iter().all(|&key| name_of(key) != name_of(column));
         let written: Vec<_> = (0..output_columns).filter(is_written).collect();
         let schema = Arc::new(batch_schema.project(&written)?);
 
         let mut options = target.files.options.clone();
         options.payloads = is_copied;
-        if target.holds_records() && !is_copied {
+        if target.holds_records() && !target.is_for_tfds() && !is_copied {
             options.read_features = read_features.into_iter().collect();
             settle_record_kind(&mut options, target, &schema, &record_kinds, monitor);
         }
@@ -135,7 +139,7 @@ impl Writer {
             keys,
             schema,
             kept: None,
-            meanings,
+            tfds,
         })
     }
 
@@ -210,7 +214,7 @@ impl Writer {
                 "{name:?} is a fixed-size list: if it holds a NULL, reading it takes pyarrow 26"
             ));
         }
-        if !self.target.holds_records() || self.copies_records() {
+        if !self.target.holds_records() || self.target.is_for_tfds() || self.copies_records() {
             return Ok(None);
         }
         let names = names_in(&self.schema);
@@ -218,14 +222,24 @@ impl Writer {
             tfarrow_bridge::Error::UnknownColumn(name) => Error::unknown_column(name, names.clone()),
             other => other.into(),
         })?;
-        if let Some(name) =
-            self.options.types.keys().find(|name| !plan.has_feature(name) && !opener.has_typed(name))
-        {
-            let error = Error::query(format!("a type is given for {name:?}, and there is no such column"));
-            return Err(error.with_hint(suggest::column(name, &names, "")));
-        }
-        let description = json!({"version": SCHEMA_VERSION, "record": plan.record_kind().word(), "columns": plan.columns()});
+        self.refuse_idle_types(&|name| plan.has_feature(name), opener)?;
+        let version = tfarrow_bridge::schema_version(plan.columns(), SCHEMA_VERSION);
+        let description = json!({"version": version, "record": plan.record_kind().word(), "columns": plan.columns()});
         self.stage_schema(&description, inputs, &opener.monitor)
+    }
+
+    /// Refuses a type that neither the output has a feature for, nor an input.
+    pub(super) fn refuse_idle_types(
+        &self,
+        has_feature: &dyn Fn(&str) -> bool,
+        opener: &Opener,
+    ) -> Result<()> {
+        let Some(name) = self.options.types.keys().find(|name| !has_feature(name) && !opener.has_typed(name))
+        else {
+            return Ok(());
+        };
+        let error = Error::query(format!("a type is given for {name:?}, and there is no such column"));
+        Err(error.with_hint(suggest::column(name, &names_in(&self.schema), "")))
     }
 
     pub(crate) fn stage_schema(
@@ -265,6 +279,7 @@ impl Writer {
             _ if self.target.description == Description::HuggingFace => {
                 self.write_for_hub(batches, threads, inputs, monitor)?
             }
+            _ if self.target.is_for_tfds() => self.write_for_tfds(batches, inputs, opener)?,
             _ if self.target.is_grouped() => self.write_partitions(batches, threads, inputs, monitor)?,
             Layout::Shards(series) => self.write_shards(series, batches, threads, inputs, monitor)?,
             Layout::File => {
@@ -275,6 +290,7 @@ impl Writer {
             Layout::Folder => {
                 let name = self.target.name_of_whole();
                 let staging = self.stage_folder(std::slice::from_ref(&name), inputs, monitor)?;
+                self.check_layout(&staging, std::slice::from_ref(&name), false)?;
                 let written = self.write_file(&staging, &name, batches, threads)?;
                 (staging, written)
             }
@@ -324,8 +340,31 @@ impl Writer {
         name: &Path,
         threads: usize,
     ) -> Result<Vec<Written>> {
-        let written = self.write_file(staging, name, rows.batches(file, threads), threads);
-        written.map_err(|error| error.in_file(rows.pipeline().table.files[file].name()))
+        let source = &rows.pipeline().table.files[file];
+        let mut writer = Cow::Borrowed(self);
+        if let Some(codec) = self.kept_codec(source, name, &staging.monitor)? {
+            writer.to_mut().options.compression = Some(codec);
+        }
+        let written = writer.write_file(staging, name, rows.batches(file, threads), threads);
+        written.map_err(|error| error.in_file(source.name()))
+    }
+
+    /// The compression of the file `name` for `source`, where the target keeps that of its inputs.
+    fn kept_codec(&self, source: &InputFile, name: &Path, monitor: &Monitor) -> Result<Option<Codec>> {
+        if !self.target.files.keeps_names {
+            return Ok(None);
+        }
+        let named = names::format_of(name).1;
+        let is_copy = self.copies_records() && name.file_name() == source.relative.file_name();
+        if named.is_some() || !is_copy || source.is_pipe() {
+            return Ok(named);
+        }
+        // TensorFlow is told the compression, so many files have one that their names do not show.
+        Ok(match source.storage(monitor)?.compression {
+            Compression::Gzip => Some(Codec::Gzip),
+            Compression::Zlib => Some(Codec::Zlib),
+            _ => None,
+        })
     }
 
     /// Writes one staged file, and its index.
@@ -336,6 +375,7 @@ impl Writer {
         batches: impl Iterator<Item = Result<RecordBatch>>,
         encoding: Encoding<'_>,
     ) -> Result<Written> {
+        let batches = self.watched(staging, name, batches);
         staging.write(name, |sink| {
             if !self.target.files.has_index {
                 return self.encode(sink, batches, encoding);
@@ -401,14 +441,15 @@ impl Writer {
         Staging::new(folder, &names, supersedes, self.permission(inputs), monitor)
     }
 
-    /// The name of the file for each of `sources`: its relative path, with another extension.
+    /// The name of the file for each of `sources`: its relative path, with the output's extension.
     pub(crate) fn names_for_inputs(&self, sources: &[&InputFile]) -> Result<Vec<PathBuf>> {
-        let names: Vec<_> = sources.iter().map(|source| self.name_for_input(&source.relative)).collect();
-        check_distinct(&names, sources).map(|()| names)
+        let names: Vec<_> = sources.iter().map(|source| self.name_for_input(source)).collect();
+        check_distinct(&names, sources)?;
+        Ok(names.into_iter().map(|name| self.target.marked(name)).collect())
     }
 
-    fn name_for_input(&self, source: &Path) -> PathBuf {
-        names::for_input(source, self.format(), self.options.compression)
+    fn name_for_input(&self, source: &InputFile) -> PathBuf {
+        self.target.name_for_input(&source.relative, self.copies_records() && !source.is_pipe())
     }
 
     pub(crate) fn stage_folder(

@@ -22,7 +22,7 @@ use crate::memory::SpillPool;
 use crate::rewrite::{before_casts, could_capture_a_name, provider_of};
 use crate::syntax::{Resolver, SharedColumns, visit, wildcard};
 use crate::views::View;
-use crate::{Inputs, Result, SqlSession};
+use crate::{Inputs, Result, SqlSession, meanings};
 
 /// Operators regroup rows into batches of the session's size, whatever a row weighs. This caps the weight.
 const BATCH_BYTES: u64 = 8 << 20;
@@ -43,13 +43,18 @@ impl SqlSession {
     pub(super) fn start(&self, engine: &Engine, statement: &Parsed) -> Result<Started> {
         let mut plan = self.plan_with_settled_tables(engine, statement)?;
         sinks::check(&plan)?;
+        meanings::check_insert(&plan)?;
         sinks::drop_keys(&mut plan, self.monitor());
         self.note_inputs(&plan)?;
         let mut has_taken_effect = false;
         if matches!(plan, LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)) {
             has_taken_effect = !matches!(plan, LogicalPlan::Statement(Command::Execute(_)));
             let command = plan.clone();
+            let new_table = meanings::NewTable::of(engine, &command)?;
             plan = run_command(engine, plan)?;
+            if let Some(table) = new_table {
+                table.mark(engine)?;
+            }
             self.note_command(statement, &command)?;
             self.note_inputs(&plan)?;
         }
@@ -57,7 +62,7 @@ impl SqlSession {
         let changes_a_table = matches!(plan, LogicalPlan::Dml(_));
         let rows = self.stream(engine, &plan)?;
         if !changes_a_table {
-            return Ok(Started { rows, has_taken_effect });
+            return Ok(Started { rows: meanings::mark(rows, &plan)?, has_taken_effect });
         }
         // A change happens once and whole, whatever the caller does with the count that it gives.
         let schema = rows.schema();

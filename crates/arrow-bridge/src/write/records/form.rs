@@ -28,6 +28,8 @@ enum Form {
     Ranking(Box<RankingPlan>),
     /// Each value of the one column is a record.
     Raw,
+    /// Each value of the one column is a record with its length and checksums.
+    Framed,
 }
 
 impl RecordPlan {
@@ -43,6 +45,7 @@ impl RecordPlan {
             RecordKind::Raw | RecordKind::Ranking if !options.feature_lists.is_empty() => {
                 return Err(Error::Unsupported("only a SequenceExample has feature lists".to_owned()));
             }
+            RecordKind::Raw if options.are_framed => raw(schema).map(|_| Form::Framed)?,
             RecordKind::Raw => raw(schema)?,
             RecordKind::Ranking => {
                 as_ranking(marked.or(schema.index_of(EXAMPLES).ok()).ok_or_else(|| {
@@ -73,12 +76,18 @@ impl RecordPlan {
         let columns = match &form {
             Form::Features(plan) => plan.columns().to_vec(),
             Form::Ranking(plan) => plan.columns(),
-            Form::Raw => {
+            Form::Raw | Form::Framed => {
                 let column =
                     ColumnInfo::new(&Field::new(fields[0].name(), DataType::LargeBinary, true), RECORD);
                 vec![column.stored_as(RECORD)]
             }
         };
+        let with_meaning = |column: ColumnInfo| match fields.find(&column.name) {
+            Some((_, field)) => column.meaning_as(field),
+            None => column,
+        };
+        let has_marks = fields.iter().any(|field| !crate::Marks::of(field).is_empty());
+        let columns = if has_marks { columns.into_iter().map(with_meaning).collect() } else { columns };
         Ok(Self { form, columns, warning })
     }
 
@@ -87,7 +96,7 @@ impl RecordPlan {
         match &self.form {
             Form::Features(plan) => plan.record_kind(),
             Form::Ranking(_) => RecordKind::Ranking,
-            Form::Raw => RecordKind::Raw,
+            Form::Raw | Form::Framed => RecordKind::Raw,
         }
     }
 
@@ -101,7 +110,7 @@ impl RecordPlan {
         match &self.form {
             Form::Features(plan) => plan.has_feature(name),
             Form::Ranking(plan) => plan.has_feature(name),
-            Form::Raw => false,
+            Form::Raw | Form::Framed => false,
         }
     }
 
@@ -111,6 +120,12 @@ impl RecordPlan {
             Form::Features(plan) => plan.encode(batch, first_row),
             Form::Ranking(plan) => plan.encode(batch, first_row),
             Form::Raw => frame(batch, first_row),
+            Form::Framed => {
+                let records = cast(batch.column(0), &DataType::LargeBinary)?;
+                let records = records.as_binary::<i64>();
+                let offsets = records.offsets();
+                Ok(records.value_data()[offsets[0] as usize..offsets[batch.num_rows()] as usize].to_vec())
+            }
         }
     }
 
@@ -119,7 +134,7 @@ impl RecordPlan {
         let own = match &self.form {
             Form::Features(plan) => plan.warnings().collect(),
             Form::Ranking(plan) => plan.warnings(),
-            Form::Raw => Vec::new(),
+            Form::Raw | Form::Framed => Vec::new(),
         };
         self.warning.iter().cloned().chain(own).collect()
     }

@@ -84,12 +84,10 @@ fn plan_node(
         }
         Feature::Label { .. } => return plan_leaf(index, key, depth, planner).map(Some),
         // With neither a step count nor a shape stored, the steps cannot be told apart.
-        Feature::Value(value) | Feature::Audio(value, _)
-            if depth > 0 && !value.is_encoded() && value.dims.unknown() > 0 =>
-        {
+        Feature::Value(value) if depth > 0 && !value.is_encoded() && value.dims.unknown() > 0 => {
             format!("a sequence of {value}")
         }
-        Feature::Value(value) | Feature::Audio(value, _) => {
+        Feature::Value(value) => {
             return plan_leaf(value.clone(), key, depth, planner).map(Some);
         }
         Feature::Unknown(class) => format!("a {class}"),
