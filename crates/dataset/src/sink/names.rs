@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use tfarrow_bridge::{Codec, Format, WriteOptions};
+use tfarrow_core::container;
 
 use crate::find::ShardSpec;
 use crate::store::InputFile;
@@ -84,6 +85,15 @@ pub(super) fn is_for_records(path: &Path) -> bool {
         path.into()
     });
     is_bare_shard(&path) || Name::of(&path).has_record_extension()
+}
+
+/// Whether a TFRecord file can have this name: it stands for no other format, and no compression that cannot be written.
+pub(super) fn suits_records(path: &Path) -> bool {
+    let name = Name::of(path);
+    let is_compressed = without_compression(path) != path;
+    !name.has_other_extension()
+        && name.container().is_none_or(|container| container == container::Format::TfRecord)
+        && (!is_compressed || format_of(path).1.is_some())
 }
 
 fn is_bare_shard(path: &Path) -> bool {

@@ -29,6 +29,8 @@ pub struct Output {
     pub write_schema: Option<PathBuf>,
     /// In place of a table, writes each value of this column as a file in the folder `path`.
     pub extract: Option<String>,
+    /// For TFDS: the one container of the shards. By default they are there both as TFRecord and as ArrayRecord.
+    pub container: Option<Format>,
     /// Deals the rows to a folder `split=NAME` for each split, which has the files that `path` names.
     pub splits: Option<Splits>,
     /// The columns whose hash decides a row's split. The default is all that the input holds.
@@ -55,6 +57,7 @@ impl Output {
             index: false,
             write_schema: None,
             extract: None,
+            container: None,
             splits: None,
             by: Vec::new(),
             seed: 0,
@@ -77,6 +80,7 @@ impl Output {
             index,
             write_schema,
             extract,
+            container,
             splits,
             by,
             seed,
@@ -96,6 +100,7 @@ impl Output {
             WriteOption::Index => *index = parse_flag(name, value)?,
             WriteOption::Extract => *extract = Some(value.to_owned()),
             WriteOption::GroupSize => options.group_size = Some(parse_number(name, value)?),
+            WriteOption::Container => *container = Some(parse_container(value)?),
             WriteOption::Splits => *splits = Some(value.parse()?),
             WriteOption::By => by.push(value.to_owned()),
             WriteOption::Seed => *seed = parse_number(name, value)?,
@@ -141,6 +146,7 @@ write_options! {
     Index = "index",
     Extract = "extract",
     GroupSize = "group_size",
+    Container = "container",
     Splits = "splits",
     By = "by",
     Seed = "seed",
@@ -167,9 +173,14 @@ impl WriteOption {
 fn parse_format(name: &str) -> Result<Format> {
     Format::from_name(name).ok_or_else(|| {
         Error::query(format!(
-            "format is parquet, arrow, csv, jsonl, tfrecord, array_record or huggingface, not {name:?}"
+            "format is parquet, arrow, csv, jsonl, tfrecord, array_record, huggingface or tfds, not {name:?}"
         ))
     })
+}
+
+fn parse_container(name: &str) -> Result<Format> {
+    Format::from_name(name)
+        .ok_or_else(|| Error::query(format!("container is tfrecord or array_record, not {name:?}")))
 }
 
 fn parse_number<T: std::str::FromStr>(name: &str, value: &str) -> Result<T> {

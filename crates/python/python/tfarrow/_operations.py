@@ -14,8 +14,8 @@ from ._arguments import (
     OpenOptions,
     Path,
     ReadOptions,
+    TableOptions,
     WriteOptions,
-    as_stream,
     local_words,
     path_or_none,
     paths,
@@ -25,6 +25,7 @@ from ._arguments import (
 )
 from ._errors import UsageError
 from ._lazy import Dataset, Lazy, Result, open_for_engines, parameters_of, tables_of, writing_of_table
+from ._writing import write_table
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -44,7 +45,7 @@ def read(
         where: A SQL condition that rows must meet.
         limit: The most rows.
         options: `record`, `lists`, `infer`, `type`, `schema`, `proto`, `proto_path`, `message`,
-            `on_corrupt`, `on_mismatch`, `provenance`, `max_record_size`, `no_split`, `anonymous`, `threads`,
+            `split`, `on_corrupt`, `on_mismatch`, `provenance`, `max_record_size`, `no_split`, `anonymous`, `threads`,
             `memory_limit` and `cluster`, as on the command line. `type` is a dictionary, such as
             `{"id": "uint32"}`. And these:
             unnest: Lists that give a row for each item, side by side. This comes before all the rest.
@@ -146,7 +147,7 @@ def convert(
         output: A file, `"folder/"` for a file for each input file, or `name@N` for N shards.
         options: The reading options, and these.
             format: By default it follows the extension, and is Parquet for a folder. `"huggingface"` writes
-                a folder that `datasets.load_dataset` opens.
+                a folder that `datasets.load_dataset` opens, and `"tfds"` one for TensorFlow Datasets.
             compression: `zstd`, `zstd:LEVEL`, `lz4`, `snappy`, `gzip`, `zlib`, `brotli` or `none`.
             overwrite: Replace existing output.
             verbatim_csv: Put no `'` before CSV text that a spreadsheet would run as a formula.
@@ -155,6 +156,7 @@ def convert(
             index: Also write `NAME.idx` for each TFRecord file.
             extract: Write each value of this binary column as a file in the output folder.
             group_size: In ArrayRecord, how many records are compressed together. The default is 1.
+            container: With `format="tfds"`, write the shards in this container alone. The default is both.
             splits: Deal the rows to folders `split=NAME`, as in `{"train": 80, "test": 20}`.
             by: The columns whose hash, with `seed`, decides a row's split. The default is all.
             partition_by: Write a folder `COLUMN=VALUE` for each value of these columns.
@@ -167,20 +169,25 @@ def convert(
     return _native.convert(paths(inputs), steps, writing, words(reading))
 
 
-def write(table: object, output: Path, **options: Unpack[AllOptions]) -> int:
+def write(table: object, output: Path, **options: Unpack[TableOptions]) -> int:
     """Write a table as records, in order, and return their number.
 
     Args:
-        table: A pandas or Polars frame, a data set, a result, or anything with `__arrow_c_stream__`.
+        table: One of these.
+            A pandas or Polars frame, a data set, a result, or anything with `__arrow_c_stream__`.
+            An iterable with a dictionary for each row, of Python's values, NumPy arrays and PIL images.
+            A dictionary of columns, which may be NumPy arrays of any rank.
+            A Hugging Face `Dataset` or `IterableDataset`, or a dictionary of those by split.
         output: A file, `"folder/"`, or `name@N` for N shards. It is TFRecord unless `format` or
             the extension names another format. An unknown extension needs `format`.
         options: The writing options of `convert`, `threads`, `type` to choose how a column is
             stored, as in `{"score": "raw(float64)"}`, and `record` to choose the kind of record:
-            `"raw"` writes each value of one binary column as a whole record.
+            `"raw"` writes each value of one binary column as a whole record. `shuffle` puts the rows in
+            a uniformly random order, which `seed` decides.
     """
     if isinstance(table, Lazy):
         return table.write(output, **options)
-    return _native.write(as_stream(table), *writing_of_table(output, options))
+    return write_table(table, *writing_of_table(output, options))
 
 
 def index(

@@ -14,7 +14,7 @@ pub(super) fn read_copy(copy: &CopyToStatement) -> Result<(Parsed, Output)> {
     if let Some(name) = &copy.stored_as {
         let unknown = || {
             Error::query(format!(
-                "COPY writes PARQUET, ARROW, CSV, JSON, TFRECORD, ARRAY_RECORD or HUGGINGFACE, not {name}"
+                "COPY writes PARQUET, ARROW, CSV, JSON, TFRECORD, ARRAY_RECORD, HUGGINGFACE or TFDS, not {name}"
             ))
         };
         output.format = Some(Format::from_name(name).ok_or_else(unknown)?);

@@ -13,6 +13,7 @@ mod narrow;
 mod plan;
 mod ranking;
 mod store;
+mod tfds;
 mod values;
 
 use std::io::Write;
@@ -23,6 +24,7 @@ use arrow::datatypes::Schema;
 
 pub use form::RecordPlan;
 pub use narrow::rounding_loses;
+pub use tfds::TfdsEncoder;
 
 use super::in_order::InOrder;
 use super::{Codec, Format, WriteOptions, Written, memory_size};
@@ -34,6 +36,15 @@ use deflate::{Checksum, Deflater};
 const PIECE_BYTES: usize = 1 << 20;
 /// Each column costs each piece some upkeep, so a wide table has larger ones.
 const PIECE_BYTES_PER_COLUMN: usize = 16 << 10;
+
+/// `batch` in the pieces that are encoded one at a time.
+fn pieces_of(batch: &RecordBatch) -> impl Iterator<Item = RecordBatch> {
+    let pieces = memory_size(batch) / PIECE_BYTES.max(PIECE_BYTES_PER_COLUMN * batch.num_columns());
+    let rows = batch.num_rows().div_ceil(pieces.max(1)).max(1);
+    (0..batch.num_rows())
+        .step_by(rows)
+        .map(move |start| batch.slice(start, rows.min(batch.num_rows() - start)))
+}
 
 pub(super) struct RecordsWriter<W> {
     file: File<W>,
@@ -75,10 +86,7 @@ impl<W: Write> RecordsWriter<W> {
     }
 
     pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<(), Error> {
-        let pieces = memory_size(batch) / PIECE_BYTES.max(PIECE_BYTES_PER_COLUMN * batch.num_columns());
-        let rows = batch.num_rows().div_ceil(pieces.max(1));
-        for start in (0..batch.num_rows()).step_by(rows) {
-            let piece = batch.slice(start, rows.min(batch.num_rows() - start));
+        for piece in pieces_of(batch) {
             let plan = self.plan.clone();
             let first_row = self.next_row;
             self.next_row += piece.num_rows() as u64;

@@ -89,7 +89,12 @@ impl Leaf {
     }
 
     /// The sizes of the value in `slot`, and where its elements are. `own` are the lists that make a value.
-    fn measure(&self, own: &[Level], slot: usize, sizes: &mut Vec<usize>) -> Result<Range<usize>, Misfit> {
+    pub(super) fn measure(
+        &self,
+        own: &[Level],
+        slot: usize,
+        sizes: &mut Vec<usize>,
+    ) -> Result<Range<usize>, Misfit> {
         let mut range = slot..slot + 1;
         sizes.clear();
         for (level, wanted) in own.iter().zip(self.value.dims.list_lengths()) {
