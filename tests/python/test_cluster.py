@@ -115,6 +115,16 @@ def test_a_group_by_a_join_and_an_export_give_the_local_results(place, data, clu
     assert all(executor.finished_tasks() > was for executor, was in zip(cluster.executors, before, strict=True))
 
 
+def test_a_member_is_set_on_the_cluster(cluster, command, tmp_path):
+    write(tmp_path / "in/a", records(range(3)))
+    write(tmp_path / "in/b", records(range(3, 6)))
+    convert = ["convert", "in", "--cluster", cluster.address, "--set", "steps = [named_struct('n', id)]", "--set"]
+    command(*convert, "steps.n = [-id]", "-o", "out/")
+    assert pq.read_table(tmp_path / "out")["steps"].to_pylist() == [[{"n": -n}] for n in range(6)]
+    refused = command(*convert, "steps.n = CASE WHEN id = 4 THEN [1, 2] ELSE [1] END", "-o", "no/", status=1)
+    assert b"in row 4 of the input" in refused.stderr
+
+
 @pytest.mark.parametrize("where", ["here", "cluster"])
 def test_only_what_is_missing_is_exported(place, where, cluster, command, s3):
     url, root, files = place
@@ -480,6 +490,20 @@ def test_explain_analyze_tells_what_each_stage_did(cluster, command, tmp_path):
     assert b"Stage 1" in done.stdout and b"output_rows=5" in done.stdout
 
 
+def test_the_splits_of_a_data_set_reach_the_executors(place, cluster, command, query, s3):
+    url, root, files = place
+    for name, ids in [("Split-train", range(3)), ("Split-eval", [7])]:
+        put(place, f"in/{name}/data", records(ids))
+        put(place, f"own/{name}/data", records(ids, split=blobs(b"other")))
+    sums = f"SELECT split, sum(id) AS s FROM '{url}/in' GROUP BY 1 ORDER BY 1"
+    assert query(sums) == [{"split": "eval", "s": 7}, {"split": "train", "s": 3}]
+    assert query(sums, "--split", "train") == [{"split": "train", "s": 3}]
+    options = ["--format", "huggingface", "--cluster", cluster.address]
+    command("convert", f"{url}/own", "-o", f"{url}/hub/", *options, env=s3.env())
+    held_out = pq.read_table(f"{root}/hub/data/eval-00000-of-00001.parquet", filesystem=files)
+    assert held_out.select(["id", "split"]).to_pylist() == [{"id": 7, "split": "other"}]
+
+
 def test_array_record_samples_and_splits_give_the_local_files(place, data, cluster, command, both, query, s3):
     url, root, files = place
     blob = blobs(random.Random(0).randbytes(3000))
@@ -512,3 +536,14 @@ def test_a_filters_subquery_and_the_functions_of_vectors_run_on_it(command, clus
     assert pq.read_table(tmp_path / "out")["id"].to_pylist() == [0, 1, 2]
     means = query(f"SELECT vector_avg([id, list_sum([id, id])]) AS v FROM '{tmp_path}/in' WHERE isfinite(id)")
     assert means == [{"v": [4.5, 9.0]}]
+
+
+@pytest.mark.parametrize("words", [["convert", "t.parquet"], ["sql", "FROM 't.parquet' WHERE one.kind >= 0"]])
+def test_class_names_pass_through_a_cluster(command, cluster, tmp_path, words):
+    labels = {b"tfarrow.meaning": b'{"labels":["cat","dog"]}'}
+    kind = pa.field("kind", pa.int64(), metadata=labels)
+    schema = pa.schema([kind, ("one", pa.struct([kind]))])
+    pq.write_table(pa.Table.from_pylist([{"kind": 1, "one": {"kind": 0}}], schema), tmp_path / "t.parquet")
+    command(*words, "-o", "out.parquet", "--cluster", cluster.address)
+    written = pq.read_schema(tmp_path / "out.parquet")
+    assert written.field("kind").metadata == written.field("one").type.field("kind").metadata == labels

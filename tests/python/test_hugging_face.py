@@ -50,7 +50,7 @@ def test_images_and_sounds_are_found_from_their_content(command, load, tmp_path)
     def record(n):
         media = [entry("image", blobs(png(n))), entry("sound", blobs(wav([n, -n])))] if n % 5 else []
         others = {"id": ints([n]), "frames": blobs(png(0), png(n)), "box": floats([n, 1, 2, 3, 4, 5])}
-        return [*media, entry("mixed", blobs(b"\xff" if n == 39 else png(n))), *(entry(*p) for p in others.items())]
+        return [*media, entry("mixed", blobs(b"\xff" if n < 30 else png(n))), *(entry(*p) for p in others.items())]
 
     write_examples(tmp_path / "t", map(record, range(40)))
     options = ["--type", "box=float32[2,3]", "--splits", "train=70,validation=30", "--by", "id"]

@@ -95,7 +95,9 @@ pub use limits::MAX_FEATURES;
 #[doc(hidden)]
 pub use meaning::huggingface;
 #[doc(hidden)]
-pub use meaning::marks::{Marks, marked_like, retyped, with_marks_of};
+pub use meaning::marks::{
+    Marks, marked_like, retyped, rows_without_marks, schema_without_marks, with_marks_of,
+};
 pub use meaning::{Details, Meaning, Sequence};
 pub use media::{image_header, media_kind};
 #[doc(hidden)]

@@ -57,7 +57,9 @@ impl Cluster for Ballista {
     ) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
         let columns = pipeline.demand().columns.clone();
         let limit = pipeline.demand().limit.map(|rows| rows as usize);
-        source::scan(tasks::scan(self, pipeline, filters::to_send(filters, state))?, Some(columns), limit)
+        let mut work = tasks::scan(self, pipeline, filters::to_send(filters, state))?;
+        work.schema = tfarrow_sql::schema_without_marks(&work.schema);
+        source::scan(work, Some(columns), limit)
     }
 }
 

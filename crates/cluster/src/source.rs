@@ -23,7 +23,7 @@ use datafusion_datasource::source::DataSourceExec;
 use datafusion_datasource::{PartitionedFile, TableSchema};
 use futures::{FutureExt, StreamExt, stream};
 use tfarrow_dataset::tasks::{self, Call, Product, Work};
-use tfarrow_sql::Monitor;
+use tfarrow_sql::{Monitor, rows_without_marks, schema_without_marks};
 
 use crate::filters::TaskSql;
 use crate::lock;
@@ -100,7 +100,14 @@ impl FileSource for TaskSource {
             batch_size: self.batch_size,
             whole_files: self.whole_files,
         };
-        let opener = TaskOpener { tasks: Arc::clone(&self.tasks), call, reports: Arc::clone(&self.reports) };
+        let schema = self.schema.file_schema();
+        let has_marks = schema_without_marks(schema) != *schema;
+        let opener = TaskOpener {
+            tasks: Arc::clone(&self.tasks),
+            call,
+            has_marks,
+            reports: Arc::clone(&self.reports),
+        };
         ProjectionOpener::try_new(self.projection.clone(), Arc::new(opener), self.schema.file_schema())
     }
 
@@ -148,6 +155,8 @@ impl FileSource for TaskSource {
 struct TaskOpener {
     tasks: Arc<Tasks>,
     call: Call,
+    /// Whether the fields say what they mean. Those that a query gets do not.
+    has_marks: bool,
     reports: Arc<Mutex<String>>,
 }
 
@@ -164,7 +173,7 @@ impl FileOpener for TaskOpener {
     fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
         let task = self.tasks.by_name.get(file.path().as_ref()).cloned();
         let task = task.ok_or_else(|| internal_datafusion_err!("the plan lacks {}", file.path()))?;
-        let Self { tasks, call, reports } = self.clone();
+        let Self { tasks, call, has_marks, reports } = self.clone();
         let monitor = Monitor::default();
         let (sender, receiver) = tokio::sync::mpsc::channel(2);
         let leash = Leash(monitor.clone());
@@ -178,10 +187,11 @@ impl FileOpener for TaskOpener {
                 });
             sender.blocking_send(outcome.map(|()| None)).ok();
         })?;
-        let batches = stream::try_unfold((receiver, leash), |(mut receiver, leash)| async move {
+        let batches = stream::try_unfold((receiver, leash), move |(mut receiver, leash)| async move {
             // Only an end that was sent is one.
             let rows =
                 receiver.recv().await.ok_or_else(|| exec_datafusion_err!("a task's thread has died"))??;
+            let rows = if has_marks { rows } else { rows.as_ref().map(rows_without_marks).transpose()? };
             Ok(rows.map(|rows| (rows, (receiver, leash))))
         });
         Ok(async move { Ok(batches.boxed()) }.boxed())

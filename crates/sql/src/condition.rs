@@ -17,6 +17,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
+use tfarrow_bridge::{rows_without_marks, schema_without_marks};
 use tfarrow_dataset::internal::{Bounds, Hints, RowFilter};
 
 use crate::Result;
@@ -73,7 +74,7 @@ impl Condition {
         plan: impl FnOnce(SchemaRef) -> Result<Arc<dyn PhysicalExpr>, DataFusionError>,
     ) -> Result<Self> {
         let positions = columns.iter().map(|name| table.index_of(name)).collect::<Result<Vec<_>, _>>()?;
-        let schema = Arc::new(table.project(&positions)?);
+        let schema = schema_without_marks(&Arc::new(table.project(&positions)?));
         let predicate = plan(Arc::clone(&schema))?;
         let mut nodes = 0..;
         let is_large = predicate.exists(|_| Ok(nodes.next() >= Some(MOST_SMALL_NODES)))?;
@@ -95,6 +96,7 @@ impl Condition {
 
     /// The value of its expression for each of `rows`, which have just its columns.
     pub(crate) fn evaluate(&self, rows: &RecordBatch) -> Result<ArrayRef> {
+        let rows = &rows_without_marks(rows)?;
         let evaluate = || self.predicate.evaluate(rows);
         Ok(if self.is_large { with_deep_stack(evaluate) } else { evaluate() }?.into_array(rows.num_rows())?)
     }

@@ -18,7 +18,7 @@ use crate::{Error, Result, list_member};
 /// `text` as a condition on the rows of `table`.
 pub(crate) fn parse_filter(state: &SessionState, text: &str, table: &SchemaRef) -> Result<Condition> {
     with_deep_stack(|| {
-        let schema = Arc::new(DFSchema::try_from(Arc::clone(table))?);
+        let schema = Arc::new(DFSchema::try_from(tfarrow_bridge::schema_without_marks(table))?);
         let written =
             state.create_logical_expr_from_sql_expr(parse_expression(text, table)?, &schema)?.unalias();
         let data_type = written.get_type(&schema)?;

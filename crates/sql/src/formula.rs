@@ -12,7 +12,7 @@ use datafusion::common::DFSchema;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, ExprSchemable};
 use tfarrow_bridge::nested::{Column, item_of};
-use tfarrow_bridge::{Marks, retyped, rounding_loses, type_name};
+use tfarrow_bridge::{Marks, retyped, rounding_loses, schema_without_marks, type_name};
 use tfarrow_dataset::internal::{Assigned, Formula, RowFilter};
 
 use crate::condition::{Condition, columns_in};
@@ -92,7 +92,7 @@ impl Computed {
     ) -> Result<Self> {
         with_deep_stack(|| {
             let name = &assigned.name;
-            let schema = Arc::new(DFSchema::try_from(Arc::clone(table))?);
+            let schema = Arc::new(DFSchema::try_from(schema_without_marks(table))?);
             let mut written =
                 state.create_logical_expr_from_sql_expr(parse_expression(text, table)?, &schema)?.unalias();
             let columns = columns_in(&written);
@@ -110,9 +110,11 @@ impl Computed {
                 }
             });
             let replaced = kept.filter(|_| !is_cast).map(|old| Marks::of(old)).unwrap_or_default();
-            let marks = meanings::of_assignment(&written, &schema, lists, replaced);
+            let marks = meanings::of_assignment(&written, &schema, table, lists, replaced);
             let in_list = |item, _| DataType::new_large_list(item, true);
-            let target = kept.map_or(new.clone(), |old| (0..lists).fold(old.data_type().clone(), in_list));
+            let target = kept.map_or(new.clone(), |old| {
+                (0..lists).fold(Marks::default().put(old).data_type().clone(), in_list)
+            });
             // Such a cast is left to `compute`, which compares the values before and after it.
             let rounding = match &written {
                 Expr::Cast(cast) if rounds(&cast.expr.get_type(&schema)?, &target) => {

@@ -36,6 +36,7 @@ mod functions;
 mod hparams;
 mod language;
 mod list_member;
+mod marked_table;
 mod meanings;
 mod memory;
 mod open;
@@ -65,6 +66,8 @@ pub use table::TfRecordTable;
 pub use tfarrow_bridge::{Details, Meaning, media_kind, type_name};
 #[doc(hidden)]
 pub use tfarrow_bridge::{dense, dictionaries, nested, periods, short_number};
+#[doc(hidden)]
+pub use tfarrow_bridge::{rows_without_marks, schema_without_marks};
 pub use tfarrow_dataset::internal::quote_name;
 #[doc(hidden)]
 pub use tfarrow_dataset::internal::{

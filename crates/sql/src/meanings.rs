@@ -1,25 +1,29 @@
 //! Follows what fields say that they mean through a query.
 //!
-//! DataFusion keeps a field's metadata through a negation, merges it in a union, and loses it in an unnesting.
-//! So the marks of a result are worked out here, from its plan: values that are only passed on or chosen keep
-//! theirs, a mix keeps what its parts agree on, and anything computed has none.
+//! DataFusion keeps a field's metadata through a negation, merges it in a union, and takes a member's for a part
+//! of its struct's type. So it gets tables with no marks, and those of a result are worked out here, from its plan:
+//! values that are only passed on or chosen keep theirs, a mix keeps what its parts agree on, and anything
+//! computed has none.
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
-use datafusion::catalog::MemTable;
 use datafusion::common::{DFSchema, Result, ScalarValue, TableReference};
+use datafusion::datasource::source_as_provider;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
-use datafusion::logical_expr::{DdlStatement, Distinct, Expr, ExprSchemable, LogicalPlan, Unnest, WriteOp};
+use datafusion::logical_expr::{
+    DdlStatement, Distinct, Expr, ExprSchemable, LogicalPlan, TableSource, Unnest, WriteOp,
+};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::StreamExt;
 use tfarrow_bridge::nested::item_of;
 use tfarrow_bridge::{Marks, Meaning, type_name, with_marks_of};
 
 use crate::engine::Engine;
+use crate::marked_table::MarkedTable;
 use crate::rewrite::has_node;
-use crate::{Error, list_member};
+use crate::{Error, TfRecordTable, list_member};
 
 /// Functions that give one of the values of their first argument, or a list of them.
 const CHOOSING: &[&str] = &[
@@ -164,8 +168,17 @@ fn leaf_of(data_type: &DataType) -> &DataType {
     item_of(data_type).map_or(data_type, |item| leaf_of(item.data_type()))
 }
 
-fn as_marked(schema: &DFSchema) -> Vec<Known> {
+fn as_marked(schema: &Schema) -> Vec<Known> {
     schema.fields().iter().map(|field| Known::Marks(Marks::of(field))).collect()
+}
+
+/// The schema of a table, with the marks that DataFusion is not shown.
+fn marked_schema(table: &Arc<dyn TableSource>) -> SchemaRef {
+    let Ok(provider) = source_as_provider(table) else { return table.schema() };
+    if let Some(ours) = provider.downcast_ref::<TfRecordTable>() {
+        return Arc::clone(ours.plan.schema());
+    }
+    provider.downcast_ref::<MarkedTable>().map_or_else(|| table.schema(), |own| Arc::clone(&own.marked))
 }
 
 /// What is known of each column of `plan`.
@@ -173,7 +186,13 @@ fn columns_of(plan: &LogicalPlan) -> Vec<Known> {
     let inputs = plan.inputs();
     let Some(first) = inputs.first() else {
         return match plan {
-            LogicalPlan::TableScan(_) => as_marked(plan.schema()),
+            LogicalPlan::TableScan(scan) => {
+                let all = as_marked(&marked_schema(&scan.source));
+                match &scan.projection {
+                    Some(columns) => columns.iter().map(|&column| all[column].clone()).collect(),
+                    None => all,
+                }
+            }
             _ => vec![Known::nothing(); plan.schema().fields().len()],
         };
     };
@@ -231,8 +250,14 @@ fn unnested(unnest: &Unnest, inputs: &[Known]) -> Vec<Known> {
 
 /// The marks of what lies inside `lists` lists of the values of `expression`, which `--set` puts in the place of
 /// values with the marks `replaced`. An edited sound is still a sound, but a computed number may be any class.
-pub(crate) fn of_assignment(expression: &Expr, table: &DFSchema, lists: usize, replaced: Marks) -> Marks {
-    let scope = Scope { schema: table, columns: &as_marked(table) };
+pub(crate) fn of_assignment(
+    expression: &Expr,
+    schema: &DFSchema,
+    table: &Schema,
+    lists: usize,
+    replaced: Marks,
+) -> Marks {
+    let scope = Scope { schema, columns: &as_marked(table) };
     match scope.follow(expression) {
         Known::Marks(marks) if !marks.is_empty() => inside(marks, &scope.type_of(expression), lists),
         Known::Constants(numbers) if numbers.len() <= 1 && is_label(&replaced) => {
@@ -265,8 +290,8 @@ fn inside(marks: Marks, lists: &DataType, depth: usize) -> Marks {
 
 fn reads_marks(plan: &LogicalPlan) -> Result<bool> {
     has_node(plan, |node| {
-        matches!(node, LogicalPlan::TableScan(_))
-            && node.schema().fields().iter().any(|field| !Marks::of(field).is_empty())
+        let LogicalPlan::TableScan(scan) = node else { return false };
+        marked_schema(&scan.source).fields().iter().any(|field| !Marks::of(field).is_empty())
     })
 }
 
@@ -299,7 +324,7 @@ pub(crate) fn check_insert(plan: &LogicalPlan) -> crate::Result<()> {
     if !matches!(change.op, WriteOp::Insert(_)) {
         return Ok(());
     }
-    for (field, known) in change.target.schema().fields().iter().zip(columns_of(&change.input)) {
+    for (field, known) in marked_schema(&change.target).fields().iter().zip(columns_of(&change.input)) {
         if Marks::of(field).contradicts(&known.into_marks()) {
             let message =
                 format!("{:?} has other class names in the table than in the new rows", field.name());
@@ -309,7 +334,7 @@ pub(crate) fn check_insert(plan: &LogicalPlan) -> crate::Result<()> {
     Ok(())
 }
 
-/// A table that `CREATE TABLE AS` is about to make, with the marks that DataFusion gives it.
+/// A table that `CREATE TABLE AS` is about to make.
 pub(crate) struct NewTable {
     name: TableReference,
     query: Arc<LogicalPlan>,
@@ -322,24 +347,12 @@ impl NewTable {
         Ok((!is_kept).then(|| Self { name: table.name.clone(), query: Arc::clone(&table.input) }))
     }
 
-    /// Gives the table, once it is made, the right marks.
+    /// Gives the table, once it is made, its marks.
     pub(crate) fn mark(self, engine: &Engine) -> crate::Result<()> {
         let provider = engine.run(engine.context.table_provider(self.name.clone()))?;
-        let Some(table) = provider.downcast_ref::<MemTable>() else { return Ok(()) };
-        let Some(schema) = corrected(&provider.schema(), &self.query)? else { return Ok(()) };
-        let marked = engine.run(async {
-            let mut partitions = Vec::new();
-            for partition in &table.batches {
-                let batches = partition.read().await;
-                let marked = batches.iter().map(|own| with_marks_of(&schema, own.columns(), own.num_rows()));
-                partitions.push(marked.collect::<Result<Vec<_>, _>>()?);
-            }
-            MemTable::try_new(Arc::clone(&schema), partitions)
-        })?;
-        let default_of = |name: &String| Some((name.clone(), provider.get_column_default(name)?.clone()));
-        let defaults = schema.fields().iter().filter_map(|field| default_of(field.name())).collect();
+        let Some(marked) = corrected(&provider.schema(), &self.query)? else { return Ok(()) };
         engine.context.deregister_table(self.name.clone())?;
-        engine.context.register_table(self.name, Arc::new(marked.with_column_defaults(defaults)))?;
+        engine.context.register_table(self.name, Arc::new(MarkedTable { rows: provider, marked }))?;
         Ok(())
     }
 }

@@ -88,7 +88,10 @@ impl SqlSession {
         }
         let name = TableReference::bare(name);
         lock(&self.views).forget(&name);
-        self.engine.get()?.context.register_table(name, table)?;
+        let engine = self.engine.get()?;
+        engine
+            .context
+            .register_table(name, engine.run(crate::marked_table::MarkedTable::hide_marks(table))?)?;
         Ok(())
     }
 

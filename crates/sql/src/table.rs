@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use tfarrow_bridge::schema_without_marks;
 use tfarrow_dataset::internal::{Demand, Pipeline};
 
 use crate::condition::{columns_in, hints};
@@ -16,7 +17,8 @@ use crate::{Plan, scan};
 /// TFRecord files as a DataFusion table.
 ///
 /// Projections and limits are pushed down, files are read on all cores, and filters on
-/// `key=value` folders leave files unopened.
+/// `key=value` folders leave files unopened. Its fields do not say what they [mean](crate::Meaning), since
+/// DataFusion would take that for a part of their types. A [`Session`](crate::Session) marks its results.
 ///
 /// ```no_run
 /// # use std::sync::Arc;
@@ -49,7 +51,7 @@ impl Deref for TfRecordTable {
 #[async_trait]
 impl TableProvider for TfRecordTable {
     fn schema(&self) -> SchemaRef {
-        Arc::clone(self.plan.schema())
+        schema_without_marks(self.plan.schema())
     }
 
     fn table_type(&self) -> TableType {

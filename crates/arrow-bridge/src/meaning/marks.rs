@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, ArrayRef, RecordBatch, RecordBatchOptions, make_array};
-use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 
 use super::{DETAILS, Details, MEANING, Meaning, inside_lists};
@@ -155,6 +155,33 @@ pub fn marked_like(field: &Field, source: &Field) -> Field {
     let marks = source.metadata().iter().filter(|(key, _)| *key == MEANING || *key == DETAILS);
     field.metadata_mut().extend(marks.map(|(key, value)| (key.clone(), value.clone())));
     field
+}
+
+/// `schema` with no marks at any depth. Shared with the other tfarrow crates; not a stable interface.
+pub fn schema_without_marks(schema: &SchemaRef) -> SchemaRef {
+    fn has_marks(field: &FieldRef) -> bool {
+        let own = field.metadata();
+        own.contains_key(MEANING)
+            || own.contains_key(DETAILS)
+            || members_of(field.data_type()).iter().any(has_marks)
+    }
+    if !schema.fields().iter().any(has_marks) {
+        return Arc::clone(schema);
+    }
+    let none = Marks::default();
+    let strip =
+        |field: &FieldRef| if has_marks(field) { Arc::new(none.put(field)) } else { Arc::clone(field) };
+    let fields: Vec<_> = schema.fields().iter().map(strip).collect();
+    Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
+}
+
+/// `rows` with no marks at any depth. Shared with the other tfarrow crates; not a stable interface.
+pub fn rows_without_marks(rows: &RecordBatch) -> Result<RecordBatch, ArrowError> {
+    let schema = schema_without_marks(rows.schema_ref());
+    if Arc::ptr_eq(&schema, rows.schema_ref()) {
+        return Ok(rows.clone());
+    }
+    with_marks_of(&schema, rows.columns(), rows.num_rows())
 }
 
 /// The same kind of list as `lists`, of other items.

@@ -28,8 +28,11 @@ pub(super) fn narrow_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
 fn narrow(mut node: LogicalPlan, used: &Members) -> Result<LogicalPlan> {
     let table = provider_of(&node).and_then(|table| table.narrowed(used));
     if let (Some(table), LogicalPlan::TableScan(scan)) = (table, &mut node) {
-        scan.projected_schema =
-            DFSchema::try_from_qualified_schema(scan.table_name.clone(), table.schema())?.into();
+        scan.projected_schema = DFSchema::try_from_qualified_schema(
+            scan.table_name.clone(),
+            &tfarrow_bridge::schema_without_marks(table.schema()),
+        )?
+        .into();
         scan.source = provider_as_source(Arc::new(TfRecordTable::from(table)));
     }
     node.recompute_schema()

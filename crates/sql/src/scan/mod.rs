@@ -29,6 +29,7 @@ use datafusion_datasource::projection::{ProjectionOpener, SplitProjection};
 use datafusion_datasource::source::DataSourceExec;
 use datafusion_datasource::{PartitionedFile, TableSchema};
 use futures::{StreamExt, stream};
+use tfarrow_bridge::{rows_without_marks, schema_without_marks};
 use tfarrow_dataset::internal::{
     BatchIter, ByFile, Demand, PerFile, Pipeline, SMALL_LIMIT, redact, stream_locally, thread_share,
 };
@@ -147,7 +148,7 @@ pub(crate) fn plan(
         PartitionedFile::new(redact(&path.to_string_lossy()), size)
             .with_extension(FileShare { file: Some(file), threads })
     };
-    let schema = plan.schema();
+    let schema = &schema_without_marks(plan.schema());
     let demand = pipeline.demand().clone();
     let limit = demand.limit.map(|rows| rows as usize);
     let entries = if is_by_file {
@@ -327,13 +328,21 @@ impl FileOpener for ScanOpener {
                 if !is_one_long_stream
                     && let Some(batches) = Arc::clone(parquet).open(file, &piece, rows.is_local(file)).await?
                 {
-                    return Ok(batches);
+                    return Ok(without_marks(batches));
                 }
             }
             // Our own reader takes whole files, so the first piece of a file stands for all.
-            if piece.range().0 > 0 { Ok(stream::empty().boxed()) } else { opener.read(file, threads) }
+            if piece.range().0 > 0 {
+                Ok(stream::empty().boxed())
+            } else {
+                opener.read(file, threads).map(without_marks)
+            }
         }))
     }
+}
+
+fn without_marks(batches: Batches) -> Batches {
+    batches.map(|batch| Ok(rows_without_marks(&batch?)?)).boxed()
 }
 
 fn not_ours() -> DataFusionError {
