@@ -207,6 +207,12 @@ def test_a_cell_that_does_not_fit_hides_no_other_row(tmp_path, values, cells, ot
         assert (report["shared_rows"], report[side]["duplicates"]) == (3, 1)
 
 
+def test_a_json_value_that_does_not_fit_hides_no_row_of_a_csv_file(tmp_path):
+    (odd := tmp_path / "odd.jsonl").write_text('{"v": 1.50}\n{"v": 2}\n{"v": "x"}\n')
+    (typed := tmp_path / "typed.csv").write_text("v\n1.5\n2.0\n")
+    assert [tfarrow.compare(*sides)["shared_rows"] for sides in [(odd, typed), (typed, odd)]] == [2, 2]
+
+
 def test_a_code_with_leading_zeros_is_not_another_csv_files_number(tmp_path):
     (tmp_path / "a.csv").write_text("v\n7\n8\n")
     (tmp_path / "b.csv").write_text("v\n007\n07\n8\nx\n")

@@ -19,8 +19,8 @@ pub(super) struct Alignment {
     /// The other table's types, for the columns whose cells are each read as those to find equal rows.
     cell_types: HashMap<String, DataType>,
     from_text: HashSet<String>,
-    /// Whether both tables are text of one format, so that the other's types were inferred as its own were.
-    is_peer: bool,
+    /// Whether both tables are text, so that the other's types were inferred as its own were.
+    both_are_text: bool,
     /// Whether the other table is CSV, which has NULL for empty text.
     drops_blanks: bool,
     /// The columns that have turned out to hold something else.
@@ -31,7 +31,7 @@ impl Alignment {
     pub(super) fn new(own: &Plan, other: &Plan) -> Self {
         let is_csv = |plan: &Plan| plan.table().source.text_format() == Some(Format::Csv);
         let knows_less = is_text(own) && (!is_text(other) || (is_csv(own) && !is_csv(other)));
-        let is_peer = is_text(own) && is_text(other) && is_csv(own) == is_csv(other);
+        let both_are_text = is_text(own) && is_text(other);
         let mut types = HashMap::new();
         let mut cell_types = HashMap::new();
         for field in own.schema().fields() {
@@ -45,13 +45,16 @@ impl Alignment {
             if is_aligned || (differs && their_name == "string") {
                 types.insert(field.name().clone(), theirs.data_type().clone());
             }
-            if is_aligned || (is_peer && own_name.contains("string") && !their_name.contains("string")) {
+            let has_strings = own_name.contains("string");
+            let is_parsed_here = both_are_text && has_strings && !their_name.contains("string");
+            let is_parsed_there = both_are_text && !has_strings && their_name == "string";
+            if is_parsed_here || (is_aligned && !is_parsed_there) {
                 cell_types.insert(field.name().clone(), theirs.data_type().clone());
             }
         }
         let drops_blanks = is_csv(other) && !is_csv(own);
         let from_text = columns_from_text(own);
-        Self { types, cell_types, from_text, is_peer, drops_blanks, misfits: Mutex::default() }
+        Self { types, cell_types, from_text, both_are_text, drops_blanks, misfits: Mutex::default() }
     }
 
     /// Whether [`apply`](Self::apply) gives the same columns as [`cells`](Self::cells), where it succeeds.
@@ -75,7 +78,7 @@ impl Alignment {
                 columns.push(column);
                 continue;
             };
-            if self.is_peer && restored.field.data_type().is_numeric() {
+            if self.both_are_text && restored.field.data_type().is_numeric() {
                 misfits.extend(padded_numbers(&column)?);
             }
             if misfits.is_empty() {
