@@ -61,7 +61,7 @@ impl Dataset {
         self.then(Step::Project(Columns::AllBut(owned(columns))))
     }
 
-    /// Changes a column in its place, or adds one at the end, by an expression in SQL.
+    /// Changes a column or a member in its place, or adds one at the end, by an expression in SQL.
     pub fn set(&self, column: &str, expression: &str) -> Result<Self, Error> {
         self.then(Step::Set(Assignment { name: column.to_owned(), expression: expression.to_owned() }))
     }

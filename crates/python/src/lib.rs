@@ -8,6 +8,7 @@ mod arrays;
 mod lazy_rows;
 mod loader;
 mod messages;
+mod objects;
 mod provider;
 mod reports;
 mod rows;
@@ -26,6 +27,7 @@ mod _native {
     use std::ffi::OsString;
     use std::path::PathBuf;
 
+    use arrow::array::{RecordBatch, RecordBatchReader};
     use arrow::ffi_stream::ArrowArrayStreamReader;
     use arrow::ipc::reader::read_footer_length;
     use arrow::ipc::root_as_footer;
@@ -34,8 +36,10 @@ mod _native {
     use tfarrow_sql::{Input, Selection, Session};
 
     use crate::arguments::{Options, Steps, Target};
+    use crate::messages::exception;
+    use crate::objects::objects;
     #[pymodule_export]
-    use crate::reports::{check, compare, inspect, schema};
+    use crate::reports::{check, compare, inspect, schema, tensorflow_schema};
     #[pymodule_export]
     use crate::rows::Rows;
     #[pymodule_export]
@@ -78,10 +82,31 @@ mod _native {
     fn write(
         py: Python<'_>,
         rows: PyArrowType<ArrowArrayStreamReader>,
+        steps: Steps,
         target: Target,
         options: Options,
     ) -> PyResult<u64> {
-        interruptible(py, Session::new(options.0), |session| session.write(rows.0, &target.0))
+        interruptible(py, Session::new(options.0), |session| {
+            // Steps, and the translation of Hugging Face's features, need the rows as a plan.
+            if steps.0.is_empty() && !rows.0.schema().metadata().contains_key("huggingface") {
+                return session.write(rows.0, &target.0);
+            }
+            session.convert(Input::from_reader(rows.0).then(steps.0), &Selection::default(), &target.0)
+        })
+    }
+
+    /// Raises what is wrong with the options of [`write`], whatever the rows are.
+    #[pyfunction]
+    fn check_writing(py: Python<'_>, target: Target, options: Options) -> PyResult<()> {
+        let checked = target.0.resolve(&options.0.read).and_then(|target| target.check_for_stream());
+        checked.map_err(|error| exception(py, &error))
+    }
+
+    /// The values of each column, as rows have them.
+    #[pyfunction]
+    fn cells(py: Python<'_>, batch: PyArrowType<RecordBatch>) -> PyResult<Vec<Vec<Bound<'_, PyAny>>>> {
+        let columns = batch.0.schema_ref().fields().iter().zip(batch.0.columns());
+        columns.map(|(field, values)| objects(py, field, values)).collect()
     }
 
     #[pyfunction]

@@ -112,3 +112,9 @@ pub(crate) fn schema(
     };
     json(&interruptible(table.py(), Session::new(options.0), describe)?)
 }
+
+#[pyfunction]
+pub(crate) fn tensorflow_schema(table: Bound<'_, PyAny>, steps: Steps, options: Options) -> PyResult<String> {
+    let inputs = input(&table)?.then(steps.0);
+    interruptible(table.py(), Session::new(options.0), |session| session.describe_for_tensorflow(inputs))
+}

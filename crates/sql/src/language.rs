@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use tfarrow_dataset::internal::{Formula, Inlined, Language, RowFilter};
+use tfarrow_dataset::internal::{Assigned, Formula, Inlined, Language, RowFilter};
 
 use crate::filter::parse_filter;
 use crate::formula::Computed;
@@ -18,7 +18,7 @@ impl Language for Sql {
         Ok(Arc::new(parse_filter(&self.state()?, text, schema)?))
     }
 
-    fn formula(&self, name: &str, text: &str, schema: &SchemaRef) -> Result<Arc<dyn Formula>> {
-        Ok(Arc::new(Computed::parse(&self.state()?, name, text, schema)?))
+    fn formula(&self, assigned: &Assigned, text: &str, schema: &SchemaRef) -> Result<Arc<dyn Formula>> {
+        Ok(Arc::new(Computed::parse(&self.state()?, assigned, text, schema)?))
     }
 }

@@ -160,6 +160,10 @@ fn verdict(printed: Result<()>, has_failed: bool) -> Result<u8> {
 fn schema(args: &args::Schema) -> Result<()> {
     let session = start(&args.reading)?;
     let inputs = Input::from(&args.inputs.paths).select(&args.reading.selection())?;
+    if args.tensorflow {
+        let module = watch(&session, false, || session.describe_for_tensorflow(inputs))?;
+        return Ok(io::stdout().write_all(module.as_bytes())?);
+    }
     let description = watch(&session, false, || {
         let description =
             if args.rules { session.describe_with_rules(inputs) } else { session.describe(inputs) }?;
@@ -198,6 +202,12 @@ fn compare(args: args::Compare) -> Result<u8> {
 }
 
 fn check(args: &args::Check) -> Result<u8> {
+    ensure!(
+        args.reading.selection().unnest.is_empty(),
+        UsageError(
+            "check takes the rows as they are stored; `convert --unnest` writes the items as a table to check"
+        )
+    );
     let session = start(&args.reading)?;
     let report = watch(&session, false, || session.check(&args.inputs.paths, args.salvage.as_deref()))?;
     let printed =

@@ -64,6 +64,9 @@ impl Display for Pipeline {
                         list(dropped.iter().map(|path| format!("{name}.{}", path.join("."))))
                     )
                 }
+                Operator::Derive(Derivation::WithMember(setter)) => {
+                    write!(f, "put {} in its struct", setter.field.name())
+                }
                 Operator::Derive(Derivation::SplitHash { .. }) => write!(f, "hash {inputs}"),
                 Operator::Unnest(_) => write!(f, "unnest {inputs}"),
                 Operator::Project => {

@@ -9,6 +9,17 @@ use arrow::datatypes::{FieldRef, SchemaRef};
 use crate::source::{Inputs, RowFilter};
 use crate::{Monitor, Result};
 
+/// The column or the member that a formula is for.
+#[derive(Debug)]
+pub struct Assigned {
+    /// The column's name, or the member's dotted path.
+    pub name: String,
+    /// Its field so far, unless it is new.
+    pub old: Option<FieldRef>,
+    /// How many levels of lists lie around the member's struct.
+    pub lists: usize,
+}
+
 /// A column that is computed from others. It displays as its expression.
 pub trait Formula: Debug + Display + Send + Sync {
     /// The names of the columns that it reads.
@@ -16,6 +27,12 @@ pub trait Formula: Debug + Display + Send + Sync {
 
     /// The column that it makes.
     fn field(&self) -> &FieldRef;
+
+    /// How many of its values' outer lists go side by side with the [lists](Assigned::lists) around a member.
+    fn lists(&self) -> usize;
+
+    /// The field of what lies inside those lists. Without any, that is its own.
+    fn member_field(&self) -> &FieldRef;
 
     /// Whether it can give another value for the same row, as `random()` does.
     fn is_volatile(&self) -> bool;
@@ -41,6 +58,6 @@ pub trait Language: Send + Sync {
     /// `text` as a condition on rows of `schema`.
     fn filter(&self, text: &str, schema: &SchemaRef) -> Result<Arc<dyn RowFilter>>;
 
-    /// `text` as the column `name`, computed from rows of `schema`.
-    fn formula(&self, name: &str, text: &str, schema: &SchemaRef) -> Result<Arc<dyn Formula>>;
+    /// `text` as the values of a column or a member, computed from rows of `schema`.
+    fn formula(&self, assigned: &Assigned, text: &str, schema: &SchemaRef) -> Result<Arc<dyn Formula>>;
 }

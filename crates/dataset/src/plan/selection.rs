@@ -25,7 +25,7 @@ pub struct Selection {
     pub seed: u64,
     /// The most rows, counted from the first.
     pub limit: Option<u64>,
-    /// Columns that are changed or added, in order, each as `NAME = EXPR` with an expression in SQL.
+    /// Columns and members that are changed or added, in order, each as `NAME = EXPR` with an expression in SQL.
     #[cfg(feature = "sql")]
     pub set: Vec<String>,
     /// The columns, in this order. The default is all. Each is a name, or else a dotted path to a member

@@ -26,7 +26,7 @@ pub enum Step {
     },
     /// The first rows.
     Limit(u64),
-    /// Changes a column in its place, or adds one at the end.
+    /// Changes a column or a member in its place, or adds one at the end.
     Set(Assignment),
     /// Some of the columns.
     Project(Columns),
@@ -67,7 +67,7 @@ impl Columns {
 /// A column and the SQL that computes it. As text it is `NAME = EXPR`, where the name may be in double quotes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Assignment {
-    /// The column.
+    /// The column, or the dotted path of a member.
     pub name: String,
     /// An expression over one row.
     pub expression: String,

@@ -5,6 +5,7 @@ mod compare;
 mod inspect;
 mod page;
 mod places;
+mod tensorflow;
 
 pub use check::{BrokenRule, CheckReport, Finding};
 pub use compare::{CompareOptions, ComparedTable, Comparison, Duplicates, EqualRows};

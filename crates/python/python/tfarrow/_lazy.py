@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _native
 from ._arguments import (
-    AllOptions,
     Path,
     Steps,
+    TableOptions,
     Target,
     Words,
     as_stream,
@@ -50,9 +50,15 @@ class Lazy:
         """The names of the columns."""
         return list(self.schema.names)
 
-    def write(self, output: Path, **options: Unpack[AllOptions]) -> int:
+    def write(self, output: Path, **options: Unpack[TableOptions]) -> int:
         """Write the rows as `tfarrow.write` does, and return their number."""
-        return self._source.export(*writing_of_table(output, options))
+        steps, writing, session = writing_of_table(output, options)
+        return self._then(steps)._source.export(writing, session)
+
+    def _then(self, steps: Steps) -> Self:
+        if steps:
+            raise UsageError("the result of a query cannot be shuffled", "end the query with `ORDER BY random()`")
+        return self
 
     def head(self, n: int = 10) -> pa.Table:
         """The first `n` rows."""
@@ -80,7 +86,7 @@ class Lazy:
         """All the rows.
 
         Integer columns get pandas' nullable types, so that no id is rounded to a float. So do float columns that
-        have a NaN, which `tfarrow.write` then tells from NULL.
+        have a NaN, which `tfarrow.write` then tells from NULL. A tensor is a NumPy array of its shape.
         """
         from ._pandas import to_frame
 
@@ -128,12 +134,13 @@ class Lazy:
         return preview(self)
 
 
-def writing_of_table(output: Path, options: Mapping[str, Any]) -> tuple[Target, Words]:
-    """The output of rows that are read already, and the options of the session that writes them."""
+def writing_of_table(output: Path, options: Mapping[str, Any]) -> tuple[Steps, Target, Words]:
+    """For rows that are read already: their steps, their output, and the options of the session that writes them."""
     writing, rest = target(output, options, is_for_table=True)
+    steps = steps_of({"shuffle": True, "seed": options.get("seed")})[0] if rest.pop("shuffle", False) else {}
     for name in rest.keys() - {"threads", "anonymous"}:
         raise TypeError(f"unexpected keyword argument {name!r}")
-    return writing, words(rest)
+    return steps, writing, words(rest)
 
 
 def parameters_of(params: Sequence[object] | Mapping[str, object] | None) -> pa.RecordBatch | None:
@@ -227,7 +234,7 @@ class Dataset(Lazy):
         return self._step(exclude=[*names_of(columns), *more])
 
     def set(self, columns: str | Iterable[str] | Mapping[str, str] = (), /, **more: str) -> Self:
-        """Change or add columns by expressions in SQL, as in `{"label": "1 - label"}` or `label="1 - label"`."""
+        """Change or add columns and members by SQL, as in `{"label": "1 - label"}` or `label="1 - label"`."""
         return self._step(set=columns)._step(set=more or None)
 
     def unnest(self, lists: str | Iterable[str], *more: str) -> Self:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _native
 from ._arguments import (
@@ -156,22 +156,37 @@ def check(inputs: Inputs | object, *, salvage: Path | None = None, **options: Un
         inputs: Any table that `inspect` takes.
         salvage: Copy every record that passes, unchanged, to files in this folder.
     """
+    if options.get("unnest"):
+        raise UsageError("check takes the rows as they are stored", "give it `tfarrow.open(…).unnest(…)`")
     table = _input(inputs)
     if not isinstance(table, list):
         _refuse_reading_options(options, but=_FOR_VERDICTS)
     return CheckReport(json.loads(_native.check(table, path_or_none(salvage), local_words(options))))
 
 
-def schema(inputs: Inputs | object, *, rules: bool = False, **options: Unpack[ReadOptions]) -> dict[str, Any]:
+@overload
+def schema(
+    inputs: Inputs | object, *, rules: bool = False, tensorflow: Literal[False] = False, **options: Unpack[ReadOptions]
+) -> dict[str, Any]: ...
+@overload
+def schema(inputs: Inputs | object, *, tensorflow: Literal[True], **options: Unpack[ReadOptions]) -> str: ...
+def schema(
+    inputs: Inputs | object, *, rules: bool = False, tensorflow: bool = False, **options: Unpack[ReadOptions]
+) -> dict[str, Any] | str:
     """The schema file of these inputs. Save it as JSON, and `schema=` reads or checks other files by it.
 
     Args:
         inputs: Any table that `inspect` takes.
         rules: Read every record, and add the rules that they all keep.
+        tensorflow: Read every record, and give the text of a module whose `features` parse them with `tf.io`.
     """
     steps, _ = steps_of({"unnest": options.get("unnest")})
     table = _input(inputs)
     if not isinstance(table, list):
         _refuse_reading_options(options, but=["unnest"])
+    if tensorflow and rules:
+        raise UsageError("rules are for a schema file, and not for tensorflow=True")
+    if tensorflow:
+        return _native.tensorflow_schema(table, steps, local_words(options))
     described: dict[str, Any] = json.loads(_native.schema(table, steps, rules, local_words(options)))
     return described

@@ -9,7 +9,7 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::utils::{conjunction, split_binary, split_conjunction};
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan, Operator, lit};
 
-use super::{arithmetic, rewrite_whole_expressions};
+use super::{arithmetic, overflow, rewrite_whole_expressions};
 
 /// A guard is a copy of some terms, so each level of brackets can double a condition. Larger ones get none.
 const MOST_NODES: usize = 500;
@@ -28,6 +28,7 @@ fn can_fail(expression: &Expr, schema: &DFSchema) -> bool {
             let is_narrowed = source.is_floating() || source.primitive_width() > target.primitive_width();
             is_parsed || (target.is_integer() && is_narrowed)
         }
+        Expr::ScalarFunction(call) => call.name() == overflow::NAME,
         other => arithmetic::can_overflow(other, schema),
     };
     expression.exists(|part| Ok(fails(part))).unwrap_or(true)

@@ -127,6 +127,9 @@ pub(crate) struct Schema {
     /// Read everything, and propose rules for `check --schema`: presence, lengths, values and ranges
     #[arg(long, requires = "json")]
     pub(crate) rules: bool,
+    /// Read everything, and print a Python module whose `features` parse the records with tf.io
+    #[arg(long, conflicts_with = "json")]
+    pub(crate) tensorflow: bool,
     #[command(flatten)]
     pub(crate) reading: Reading,
 }

@@ -28,7 +28,7 @@ pub(crate) struct Numbering {
     ends: Vec<u64>,
     /// The record of each row, unless the rows are all the records in order.
     picks: Option<Vec<u64>>,
-    /// The [`Hidden::Row`] of each row, if that is wanted.
+    /// The [`Hidden::Row`] of each row, if that is wanted and the content chooses the rows. Otherwise it is the record's.
     pub(super) table_rows: Vec<u64>,
     /// For each unnesting, the position of each row's item.
     pub(super) item_positions: Vec<Vec<u64>>,
@@ -42,7 +42,7 @@ pub(super) struct Address {
     pub(super) span: Span,
     pub(super) record: u64,
     /// Its [`Hidden::Row`], if that is wanted.
-    pub(super) table_row: Option<u64>,
+    pub(super) table_row: u64,
 }
 
 impl Numbering {
@@ -59,9 +59,12 @@ impl Numbering {
         }
         let mut demand =
             Demand { item_positions: true, ..Demand::of_hidden(&[Hidden::File, Hidden::Record]) };
-        demand.hidden.extend(wants_table_rows.then_some(Hidden::Row));
-        let pipeline = Pipeline::new(plan, demand)?;
+        let mut pipeline = Pipeline::new(plan, demand.clone())?;
         let reads_records = pipeline.chooses_by_content();
+        if reads_records && wants_table_rows {
+            demand.hidden.push(Hidden::Row);
+            pipeline = Pipeline::new(plan, demand)?;
+        }
 
         let mut numbering = Self::default();
         // Files after the last wanted row are not opened.
@@ -175,7 +178,7 @@ impl Numbering {
         let nth = self.ends.partition_point(|end| *end <= overall);
         let Located { file, has_chunks, places } = &self.files[nth];
         let record = overall - (self.ends[nth] - places.records);
-        let table_row = self.table_rows.get(row as usize).copied();
+        let table_row = self.table_rows.get(row as usize).copied().unwrap_or(overall);
         Address { file: *file, has_chunks: *has_chunks, span: places.span_of(record), record, table_row }
     }
 

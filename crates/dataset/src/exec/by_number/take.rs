@@ -138,7 +138,7 @@ fn complete(scan: &Scan, rows: RecordBatch, addresses: &[Address]) -> Result<Rec
     let decoded =
         Decoded { rows, positions: addresses.iter().map(Address::position).collect(), foreign: Vec::new() };
     let files: Vec<_> = addresses.iter().map(|address| address.file).collect();
-    let rows: Vec<_> = addresses.iter().filter_map(|address| address.table_row).collect();
+    let rows: Vec<_> = addresses.iter().map(|address| address.table_row).collect();
     scan.complete(&decoded, RowPlaces::Each { files: &files, rows: &rows })
 }
 
