@@ -9,6 +9,7 @@ and for all.
 """
 
 import argparse
+import contextlib
 import hashlib
 import io
 import os
@@ -88,7 +89,6 @@ def theirs(pictures: Path, data_dir: Path) -> tuple[float, Path]:
             features=tfds.features.FeaturesDict(features),
             split_datasets={"train": examples()},
             data_dir=str(data_dir),
-            disable_shuffling=False,
         )
         times.append(time.perf_counter() - start)
     return min(times), Path(builder.data_dir)
@@ -115,7 +115,8 @@ def main() -> int:
         write_pictures(folder / "all", count)
         _, small_peak = ours(binary, folder / "tenth", folder / "out")
         seconds, peak = ours(binary, folder / "all", folder / "out")
-        their_seconds, their_folder = theirs(folder / "all", folder / "tfds")
+        with contextlib.redirect_stdout(io.StringIO()):
+            their_seconds, their_folder = theirs(folder / "all", folder / "tfds")
         if contents(folder / "out") != contents(their_folder):
             sys.exit("the two folders have different pictures or labels")
 

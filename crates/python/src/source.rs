@@ -158,7 +158,7 @@ impl Source {
     }
 
     fn file_count(&self, py: Python<'_>) -> PyResult<usize> {
-        Ok(self.plan(py)?.files().count())
+        Ok(self.plan(py)?.table().file_count())
     }
 
     /// What [`has_files`](Self::has_files) takes.

@@ -207,6 +207,10 @@ impl MediaFolder {
         monitor: &Monitor,
     ) -> Result<Vec<InputFile>> {
         let Some(root) = listed.root_place() else { return Ok(Vec::new()) };
+        let split = root.path.file_name().filter(|name| is_split_name(name) && !self.classes.has_splits);
+        if split.is_none() && !listed.is_partial && !listed.has_several_inputs {
+            return Ok(Vec::new());
+        }
         let class_depth = own.iter().map(|path| self.classes.plain_folders(path).count()).max().unwrap_or(0);
         // Inputs that lie far apart are data sets of their own, and their common folder may hold anything.
         if listed.has_several_inputs && class_depth > 1 {
@@ -219,9 +223,7 @@ impl MediaFolder {
             folder.entries_below(&[], &admit, monitor).map(|entries| entries.files)
         };
 
-        if let Some(split) =
-            root.path.file_name().filter(|name| is_split_name(name) && !self.classes.has_splits)
-        {
+        if let Some(split) = split {
             let is_of_splits = |path: &Path| {
                 let mut parts = path.iter();
                 let is_in_split = parts.next().is_some_and(is_split_name);
@@ -231,9 +233,6 @@ impl MediaFolder {
             let files = list(&root.parent(), &is_of_splits)?;
             self.root = split.into();
             return Ok(files);
-        }
-        if !listed.is_partial && !listed.has_several_inputs {
-            return Ok(Vec::new());
         }
         list(&root, &|path| path.iter().count() <= depth)
     }

@@ -73,7 +73,7 @@ impl Input {
         const NAMED: usize = 3;
         let paths: Vec<_> = match &self.rows {
             InputRows::Paths(paths) => paths.iter().map(PathBuf::as_path).collect(),
-            InputRows::Plan(plan) => plan.files().map(|(path, _)| path).collect(),
+            InputRows::Plan(plan) => plan.table().stored_files().map(|file| file.path.as_path()).collect(),
             InputRows::Stream(_) => return "a table".to_owned(),
         };
         let names: Vec<_> = paths.iter().take(NAMED).map(|path| redact(&path.to_string_lossy())).collect();

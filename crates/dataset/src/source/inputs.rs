@@ -116,7 +116,13 @@ impl Inputs {
 /// Each folder from that of a file up to the one that the user has named.
 fn folders_of(files: &[Arc<InputFile>]) -> Vec<Place> {
     let mut folders = BTreeMap::new();
+    let mut previous = None;
     for file in files.iter().flat_map(|file| file.stored()).filter(|file| file.is_local() || file.is_remote()) {
+        // The files of a folder come together.
+        let whereabouts = Some((file.path.parent(), file.relative.parent()));
+        if std::mem::replace(&mut previous, whereabouts) == whereabouts {
+            continue;
+        }
         let place = file.absolute_place();
         // Hugging Face keeps its card above the folder `data`.
         let is_in_data = place.path.parent().is_some_and(|folder| folder.ends_with("data"));

@@ -78,11 +78,13 @@ impl Session {
             let file_column = demand.columns.len() + demand.hidden.len();
             // Once rows are left out or added, a row's number in its file is no longer known.
             let properties = plan.properties();
-            let names_files =
-                table.source.has_files() && !table.has_bundles() && !properties.chooses_rows && !properties.multiplies_rows;
+            let names_files = table.source.has_files()
+                && !table.has_bundles()
+                && !properties.chooses_rows
+                && !properties.multiplies_rows;
             demand.hidden.extend(names_files.then_some(Hidden::File));
 
-            let files = if table.source.has_files() { table.stored_files().count() as u64 } else { 0 };
+            let files = if table.source.has_files() { table.file_count() as u64 } else { 0 };
             let mut report = CheckReport { files, ..CheckReport::default() };
             let mut breaches = Breaches::default();
             breaches.add_new_features(new_features(plan, &validator, declared));

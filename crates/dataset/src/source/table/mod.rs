@@ -169,6 +169,10 @@ impl Table {
         Prefetch::new(jobs.filter(|(_, file, _)| self.source.reads_all_of(file)), &self.monitor)
     }
 
+    pub fn file_count(&self) -> usize {
+        self.stored_files().count()
+    }
+
     pub fn identities(&self) -> Vec<FileIdentity> {
         let metadata = self.source.metadata_files().iter().map(|file| &**file);
         self.stored_files().chain(metadata).map(InputFile::identity).collect()

@@ -102,7 +102,11 @@ fn bundle(
         while bytes < BUNDLE_BYTES
             && members.len() < BUNDLE_FILES
             && let Some(file) = files.next_if(|file| {
-                file.is_remote() == is_remote && file.split == split && folder_of(file) == folder
+                let is_beside_last =
+                    members.last().is_some_and(|last| last.path.parent() == file.path.parent());
+                file.is_remote() == is_remote
+                    && file.split == split
+                    && (is_beside_last || folder_of(file) == folder)
             })
         {
             bytes += file.size;
