@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """Time ArrayRecord, random access and the shuffle, each beside its peer in the same run.
 
-    by_number.py BINARY DIR [array_record take shuffle]
+    by_number.py BINARY DIR [array_record take grain shuffle]
 
     array_record  converting TFRecord to it, and decoding it, against Google's package with tfx-bsl's decoder
     take          256 random rows, against the tfrecord package and against Grain, both with Python protobuf
+    grain         shuffled batches from Grain over rows(), against Grain over its own source with Python protobuf
     shuffle       against a plain copy, and its memory on ten times the input
 
 DIR holds the workloads of workloads.py, and a release build of the package must be installed. The command is timed as
@@ -33,6 +34,7 @@ from workloads import WORKLOADS
 NAMES = ("tabular", "embeddings", "images")
 ARRAY_RECORD, TAKE, SHUFFLE, SHUFFLE_MIB = 2.0, 5.0, 3.0, 512
 PEER_RUNS, TAKEN, TAKES = 2, 256, 40
+GRAIN, GRAIN_ROWS, GRAIN_BATCH = 1.0, 8192, 64
 
 
 def google_converts(path: str, out: str) -> None:
@@ -176,6 +178,35 @@ def take(binary: Path, root: Path) -> bool:
     return all_hold
 
 
+def grain_seconds(rows: Any, threads: int, seed: int) -> float:
+    """Records differ in their features and their lengths, so a batch is left a list."""
+    from grain import ReadOptions
+
+    batches = rows.shuffle(seed=seed)[:GRAIN_ROWS].batch(GRAIN_BATCH, batch_fn=list)
+    reading = ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)
+    return seconds_of(lambda: sum(map(len, batches.to_iter_dataset(reading))))
+
+
+def grain(binary: Path, root: Path) -> bool:
+    """Both sides read the same ArrayRecord files, on the calling thread and on Grain's default of 16."""
+    import tfarrow
+    from grain import MapDataset, sources
+
+    warnings.simplefilter("ignore", tfarrow.Note)
+    ratios = []
+    for name in NAMES:
+        with tempfile.TemporaryDirectory(dir=root) as scratch:
+            folder = Path(scratch, "out")
+            convert(binary, root / name, folder, "--format", "array_record", runs=1)
+            ours = MapDataset.source(tfarrow.open(folder).rows())
+            theirs = MapDataset.source(sources.ArrayRecordDataSource(sorted(map(str, folder.iterdir())))).map(parse)
+            for threads in (0, 16):
+                turns = [[grain_seconds(side, threads, seed) for side in (ours, theirs)] for seed in range(RUNS)]
+                ratios.append(report(f"grain, {threads} threads", name, *map(min, zip(*turns, strict=True))))
+    print(f"grain: at least {min(ratios):.1f}x (target {GRAIN})")
+    return min(ratios) >= GRAIN
+
+
 def shuffle(binary: Path, root: Path) -> bool:
     all_hold = True
     for name in NAMES:
@@ -204,4 +235,4 @@ def run_parts(description: str, *all_parts: Callable[[Path, Path], bool]) -> int
 
 
 if __name__ == "__main__":
-    sys.exit(run_parts(__doc__, array_record, take, shuffle))
+    sys.exit(run_parts(__doc__, array_record, take, grain, shuffle))

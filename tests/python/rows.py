@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from workloads import blobs, entry, example, field, floats, frame, ints
 
 ROWS = [
@@ -16,6 +17,15 @@ ROWS = [
     }
     for n in range(20_000)
 ]
+
+
+def plain(value):
+    """What `rows()` gives, with lists for its arrays."""
+    if isinstance(value, dict):
+        return {name: plain(member) for name, member in value.items()}
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return [plain(item) for item in value] if isinstance(value, list) else value
 
 
 def encode(row):

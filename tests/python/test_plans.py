@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tfarrow
+from rows import plain
 from workloads import blobs, entry, example, frame, ints
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfarrow.Note")
@@ -212,7 +213,7 @@ def test_every_road_gives_the_rows_of_the_model(seed, folders, cluster, tmp_path
     assert data.columns == model.columns and data.count() == len(expected) and data.explain()
     assert [row for batch in data for row in batch.to_pylist()] == expected
     rows = data.rows()
-    assert rows[:] == expected and pickle.loads(pickle.dumps(rows))[::-2] == expected[::-2]
+    assert plain(rows[:]) == expected and plain(pickle.loads(pickle.dumps(rows))[::-2]) == expected[::-2]
     assert in_any_order(duckdb.sql("FROM data").to_arrow_table().to_pylist()) == in_any_order(expected)
     parts = [row for index in range(3) for row in data.shard(index, 3).to_arrow().to_pylist()]
     assert in_any_order(parts) == in_any_order(expected)

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 import tfarrow
 import xxhash
-from rows import ROWS, write_examples
+from rows import ROWS, plain, write_examples
 from stores import rows as numbered_records
 from workloads import blobs, entry, example, frame, ints
 
@@ -23,18 +23,48 @@ def test_rows_are_a_sequence(data):
     opened = tfarrow.open(data)
     rows = opened.rows()
     assert len(rows) == opened.count() == len(ROWS) and rows.schema == opened.schema
-    assert (rows[7], rows[-1], rows[np.int64(5000)]) == (ROWS[7], ROWS[-1], ROWS[5000])
-    assert rows[4990:5010:3] == ROWS[4990:5010:3] and rows[9:3:-2] == ROWS[9:3:-2] and rows[5:5] == []
+    assert plain([rows[7], rows[-1], rows[np.int64(5000)]]) == [ROWS[7], ROWS[-1], ROWS[5000]]
+    assert plain(rows[4990:5010:3]) == ROWS[4990:5010:3] and plain(rows[9:3:-2]) == ROWS[9:3:-2] and rows[5:5] == []
     numbers = random.Random(0).choices(range(-20_000, 20_000), k=3000)
     for given in (numbers, np.array(numbers), pa.array(numbers), iter(numbers)):
         assert rows.take(given).to_pylist() == [ROWS[n] for n in numbers]
-    assert rows.__getitems__([3, 1]) == [ROWS[3], ROWS[1]] and rows.take([]).schema == opened.schema
+    assert plain(rows.__getitems__([3, 1])) == [ROWS[3], ROWS[1]] and rows.take([]).schema == opened.schema
     for beyond in (20_000, -20_001):
         with pytest.raises(IndexError):
             rows[beyond]
     for wrong in (np.array([True, False]), [1.5], [None]):
         with pytest.raises(TypeError):
             rows.take(wrong)
+
+
+def test_lists_of_numbers_and_tensors_are_arrays_at_any_depth(tmp_path):
+    names = ("bytes", "flags", "grid", "boxes")
+    record = [entry(name, ints([1, 0, 1, 1, 0, 0])) for name in names] + [entry("words", blobs(b"a", b"b"))]
+    write_examples(tmp_path / "a", [[entry("boxes", ints([]))], record])
+    types = dict(zip(names, ["uint8[*]", "bool[6]", "float16[2,3]", "int32[*,2]"], strict=True))
+    data = tfarrow.open(tmp_path / "a", type=types, set={"steps": "[named_struct('boxes', boxes)]"})
+    flat = np.array([1, 0, 1, 1, 0, 0])
+    expected = [flat.astype("u1"), flat.astype(bool), flat.astype("f2").reshape(2, 3), flat.astype("i4").reshape(3, 2)]
+    for empty, row in (data.rows()[:], data.rows(), [data.rows()[0], data.rows()[1]]):
+        for name, array in zip(names, expected, strict=True):
+            np.testing.assert_array_equal(row[name], array, strict=True)
+            assert row[name].flags.writeable
+        np.testing.assert_array_equal(row["steps"][0]["boxes"], expected[3], strict=True)
+        assert row["words"] == ["a", "b"] and empty["grid"] is None and empty["boxes"].shape == (0, 2)
+
+
+def test_nulls_and_ragged_lists_stay_what_they_are(tmp_path):
+    write_examples(tmp_path / "a", [[entry("n", ints([2**62 + 1]))]])
+    columns = {
+        "holed": "[n, NULL]",
+        "ragged": "[[n], [1, 2], NULL]",
+        "even": "[[1], [2]]",
+        "day": "[DATE '2020-01-02']",
+    }
+    row = tfarrow.open(tmp_path / "a", set=columns).rows()[0]
+    assert row["holed"].dtype == object and row["holed"].tolist() == [2**62 + 1, None]
+    assert plain(row["ragged"]) == [[2**62 + 1], [1, 2], None] and row["ragged"][1].dtype == np.int64
+    assert row["even"].shape == (2, 1) and row["day"] == [datetime.date(2020, 1, 2)]
 
 
 def test_the_options_of_open_apply(data):
@@ -44,10 +74,10 @@ def test_the_options_of_open_apply(data):
     for options in ({"rows": "9,2-3"}, {"rows": [9, 2, 3]}):
         assert tfarrow.read(data, **options).to_pylist() == [ROWS[9], ROWS[2], ROWS[3]]
     drawn = tfarrow.open(data, sample="1%", shuffle=True, seed=2**64 - 1)
-    assert drawn.rows()[:] == drawn.to_arrow().to_pylist() == pickle.loads(pickle.dumps(drawn)).rows()[:]
-    assert 150 < drawn.count() == len(drawn.rows()) < 250 and drawn.head(3).to_pylist() == drawn.rows()[:3]
+    assert plain(drawn.rows()[:]) == drawn.to_arrow().to_pylist() == plain(pickle.loads(pickle.dumps(drawn)).rows()[:])
+    assert 150 < drawn.count() == len(drawn.rows()) < 250 and drawn.head(3).to_pylist() == plain(drawn.rows()[:3])
     assert tfarrow.inspect(data, sample=50)["records"] == 50
-    assert drawn.shard(1, 2).to_arrow().to_pylist() == drawn.rows()[1::2]
+    assert drawn.shard(1, 2).to_arrow().to_pylist() == plain(drawn.rows()[1::2])
     with pytest.raises(tfarrow.UsageError, match="such as 1000 or 10%"):
         tfarrow.read(data, sample=0.1)
 
@@ -89,7 +119,7 @@ def test_workers_get_rows_without_indexing_again(tmp_path, method):
 
 def test_a_pickle_of_another_release_is_indexed_again(data):
     restore, (packed, *rest) = tfarrow.open(data).rows().__reduce__()
-    assert restore(packed.replace(b"+", b"-", 1), *rest)[77] == ROWS[77]
+    assert plain(restore(packed.replace(b"+", b"-", 1), *rest)[77]) == ROWS[77]
 
 
 def grain_iterates(rows):
@@ -99,6 +129,17 @@ def grain_iterates(rows):
     sampler = grain.samplers.IndexSampler(len(rows), num_epochs=1, shard_options=grain.sharding.NoSharding())
     loader = grain.DataLoader(data_source=rows, sampler=sampler)
     return [batch.tolist() for batch in shuffled.to_iter_dataset()], [row["id"] for row in loader]
+
+
+def grain_batches(rows):
+    import grain
+
+    return grain.MapDataset.source(rows).batch(2)[0]
+
+
+def test_grain_batches_lists_along_a_new_first_axis(apart, tmp_path):
+    write_examples(tmp_path / "a", [[entry("x", ints([n, 7, 8]))] for n in range(2)])
+    assert apart(grain_batches, tfarrow.open(tmp_path / "a").rows())["x"].tolist() == [[0, 7, 8], [1, 7, 8]]
 
 
 def test_grain_takes_rows_as_a_source(apart, tmp_path):

@@ -24,7 +24,7 @@ pub(crate) fn to_dict(py: Python<'_>, members: Vec<(String, Dense)>) -> PyResult
     Ok(dict)
 }
 
-fn failure(error: impl ToString) -> PyErr {
+pub(crate) fn failure(error: impl ToString) -> PyErr {
     PyValueError::new_err(error.to_string())
 }
 

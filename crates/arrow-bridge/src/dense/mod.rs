@@ -15,7 +15,7 @@ pub use memory::{OutOfMemory, Reservation};
 
 use self::cells::{CellRun, Cells};
 use self::leaves::Leaf;
-use crate::types::tensor_shape;
+pub use crate::types::tensor_shape;
 use crate::{Error, type_name};
 
 /// A larger array is a mistake in `pad`.

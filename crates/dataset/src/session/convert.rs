@@ -418,7 +418,8 @@ pub(super) fn has_file_for_each_input(plan: &Plan, target: &Target) -> bool {
         return false;
     }
     let table = plan.table();
-    if !table.source.has_files() {
+    // A caller's stream has no name that its output could take.
+    if !table.source.has_files() && table.files.iter().all(|file| file.relative.as_os_str().is_empty()) {
         return false;
     }
     let can_be_parted = match plan.properties().by_file {

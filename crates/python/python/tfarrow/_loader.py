@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import json
 import multiprocessing.context
 import sys
@@ -298,7 +297,6 @@ def loader(
             The default is 128 MiB.
         options: Those of `read`. `seed` decides a `sample` too.
     """
-    importlib.import_module("numpy")
     if isinstance(fill, str | bytes):
         raise UsageError("one `fill` for all columns is a number", 'text takes its own, as in `fill={"name": "?"}`')
     lengths = {name: size if isinstance(size, Sequence) else [size] for name, size in (pad or {}).items()}

@@ -6,6 +6,7 @@ is a number. A column that these two rules would change gets a dtype that has bo
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,11 +15,23 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from . import _native
+from ._columns import Column, Misfit
+
+_NESTING = frozenset([np.ndarray, list, tuple, dict])
+
 
 def to_table(frame: pd.DataFrame) -> pa.Table:
     # What is left of the row numbers after a filter is no column of the data. A named index is.
     named = any(name is not None for name in frame.index.names)
+    # pyarrow takes only arrays of one dimension.
+    shaped = {position: cells for position, (_, cells) in enumerate(frame.items()) if _has_shaped_cell(cells)}
+    frame = frame.copy(deep=False)
+    for position in shaped:
+        frame.isetitem(position, np.zeros(len(frame), bool))
     table = pa.Table.from_pandas(frame, preserve_index=named).replace_schema_metadata()
+    for position, cells in shaped.items():
+        table = table.set_column(position, *_as_tensors(table.field(position).name, cells))
     for position, dtype in enumerate(frame.dtypes):
         column = table.column(position)
         # pyarrow has made a NULL of every NaN, at any depth.
@@ -33,8 +46,12 @@ def to_table(frame: pd.DataFrame) -> pa.Table:
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
+    shaped = {}
     for position, column in enumerate(table.columns):
-        if pa.types.is_dictionary(column.type):
+        if _has_shape(table.field(position)):
+            shaped[position] = _as_arrays(table.select([position]))
+            table = table.set_column(position, table.field(position).name, pa.nulls(len(table)))
+        elif pa.types.is_dictionary(column.type):
             table = table.set_column(position, table.field(position).name, _as_categories(column))
     frame: pd.DataFrame = table.to_pandas(
         types_mapper=_nullable_integer, integer_object_nulls=True, ignore_metadata=True
@@ -43,7 +60,49 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
         if (cells := _with_nulls_apart(column)) is not None:
             # Given the bare array, pandas could take its NaNs for missing values.
             frame.isetitem(position, pd.Series(cells, index=frame.index))
+    for position, cells in shaped.items():
+        frame.isetitem(position, pd.Series(cells, index=frame.index, dtype=object))
     return frame
+
+
+def _has_shape(field: pa.Field, is_item: bool = False) -> bool:
+    """Whether a tensor of several dimensions is anywhere in it, which pyarrow would make flat or take apart."""
+    details = json.loads((field.metadata or {}).get(b"tfarrow.details", "{}"))
+    is_declared = details.get("kind") == "Tensor" and len(details.get("shape", [])) > 1
+    own = field.type
+    if is_declared or isinstance(own, pa.FixedShapeTensorType) or (is_item and pa.types.is_fixed_size_list(own)):
+        return True
+    return any(_has_shape(own.field(child), not pa.types.is_struct(own)) for child in range(own.num_fields))
+
+
+def _as_arrays(column: pa.Table) -> np.ndarray:
+    cells = (cell for batch in column.to_batches() for cell in _native.cells(batch)[0])
+    return np.fromiter(cells, object, len(column))
+
+
+def _has_shaped_cell(cells: pd.Series) -> bool:
+    if not pd.api.types.is_object_dtype(cells.dtype):
+        return False
+    return not _NESTING.isdisjoint(map(type, cells.to_numpy())) and any(map(_is_shaped, cells.to_numpy()))
+
+
+def _is_shaped(value: Any) -> bool:
+    if isinstance(value, np.ndarray) and (value.ndim > 1 or value.dtype != object):
+        return value.ndim > 1
+    if type(value) not in _NESTING:
+        return False
+    parts = value.values() if isinstance(value, dict) else value
+    return not _NESTING.isdisjoint(map(type, parts)) and any(map(_is_shaped, parts))
+
+
+def _as_tensors(name: str, cells: pd.Series) -> tuple[pa.Field, pa.Array]:
+    column = Column((name,))
+    values = [None if is_missing else cell for cell, is_missing in zip(cells, cells.isna(), strict=True)]
+    try:
+        array = column.build([column.see_all(values)])
+    except Misfit as misfit:
+        raise misfit.error() from None
+    return column.field(name), array
 
 
 def _has_periods(arrow_type: pa.DataType) -> bool:

@@ -24,7 +24,8 @@ class _HasRows(Protocol):
 class Rows(Sequence[Row]):
     """The rows of a data set, in any order: a map-style data set for PyTorch, and a source for Grain.
 
-    A row is a dictionary of Python values. `take` is much faster for many, and gives a table.
+    A row is a dictionary of Python values, where lists of numbers and tensors are NumPy arrays of their type and
+    shape. `take` is faster for many, and gives a table.
     """
 
     def __init__(self, data: _HasRows, native: _native.Rows) -> None:
@@ -49,11 +50,10 @@ class Rows(Sequence[Row]):
     def __getitem__(self, number: int | slice) -> Row | list[Row]:
         if isinstance(number, slice):
             return self.__getitems__(range(len(self))[number])
-        return self.__getitems__([operator.index(number)])[0]
+        return self._native.dictionaries([operator.index(number)])[0]
 
     def __getitems__(self, numbers: Iterable[int]) -> list[Row]:
-        rows: list[Row] = self.take(numbers).to_pylist()
-        return rows
+        return self._native.dictionaries(as_numbers(numbers))
 
     def __iter__(self) -> Iterator[Row]:
         for first in range(0, len(self), _ROWS_PER_STEP):
