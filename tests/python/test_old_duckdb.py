@@ -14,7 +14,10 @@ import tfarrow
 VALUES = [1.0, 7.0, nan, None, -nan, inf, 0.0, -0.0]
 CONDITIONS = [
     *(f"{{x}} {operator} {value}" for operator in ("=", "<>", "<", "<=", ">", ">=") for value in ("7", "0")),
-    *(f"{{x}} {operator} 'nan'::float" for operator in ("=", "<>", "<", ">", ">=")),
+    *(f"{{x}} {operator} 'nan'::float" for operator in ("=", "<>", "<", "<=", ">", ">=")),
+    "{x} > 1 OR {x} <= 'nan'::float",
+    "id > 1 AND {x} <= 'nan'::float",
+    "id > 1 ORDER BY {x} NULLS FIRST, id LIMIT 2",
     "{x} > 5 AND id IN (1, 2, 3, 9) AND name <> 'n1'",
     "{x} > 5 OR {x} IS NULL",
     "{x} IN (0, 7, 'nan'::float)",
@@ -39,6 +42,11 @@ def compare_answers(path):
             expected = sorted(connection.sql(query.format("copy")).fetchall())
             for table in ("data", "result"):
                 assert sorted(connection.sql(query.format(table)).fetchall()) == expected, query.format(table)
+    # Either column could be the one that is compared, which matters only where one is NULL.
+    both = "SELECT single FROM data WHERE x <= 'nan'::float"
+    assert connection.sql(both + " AND id < 2").fetchall() == [(1,), (7,)]
+    with pytest.raises(Exception, match="x IS NOT NULL"):
+        connection.sql(both).fetchall()
     # pyarrow's filters keep pyarrow's meaning.
     assert data.to_table(filter=ds.field("x") > 5)["id"].to_pylist() == [1, 5]
     assert data.scanner(filter=ds.field("x") > 5).count_rows() == 2

@@ -9,8 +9,8 @@ from __future__ import annotations
 import functools
 import math
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeGuard
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,11 +38,59 @@ class ScannerMethod:
 
         @functools.wraps(self._method)
         def for_duckdb(data: Any, columns: Any = None, filter: ds.Expression | None = None, **options: Any) -> Any:
-            if filter is not None and _has_floats(tree := parse(filter), data.schema):
+            tree = None if filter is None else parse(filter)
+            if _has_true(tree):
+                tree = self._with_null_test(tree, data, columns)
+            if _has_floats(tree, data.schema):
                 filter = _with_greatest_nan(tree, data.schema)
             return self._method(data, columns, filter, **options)
 
         return for_duckdb
+
+    def _with_null_test(self, tree: object, data: Any, columns: list[str] | None) -> object:
+        """DuckDB 1.5 hands over `x <= 'NaN'` as a bare `true`, which NULL would pass too. `x` is among `columns`."""
+        fields = [data.schema.field(name) for name in columns or data.schema.names]
+        floats = list(_float_paths(fields))
+        if len(floats) == 1:
+            return _replace_true(tree, Call("is_valid", [floats[0]], {}))
+        if floats:
+            has_null = functools.reduce(pc.or_kleene, (ds.field(*path).is_null() for path in floats))
+            doubtful = self._method(data, [], _with_greatest_nan(tree, data.schema) & has_null)
+            if doubtful.head(1).num_rows:
+                hint = "write it as `x IS NOT NULL`, or use DuckDB 2.0 or later, or `tfarrow.sql`"
+                raise UsageError("DuckDB 1 does not say which column `x` is in a filter `x <= 'NaN'`", hint)
+        return tree
+
+
+def _is_true(tree: object) -> bool:
+    return isinstance(tree, pa.BooleanScalar) and tree.as_py() is True
+
+
+def _is_junction(tree: object) -> TypeGuard[Call]:
+    return isinstance(tree, Call) and tree.name in ("and_kleene", "or_kleene")
+
+
+def _has_true(tree: object) -> bool:
+    """Whether `true` is one of its conditions, rather than a value to compare with."""
+    return any(map(_has_true, tree.arguments)) if _is_junction(tree) else _is_true(tree)
+
+
+def _replace_true(tree: object, condition: Call) -> object:
+    if _is_junction(tree):
+        return Call(tree.name, [_replace_true(part, condition) for part in tree.arguments], tree.options)
+    return condition if _is_true(tree) else tree
+
+
+def _float_paths(fields: Iterable[pa.Field]) -> Iterator[list[str]]:
+    for field in fields:
+        if pa.types.is_struct(field.type):
+            yield from ([field.name, *path] for path in _float_paths(field.type))
+        elif _is_float(field.type):
+            yield [field.name]
+
+
+def _is_float(arrow_type: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type))
 
 
 def _is_old_duckdb_loaded() -> bool:
@@ -57,7 +105,7 @@ def _has_floats(tree: object, schema: pa.Schema) -> bool:
     arrow_type = schema.field(tree[0]).type
     for member in tree[1:]:
         arrow_type = arrow_type.field(member).type
-    return bool(pa.types.is_floating(arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type))
+    return _is_float(arrow_type)
 
 
 def _with_greatest_nan(tree: object, schema: pa.Schema) -> ds.Expression:
