@@ -255,13 +255,16 @@ def lightning_runner():
     warnings.simplefilter("ignore")
 
     class Model(lightning.LightningModule):
-        def __init__(self, batches):
+        def __init__(self, batches, manual_steps):
             super().__init__()
             self.weight, self.seen = torch.nn.Parameter(torch.ones(1)), []
             self.train_dataloader = batches
+            self.manual_steps, self.automatic_optimization = manual_steps, not manual_steps
 
         def training_step(self, batch, _):
             self.seen.append(batch["id"].tolist())
+            for _ in range(self.manual_steps):
+                self.optimizers().step()
             return self.weight.sum()
 
         def validation_step(self, batch, _):
@@ -270,7 +273,7 @@ def lightning_runner():
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), 0.01)
 
-    def fit(batches, start=None, folder=None, validates=False, **options):
+    def fit(batches, start=None, folder=None, validates=False, manual_steps=0, **options):
         """The batches of a run. It saves into `folder` after each step and each epoch."""
         savers = [
             ModelCheckpoint(folder, "batch-{step}", every_n_train_steps=1, save_top_k=-1),
@@ -279,7 +282,7 @@ def lightning_runner():
         saving = {"callbacks": savers} if folder else {"enable_checkpointing": False}
         quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
         trainer = lightning.Trainer(accelerator="cpu", max_epochs=EPOCHS, **saving, **quiet, **options)
-        module = Model(batches)
+        module = Model(batches, manual_steps)
         trainer.fit(module, val_dataloaders=make() if validates else None, ckpt_path=start)
         if folder:
             trainer.save_checkpoint(f"{folder}/final.ckpt")
@@ -345,6 +348,20 @@ def lightning_resumes_a_run_that_was_resumed_at_the_end_of_an_epoch():
         assert fit(make, f"first/batch-step={STEPS}.ckpt", folder=kind, **options) == whole[STEPS:]
         for step in [STEPS + 2, 2 * STEPS + 2] + [2 * STEPS] * (kind == "batch"):
             assert fit(make, f"{kind}/{kind}-step={step}.ckpt", **options) == whole[step:], (kind, step)
+    assert fit(make, f"batch/end-step={2 * STEPS}.ckpt") == whole[2 * STEPS :]
+
+
+def lightning_resumes_twice_under_manual_optimization():
+    fit = functools.partial(lightning_runner(), make, manual_steps=2)
+    whole = sum(never_stopped(), [])
+    validating = {"validates": True, "val_check_interval": 2}
+    fit(folder="manual")
+    assert fit(f"manual/batch-step={2 * STEPS}.ckpt", folder="again", **validating) == whole[STEPS:]
+    for batch in [STEPS + 2, 2 * STEPS + 2]:
+        assert fit(f"again/end-step={2 * batch}.ckpt", **validating) == whole[batch:], batch
+    # A checkpoint from after an epoch is none from a validation, however often the run was resumed.
+    assert fit(f"again/end-step={2 * (STEPS + 2)}.ckpt", folder="third") == whole[STEPS + 2 :]
+    assert fit(f"third/end-step={4 * STEPS}.ckpt") == whole[2 * STEPS :]
 
 
 def lightning_goes_on_after_max_steps():

@@ -104,9 +104,16 @@ def align_lightning() -> None:
             loop = frame.f_locals["self"]
             epochs = loop.epoch_progress
             batches = loop.epoch_loop.batch_progress
-            is_after_epoch = epochs.current.processed == epochs.current.ready and batches.current.ready > 0
             # A later setup, which reloads the loaders, has a fetcher already.
-            if not (is_after_epoch and loop.is_resuming and loop._data_fetcher is None):
+            if not (loop.is_resuming and loop._data_fetcher is None):
+                return
+            if epochs.current.processed > epochs.current.ready:
+                for count in (epochs.current, epochs.total):
+                    count.ready = count.started = count.processed
+                # Lightning works out again where in the run it is.
+                loop.restarting = loop.restarting
+            is_after_epoch = epochs.current.processed == epochs.current.ready and batches.current.ready > 0
+            if not is_after_epoch:
                 return
             if _is_within_epoch(loop):
                 for count in (epochs.current, epochs.total):
@@ -125,11 +132,16 @@ def align_lightning() -> None:
 
 def _is_within_epoch(loop: Any) -> bool:
     """Whether Lightning has written its checkpoint at the end of a training batch, or in the validation after one."""
-    batches = loop.epoch_loop.batch_progress.current
-    # A batch counts as stepped only after its validation. Under manual optimization, a batch may make several steps.
-    is_in_validation = loop.epoch_loop._batches_that_stepped < loop.epoch_loop.global_step
+    batches = loop.epoch_loop.batch_progress
+    # A batch counts as stepped only after its validation. Under manual optimization every batch does, however many
+    # steps it makes.
     is_automatic = loop.trainer.lightning_module.automatic_optimization
-    return bool(batches.completed < batches.ready or (is_automatic and is_in_validation))
+    stepping_batches = loop.epoch_loop.global_step if is_automatic else batches.total.processed
+    # That count stays behind for good if a resumed run leaves out the validation, so the epochs have to agree.
+    epochs = loop.epoch_progress.current
+    is_at_epoch_end = epochs.completed < epochs.processed
+    is_in_validation = loop.epoch_loop._batches_that_stepped < stepping_batches and not is_at_epoch_end
+    return bool(batches.current.completed < batches.current.ready or is_in_validation)
 
 
 def stateful_loader_around(dataset: object) -> Any:
