@@ -1,11 +1,11 @@
 """The splits that a data set comes with: how they are found, chosen, and kept apart."""
 
+import glob
 import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-
 import tfarrow
 
 
@@ -87,7 +87,7 @@ def test_only_the_files_that_save_to_disk_lists_are_rows(put):
         put(f"d/{split}/data-00000-of-00001.arrow", [nth])
         put(f"d/{split}/cache-4828fe181afe3ac6.arrow", [9])
     assert splits_of("d") == splits_of("d/**/*.arrow") == {0: "train", 1: "extra"}
-    assert ids_of("d/extra") == [1]
+    assert ids_of("d/extra") == ids_of(glob.glob("d/extra/*.arrow")) == [1]
 
 
 @pytest.fixture

@@ -175,7 +175,7 @@ fn a_kind_that_has_served_for_reading_yields_to_rows_that_do_not_suit_it() {
 #[test]
 fn the_rows_of_a_tfds_folder_become_plain_records_with_a_note() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/tfds");
-    write("", &format!("SELECT label FROM '{folder}'"))
+    write("", &format!("SELECT label FROM '{folder}' WHERE split = 'train'"))
         .1
         .says(&["TFDS records are written as plain Example"]);
 }

@@ -1,5 +1,6 @@
 //! What Hugging Face's metadata says of the files beside it: which of them hold rows, and of which split.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -32,7 +33,7 @@ pub(super) fn hold(
     monitor: &Monitor,
 ) -> Result<Vec<InputFile>> {
     let mut unlisted = Vec::new();
-    let saved = files.iter().filter(|file| is_named_like_saved(&file.relative));
+    let saved = files.iter().filter(|file| may_be_saved(file));
     let saved: BTreeSet<_> = saved.filter_map(|file| file.relative.parent()).map(Path::to_owned).collect();
     for folder in saved {
         let Some(saved) = Saved::read(root, &folder, monitor)? else { continue };
@@ -40,7 +41,7 @@ pub(super) fn hold(
             if file.relative.parent() != Some(&folder) {
                 return false;
             }
-            let name = file.relative.file_name().unwrap_or_default().to_string_lossy();
+            let name = name_of(file).into_owned();
             file.split = saved.split_of(&name);
             !saved.has_rows_in(&name)
         }));
@@ -81,9 +82,33 @@ fn is_cache_file(name: &str) -> bool {
     name.starts_with("cache-") && name.ends_with(".arrow")
 }
 
-fn is_named_like_saved(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    is_cache_file(&name) || (name.starts_with("data-") && name.contains("-of-") && name.ends_with(".arrow"))
+fn name_of(file: &InputFile) -> Cow<'_, str> {
+    file.path.file_name().unwrap_or_default().to_string_lossy()
+}
+
+/// In a store each look for metadata costs a request, so there the name has to give a reason.
+fn may_be_saved(file: &InputFile) -> bool {
+    let name = name_of(file);
+    let is_named_so = is_cache_file(&name) || (name.starts_with("data-") && name.contains("-of-"));
+    name.ends_with(".arrow") && (file.is_local() || is_named_so)
+}
+
+/// Takes the cache files out of `files` that are there with their data set's own, as a shell's `saved/*.arrow`
+/// names them, and returns them.
+pub(super) fn take_cache_files(files: &mut Vec<InputFile>, monitor: &Monitor) -> Result<Vec<InputFile>> {
+    let cached = files.iter().filter(|file| is_cache_file(&name_of(file)));
+    let cached: BTreeMap<_, _> = cached.map(|file| (file.path.parent(), file)).collect();
+    let mut folders = BTreeSet::new();
+    for (folder, cache_file) in cached {
+        let is_own = |file: &InputFile| file.path.parent() == folder && !is_cache_file(&name_of(file));
+        if files.iter().any(is_own)
+            && Saved::read(&cache_file.place().parent(), "".as_ref(), monitor)?.is_some()
+        {
+            folders.extend(folder.map(Path::to_owned));
+        }
+    }
+    let is_in_folders = |file: &InputFile| file.path.parent().is_some_and(|folder| folders.contains(folder));
+    Ok(files.extract_if(.., |file| is_cache_file(&name_of(file)) && is_in_folders(file)).collect())
 }
 
 /// The content of a JSON file that may not be there. One that is no JSON is another program's.

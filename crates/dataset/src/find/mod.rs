@@ -221,7 +221,9 @@ impl Finder {
             return Err(Error::usage("the inputs have no files but the output's"));
         }
         let NamedInput { root, files, format, media, is_partial, mut missing, mut passed_over, mut faults, mut flaws } = all;
-        let mut files: Vec<_> = without_repeats(files, monitor).into_iter().map(Arc::new).collect();
+        let mut files = without_repeats(files, monitor);
+        passed_over.extend(hub::take_cache_files(&mut files, monitor)?);
+        let mut files: Vec<_> = files.into_iter().map(Arc::new).collect();
         let has_several_inputs = !others.is_empty();
         let listed = media::Listed { files: &files, passed_over: &passed_over, root: &root, has_several_inputs, is_partial };
         let media = media.map(|kind| MediaFolder::of(kind, &listed, monitor)).transpose()?;
