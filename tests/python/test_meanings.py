@@ -145,6 +145,8 @@ def test_hugging_faces_features_read_as_ours(hub):
         f"SELECT image_width(image) AS w, objects.mask_path AS p FROM '{path}' WHERE image_path = '2.png'"
     )
     assert pa.table(found).to_pylist() == [{"w": 3, "p": ["2.png"] * 2}]
+    with pytest.raises(tfarrow.QueryError, match="image_path has its path"):
+        pa.table(tfarrow.sql(f"SELECT image.path FROM '{path}'"))
     assert tfarrow.read(path, columns=["image_path"], where="image IS NULL").to_pylist() == [{"image_path": None}]
 
 
@@ -242,8 +244,7 @@ def query(tmp_path_factory):
     tables = {"t": PETS, "other": {"labels": ["dog", "cat"]}, "bare": None}
     for name, labels in tables.items():
         write_pets(folder / f"{name}.parquet", labels)
-    views = "".join(f"CREATE VIEW {name} AS FROM '{folder}/{name}.parquet';" for name in tables)
-    return lambda text: pa.table(tfarrow.sql(views + text))
+    return lambda text: pa.table(tfarrow.sql(text, {name: folder / f"{name}.parquet" for name in tables}))
 
 
 @pytest.mark.parametrize("text", KEPT)
@@ -304,7 +305,7 @@ def test_a_schema_file_carries_meanings_for_records(command, tmp_path):
     assert meanings(again.schema) == meanings(pq.read_schema(tmp_path / "t.parquet"))
     assert again.to_pylist() == pq.read_table(tmp_path / "t.parquet").to_pylist()
     shown = command("schema", "t.tfrecord", "--schema", "s.json").stdout.decode()
-    assert "(image)" in shown and "(label: cat, dog)" in shown
+    assert "(image)" in shown and "(label: cat, dog)" in shown and "(kind: label: cat, dog)" in shown
 
 
 def test_plain_parquet_loads_with_its_class_names(load, tmp_path):

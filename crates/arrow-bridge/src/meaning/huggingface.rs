@@ -114,6 +114,10 @@ fn has_options(feature: &Value) -> bool {
 }
 
 fn labels(feature: &Value, own: Option<Meaning>) -> Meaning {
+    // A field's own names have moved with its values, and a card or a schema's metadata may be of other ones.
+    if let Some(named @ Meaning::Labels(_)) = own {
+        return named;
+    }
     let Some(names) = feature["names"].as_array() else {
         return Meaning::Classes(feature["num_classes"].as_u64());
     };

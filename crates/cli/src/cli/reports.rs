@@ -6,7 +6,7 @@ use tfarrow_sql::datafusion::arrow::datatypes::{DataType, Field};
 use tfarrow_sql::nested::{item_of, members_of};
 use tfarrow_sql::{
     CheckReport, ColumnInfo, ComparedTable, Comparison, Description, EqualRows, Exceeded, FeatureDrift,
-    FeatureProfile, FieldProfile, Inspection, RecordKind, short_number,
+    FeatureProfile, FieldProfile, Inspection, Meaning, RecordKind, short_number,
 };
 
 use crate::cli::cell::{escape, size};
@@ -32,8 +32,21 @@ fn outer_type(data_type: &DataType) -> String {
     }
 }
 
-fn meaning_of(field: &Field) -> String {
-    tfarrow_sql::Meaning::of(field).map(|meaning| format!("  ({meaning})")).unwrap_or_default()
+/// What `field` means, and `with_members` what those do, each in brackets.
+fn meaning_of(field: &Field, with_members: bool) -> String {
+    fn of_members(field: &Field, prefix: &str) -> String {
+        let of_member = |member: &Field| {
+            let path = format!("{prefix}{}", member.name());
+            let own = Meaning::of(member).map(|meaning| format!("  ({path}: {meaning})"));
+            own.unwrap_or_else(|| of_members(member, &format!("{path}.")))
+        };
+        members_of(field.data_type()).iter().map(AsRef::as_ref).map(of_member).collect()
+    }
+    match Meaning::of(field) {
+        Some(meaning) => format!("  ({meaning})"),
+        None if with_members => of_members(field, ""),
+        None => String::new(),
+    }
 }
 
 /// A line for each member below `field`: its name with the branches before it, and its type.
@@ -45,7 +58,7 @@ fn branches(field: &Field, indent: &str, lines: &mut Vec<(String, String)>) {
         let is_leaf = members_of(member.data_type()).is_empty();
         let own_type =
             if is_leaf { ColumnInfo::new(member, "").type_name } else { outer_type(member.data_type()) };
-        lines.push((format!("{indent}{branch}{}", member.name()), own_type + &meaning_of(member)));
+        lines.push((format!("{indent}{branch}{}", member.name()), own_type + &meaning_of(member, false)));
         branches(member, &format!("{indent}{below}"), lines);
     }
 }
@@ -67,7 +80,8 @@ pub(crate) fn schema(out: &mut impl Write, description: &Description, as_tree: b
         let decoded = column.decoded.as_ref().unwrap_or(&column.type_name);
         let is_tree = as_tree && !members_of(field.data_type()).is_empty();
         let shown = if is_tree { &outer_type(field.data_type()) } else { decoded };
-        lines.push((column.name.clone(), format!("{shown}{declared}{source}{}", meaning_of(field))));
+        lines
+            .push((column.name.clone(), format!("{shown}{declared}{source}{}", meaning_of(field, !is_tree))));
         if is_tree {
             branches(field, "", &mut lines);
         }

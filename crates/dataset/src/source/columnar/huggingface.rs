@@ -70,8 +70,7 @@ pub(super) fn flattened(lists: &ArrayRef) -> Result<ArrayRef, ArrowError> {
 
 /// Warns of the rows of `stored` that only name a file, since such a file is NULL among the `wanted` columns.
 pub(super) fn warn_of_bare_paths(stored: &RecordBatch, wanted: &SchemaRef, monitor: &Monitor) {
-    let nested = Column::all_of(stored).filter(|column| !members_of(column.field.data_type()).is_empty());
-    for column in nested {
+    for column in Column::all_of(stored).filter(|column| has_files(&column.field)) {
         let name = column.field.name();
         if wanted.field_with_name(name).is_ok_and(|wanted| has_bare_paths(&column, wanted)) {
             monitor.warn(format!(
@@ -80,6 +79,10 @@ pub(super) fn warn_of_bare_paths(stored: &RecordBatch, wanted: &SchemaRef, monit
             ));
         }
     }
+}
+
+fn has_files(field: &Arc<Field>) -> bool {
+    holds_files(field.data_type()) || members_of(field.data_type()).iter().any(has_files)
 }
 
 fn has_bare_paths(stored: &Column, wanted: &Field) -> bool {
