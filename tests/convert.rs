@@ -42,7 +42,7 @@ fn a_folder_gets_a_file_for_each_input_and_keeps_its_keys_in_its_names() {
 #[test]
 fn two_inputs_with_one_output_name_are_refused() {
     let sandbox = data();
-    sandbox.write("d/a.tfrecord.gz", &rows(0..1));
+    sandbox.write("d/a.tfrecord.gz", &rows(7..8));
     sandbox.run("convert d -o out/").fails(1, &["d/a.tfrecord and d/a.tfrecord.gz", "a.parquet"]);
     assert_eq!(sandbox.list("."), ["d"]);
 }

@@ -69,13 +69,13 @@ fn new_files_keep_the_schema_or_the_run_says_why_not() {
 }
 
 #[test]
-fn an_input_that_is_newer_than_output_with_no_ledger_is_named_and_left() {
+fn an_input_that_is_newer_than_output_with_no_ledger_takes_the_flag() {
     let sandbox = Sandbox::with([("in/a", rows(0..2)), ("in/b", rows(2..4))]);
     sandbox.run("convert in -o out/ --format tfrecord").ok();
     sandbox.write("in/b", &rows(7..9));
     let file = File::options().write(true).open(sandbox.path("in/b")).unwrap();
     file.set_modified(SystemTime::now() + Duration::from_secs(60)).unwrap();
-    sandbox.run("convert in -o out/ --format tfrecord --skip-existing").says(&["warning", "in/b"]).ok();
+    sandbox.run("convert in -o out/ --format tfrecord --skip-existing").fails(1, &["other rows", "in/b"]);
     assert_eq!(sandbox.ids("out"), [0, 1, 2, 3]);
     sandbox.run("convert in -o out/ --format tfrecord --skip-existing --overwrite").ok();
     assert_eq!(sandbox.ids("out"), [0, 1, 7, 8]);

@@ -70,3 +70,12 @@ def data(tmp_path_factory):
     for shard in range(4):
         (folder / f"part-{shard}").write_bytes(b"".join(map(encode, ROWS[shard * 5000 : shard * 5000 + 5000])))
     return folder
+
+
+@pytest.fixture
+def put(tmp_path):
+    def write(name, content):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+
+    return write

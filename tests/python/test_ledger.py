@@ -30,15 +30,6 @@ def records(ids, **more):
     return b"".join(frame(example(features(n))) for n in ids)
 
 
-@pytest.fixture
-def put(tmp_path):
-    def write(name, content):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(content)
-
-    return write
-
-
 def ids_in(folder):
     return sorted(n for file in folder.rglob("*.parquet") for n in pq.ParquetFile(file).read()["id"].to_pylist())
 
@@ -323,11 +314,11 @@ def test_the_whole_input_is_not_written_beside_a_part(command, put, tmp_path, fl
 def test_output_with_no_ledger_is_not_taken_for_that_of_another_input(command, put, tmp_path):
     put("d1/p.tfrecord", records([0, 1]))
     put("d2/p.tfrecord", records([2, 3]))
-    command("convert", "d1", "-o", "out/", "--where", "id = 1")
-    assert b"not from there" in command("convert", "d2", *DAILY[2:], status=1).stderr
+    command("convert", "d1", "-o", "out/")
+    assert b"other rows" in command("convert", "d2", *DAILY[2:], status=1).stderr
     for day in ("d1", "d2"):
         command("convert", day, *DAILY[2:])
-    assert ids_in(tmp_path / "out") == [1, 2, 3]
+    assert ids_in(tmp_path / "out") == [0, 1, 2, 3]
 
 
 def test_other_rules_for_skipping_are_another_plan(command, put, tmp_path):

@@ -80,15 +80,14 @@ impl Session {
         Ok(old == new)
     }
 
-    /// Refuses an input that passes for new, if the folder has its rows from before it was renamed.
-    pub(super) fn check_new(&self, export: &Export, jobs: &[&Job], survey: &Survey) -> Result<()> {
+    /// Refuses an input whose rows the folder has from when they were in a file of another name.
+    pub(super) fn check_renamed(&self, export: &Export, jobs: &[&Job], survey: &Survey) -> Result<()> {
         let Export { pipeline, writer, .. } = export;
         let probes = Probes::of(&survey.suspects, writer, Keys::Compared, self.monitor())?;
         if probes.is_empty() {
             return Ok(());
         }
-        let new: Vec<_> = jobs.iter().filter(|job| job.is_first()).map(|job| job.file).collect();
-        parallel::map(&new, self.opener.threads, |&file| {
+        parallel::map(jobs, self.opener.threads, |&&Job { file, .. }| {
             let input = &pipeline.table.files[file];
             let rows = PerFile::new(pipeline.of_files(vec![file]), 1)?;
             let tally = probes.tally_start(rows.batches(file, 1))?;

@@ -143,7 +143,7 @@ impl Session {
         let (jobs, ruled_out): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| read.contains(&job.file));
         if !has_begun {
             self.check_adopted(&export, &run.survey.adopted)?;
-            self.check_new(&export, &jobs, &run.survey)?;
+            self.check_renamed(&export, &jobs, &run.survey)?;
         }
         if export.writer.copies_records()
             && let Some(schema) = self.schema_of_copies(table, &jobs, kept, &run.survey.earlier_records)?

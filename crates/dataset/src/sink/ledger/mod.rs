@@ -28,7 +28,7 @@ use self::format::{Content, State};
 use self::listing::Listing;
 use self::storage::Storage;
 use super::layouts::Addition;
-use super::{Inputs, Permission, Staging, Supersedes, Target, Writer, names};
+use super::{Inputs, Permission, Staging, Supersedes, Target, Writer};
 use crate::store::spell;
 use crate::{Error, Monitor, Result};
 
@@ -101,7 +101,7 @@ impl Ledger {
                 ledger.has_unsaved_changes = true;
             }
             let files = entry.files.iter().map(Path::new);
-            for file in files.filter(|file| names::is_of_format(file, target.files.format)) {
+            for file in files.filter(|file| target.may_have_rows(file)) {
                 if is_superseded(file) {
                     entry.state = State::Outdated;
                     ledger.has_unsaved_changes = true;

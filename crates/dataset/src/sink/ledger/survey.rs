@@ -25,7 +25,7 @@ pub(crate) struct Survey {
     pub(crate) earlier_records: Vec<InputFile>,
     /// The inputs that were given output by its name alone. Its rows have yet to be compared with theirs.
     pub(crate) adopted: Vec<Adopted>,
-    /// The files that may have the rows of an input that passes for new.
+    /// The files that may have the rows of an input that is converted, from when those had another name.
     pub(crate) suspects: Vec<Suspect>,
     /// The files in the folder that no input is known to have made.
     strangers: Vec<PathBuf>,
@@ -49,13 +49,6 @@ pub(crate) struct Job {
     pub(super) old_files: Vec<PathBuf>,
     /// Its position in the ledger.
     pub(super) entry: usize,
-}
-
-impl Job {
-    /// Whether its files take the place of none.
-    pub(crate) fn is_first(&self) -> bool {
-        self.old_files.is_empty()
-    }
 }
 
 /// What becomes of one input.
@@ -111,7 +104,7 @@ impl Ledger {
         self.tell(files, &pairings, &fates);
 
         let mut adopted = Vec::new();
-        let mut new = Vec::new();
+        let mut converted = Vec::new();
         let mut claimed = HashSet::new();
         for (nth, fate) in fates.iter().enumerate() {
             match fate {
@@ -122,12 +115,14 @@ impl Ledger {
                     claimed.extend(outputs.iter().map(|output| output.relative.clone()));
                     adopted.extend((!outputs.is_empty()).then_some(Adopted { file: nth, outputs }));
                 }
-                Some(Fate::Converted { old_files, .. }) if old_files.is_empty() => new.push(&*files[nth]),
-                Some(Fate::Converted { old_files, .. }) => claimed.extend(old_files.iter().cloned()),
+                Some(Fate::Converted { old_files, .. }) => {
+                    converted.push(&*files[nth]);
+                    claimed.extend(old_files.iter().cloned());
+                }
                 None => {}
             }
         }
-        let mut suspects = self.suspects(&new, &pairings, &were_gone, &listing, read);
+        let mut suspects = self.suspects(&converted, &pairings, &were_gone, &listing, read);
         suspects.retain(|suspect| !claimed.contains(&suspect.file.relative));
 
         // The entries of inputs that have gone come first, and stay for as long as any of their files does.
@@ -328,7 +323,8 @@ impl Ledger {
             .collect();
         strangers.sort();
         let has_rows = |file: &&InputFile| {
-            names::is_of_format(&file.relative, self.target.files.format)
+            let is_own = owned.contains(&file.relative) && self.target.may_have_rows(&file.relative);
+            (is_own || names::is_of_format(&file.relative, self.target.files.format))
                 && listing.is_finished(&spell(&file.relative))
         };
         let mut earlier_records = Vec::new();

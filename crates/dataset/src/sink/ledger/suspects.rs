@@ -10,7 +10,6 @@ use super::listing::Listing;
 use super::pairing::{Pairing, keys_of};
 use super::survey::output_of;
 use crate::ReadOptions;
-use crate::sink::names;
 use crate::sink::overlap::{Suspect, newest};
 use crate::store::names::is_hidden;
 use crate::store::{InputFile, Place, spell};
@@ -19,7 +18,7 @@ use crate::store::{InputFile, Place, spell};
 const RECENT_ENTRIES: usize = 8;
 
 impl Ledger {
-    /// For a run that has the inputs `new`, and before which the entries `were_gone` or not.
+    /// For a run that converts the inputs `new`, and before which the entries `were_gone` or not.
     pub(super) fn suspects(
         &self,
         new: &[&InputFile],
@@ -32,9 +31,8 @@ impl Ledger {
             return Vec::new();
         }
         let entries = &self.content.inputs;
-        let has_rows = |file: &&InputFile| {
-            names::is_of_format(&file.relative, self.target.files.format) && !is_hidden(&file.relative)
-        };
+        let has_rows =
+            |file: &&InputFile| self.target.may_have_rows(&file.relative) && !is_hidden(&file.relative);
         let suspect = |file: &InputFile, keys: &[String]| {
             let name = self.target.name_within_route(&file.relative).unwrap_or_else(|| file.relative.clone());
             let keys = [keys, &keys_of(&file.relative)].concat();
