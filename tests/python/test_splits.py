@@ -215,3 +215,11 @@ def test_text_that_is_stored_as_text_hashes_as_text(put):
     as_text = tfarrow.read("d.parquet", where="hash(user) % 100 < 50")["id"].to_pylist()
     as_number = tfarrow.read("d.parquet", where="hash(id) % 100 < 50")["id"].to_pylist()
     assert ids_of("out", split="a") == as_text != as_number
+
+
+def test_a_shard_is_missed_only_in_a_split_that_is_chosen(put, command):
+    splits = [{"name": name, "shardLengths": ["1"]} for name in ["train", "test"]]
+    put("d/dataset_info.json", json.dumps({"name": "t", "splits": splits}))
+    put("d/t-train.tfrecord-00000-of-00001", [0])
+    assert b"missing" in command("check", "d", status=1).stdout
+    command("check", "d", "--split", "train")

@@ -127,7 +127,8 @@ pub(super) fn keep_chosen(
     // A shard that another split lacks takes nothing from these.
     missing.retain(|series| {
         let split = series.names.first().and_then(|path| usual_split(path).map(Into::into).or(by_stem(path)));
-        series.is_required || split.is_none_or(|split| chosen.contains(&split) || !names.contains(&split))
+        let known = split.filter(|split| names.contains(split) || PLAIN_NAMES.contains(&split.as_str()));
+        series.is_required || known.is_none_or(|split| chosen.contains(&split))
     });
     files.retain(|file| file.split.as_ref().is_some_and(|split| chosen.contains(split)));
     Ok(())
