@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import json
 import multiprocessing.context
 import sys
@@ -297,6 +298,8 @@ def loader(
             The default is 128 MiB.
         options: Those of `read`. `seed` decides a `sample` too.
     """
+    # Under conda, NumPy has to load the C++ library first: PyTorch cannot use the older one that pyarrow's wheel finds.
+    importlib.import_module("numpy")
     if isinstance(fill, str | bytes):
         raise UsageError("one `fill` for all columns is a number", 'text takes its own, as in `fill={"name": "?"}`')
     lengths = {name: size if isinstance(size, Sequence) else [size] for name, size in (pad or {}).items()}
