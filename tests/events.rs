@@ -359,8 +359,8 @@ fn a_copied_event_holds_only_the_values_that_are_kept() {
 
     sandbox.write("runs/events.out.tfevents.2", &log([pair(4), pair(5)]));
     sandbox.run_with("convert runs --format tfrecord -o out/ --limit 5 --where", &["value > 0"]).ok();
-    assert_eq!(sandbox.read("out/events.out.tfevents.1.tfrecord"), log([pair(1), pair(3)]));
-    assert_eq!(sandbox.read("out/events.out.tfevents.2.tfrecord"), log([scalar("a", 4, 1.0)]));
+    assert_eq!(sandbox.read("out/events.out.tfevents.1"), log([pair(1), pair(3)]));
+    assert_eq!(sandbox.read("out/events.out.tfevents.2"), log([scalar("a", 4, 1.0)]));
 }
 
 #[test]
@@ -372,7 +372,7 @@ fn the_first_point_that_is_kept_gets_its_tags_plugin() {
     let second = log([note(3, None), loss(3, Some("overruled")), loss(4, None)]);
     let sandbox = Sandbox::with([("runs/1.tfevents", first.clone()), ("runs/2.tfevents", second.clone())]);
     sandbox.run("convert runs --format tfrecord -o all/").ok();
-    assert_eq!([1, 2].map(|nth| sandbox.read(&format!("all/{nth}.tfevents.tfrecord"))), [first, second]);
+    assert_eq!([1, 2].map(|nth| sandbox.read(&format!("all/{nth}.tfevents"))), [first, second]);
 
     sandbox.run_with("convert runs --format tfrecord -o out/ --where", &["step > 0"]).ok();
     sandbox.sql("SELECT step FROM tb_text('out') ORDER BY 1").prints(&["step", "1", "2", "3"]);

@@ -49,7 +49,7 @@ fn nothing_moves_when_added_data_widens_the_types_and_adds_features() {
     sandbox.write("d/b", &file_of([odd]));
     sandbox.run(&format!("convert d {SPLITS} -o after/ --format tfrecord")).ok();
     for split in ["train", "val", "test"] {
-        let file = |folder: &str| sandbox.read(&format!("{folder}/split={split}/a.tfrecord"));
+        let file = |folder: &str| sandbox.read(&format!("{folder}/split={split}/a"));
         assert!(!file("before").is_empty() && file("before") == file("after"));
     }
 }

@@ -93,3 +93,14 @@ def test_a_long_parquet_column_is_held_to_its_checksums_too(command, tmp_path):
     content[3_000_000] ^= 1
     path.write_bytes(content)
     assert b"does not match its checksum" in command("sql", "SELECT sum(n) FROM 't.parquet'", status=1).stderr
+
+
+def test_a_cluster_makes_the_same_tfds_folder(command, cluster, tmp_path):
+    pq.write_table(pa.table({"id": [1, 2, 3], "split": ["a", "b", "a"]}), tmp_path / "t.parquet")
+    for side, more in [("here", []), ("there", cluster)]:
+        command("convert", "t.parquet", "--where", "id > 1", "--format", "tfds", "-o", f"{side}/d/", *more)
+        command("convert", f"{side}/d", "--shuffle", "--format", "tfds", "-o", f"{side}/copy/", *more)
+    here, there = (
+        {path.name: path.read_bytes() for path in (tmp_path / side / "copy").iterdir()} for side in ["here", "there"]
+    )
+    assert here == there and len(here) == 6

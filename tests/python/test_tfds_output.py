@@ -207,3 +207,12 @@ def test_a_copy_under_another_name_is_not_made_twice(tmp_path):
         with pytest.raises(FileExistsError, match="twice"):
             tfarrow.convert(tmp_path / "in", output, format="tfrecord", compression=second, overwrite=True)
     assert tfarrow.convert(tmp_path / "in", f"{tmp_path}/b/", format="tfrecord", skip_existing=True) == 0
+
+
+def test_a_folder_in_its_input_is_written_again_and_read_without_a_word(command, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.tfrecord").write_bytes(records(1, 2))
+    for _ in range(2):
+        assert b"warning" not in command("convert", "in", "--format", "tfds", "-o", "in/out/", "--overwrite").stderr
+    done = command("head", "in/out", "--format", "csv")
+    assert (done.stdout, done.stderr) == (b"id,split\n1,train\n2,train\n", b"")

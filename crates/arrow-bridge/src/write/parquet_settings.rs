@@ -47,8 +47,9 @@ pub(super) fn choose(
         let path = || column.path().clone();
         let may_be_mask = column.max_rep_level() > 0 && column.physical_type() == Type::INT64;
         let profile = Profile::of(leaves.iter().filter_map(|batch| batch.get(index)), may_be_mask);
-        // No engine prunes by the values inside a list.
-        if column.max_rep_level() > 0 || profile.is_long() {
+        // No engine prunes by the values inside a list. But their count of NULLs tells whether images have paths.
+        let is_path = column.path().parts().len() > 1 && column.name() == "path";
+        if (column.max_rep_level() > 0 && !is_path) || profile.is_long() {
             properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::None);
         }
         // Masks and the like: looking each value up in a dictionary would be most of the work.

@@ -333,9 +333,10 @@ impl DataSet {
                     let split = Some(listing.split.clone());
                     held.files.push(InputFile { listing: Some(listing.clone()), split, ..file });
                 }
-                _ if self.formats.iter().any(|shards| shards.contains_key(&path)) => {
-                    held.passed_over.push(file)
-                }
+                // The same records in another container, which the manifest accounts for.
+                _ if !shards.contains_key(&path)
+                    && self.formats.iter().any(|other| other.contains_key(&path)) => {}
+                _ if shards.contains_key(&path) => held.passed_over.push(file),
                 _ if self.manifest.leaves_open(&path) => held.files.push(file),
                 _ if is_description(&path) => {}
                 _ => unlisted.push(file),

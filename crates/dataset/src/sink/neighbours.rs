@@ -9,7 +9,7 @@ use super::digests::Keys;
 use super::layouts::{is_split, levels_of, prefix_of, twice};
 use super::ledger::keys_of;
 use super::overlap::{Probes, Suspect, Watch, newest};
-use super::{Layout, Staging, Writer, names};
+use super::{Layout, Staging, Writer};
 use crate::Result;
 use crate::exec::PerFile;
 use crate::plan::Pipeline;
@@ -44,7 +44,7 @@ impl Writer {
             let is_beside = path.parent().is_some_and(|folder| folders.contains(folder));
             let is_in_other_partition = !is_beside && deals_rows && levels.contains(&levels_of(path));
             if !(is_beside || is_in_other_partition)
-                || !names::is_of_format(path, self.format())
+                || !self.target.may_have_rows(path)
                 || staging.permission.inputs.contains(&staging.place_of(path))
             {
                 continue;

@@ -7,7 +7,7 @@ use tfarrow_bridge::{Codec, Format, RecordKind, WriteOptions};
 
 use super::shard_marks::ShardMark;
 use super::{Output, Splits, names};
-use crate::find::ShardSpec;
+use crate::find::{ShardSpec, is_description};
 use crate::plan::{ByFile, Properties, RoutingColumns, SplitKey};
 use crate::store::Place;
 use crate::{Error, Plan, ReadOptions, Result};
@@ -307,6 +307,13 @@ impl Target {
         let records = super::index::records_of(file);
         names::is_of_format(records.as_deref().unwrap_or(file), self.files.format)
             || (self.files.keeps_names && names::suits_records(file))
+            || (self.is_for_tfds() && file.file_name().is_some_and(|name| is_description(name.as_ref())))
+    }
+
+    /// Whether a file of this name may have rows in its format. Copied records keep any name that their input had.
+    pub(super) fn may_have_rows(&self, file: &Path) -> bool {
+        names::is_of_format(file, self.files.format)
+            || (self.files.format == Format::TfRecord && names::suits_records(file))
     }
 
     /// This target, for a plan that may make other records than it reads.

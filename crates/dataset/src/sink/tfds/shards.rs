@@ -14,7 +14,7 @@ use arrow::array::{Array, AsArray, BooleanArray, LargeBinaryArray, RecordBatch};
 use arrow::compute::{cast, filter};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use indexmap::IndexMap;
-use tfarrow_bridge::{Format, TfdsEncoder, Written};
+use tfarrow_bridge::{Codec, Format, Meaning, TfdsEncoder, Written};
 
 use super::{SplitShards, TfdsMetadata, no_rows};
 use crate::sink::partitions::{as_text, text_at};
@@ -61,6 +61,10 @@ struct Dealer<'scope, 'env> {
 
 fn provisional_name(split: usize, shard: usize, format: Format) -> PathBuf {
     format!("{split}-{shard}.{}", format.extension()).into()
+}
+
+fn holds_media(field: &Field) -> bool {
+    matches!(Meaning::of(field), Some(Meaning::Image | Meaning::Video | Meaning::Audio(_)))
 }
 
 /// TFDS has its own meaning for `all`, and for most signs in the name of a split.
@@ -229,6 +233,9 @@ impl Writer {
         if format != Format::ArrayRecord {
             writer.options.compression = None;
             writer.options.group_size = None;
+        } else if self.schema.flattened_fields().into_iter().any(holds_media) {
+            // Compressing these once more would take most of the time, and save next to nothing.
+            writer.options.compression.get_or_insert(Codec::None);
         }
         writer
     }

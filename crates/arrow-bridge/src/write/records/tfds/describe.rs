@@ -54,7 +54,8 @@ fn node(class: &str, key: &str, mut content: Value) -> Value {
 
 fn shape(sizes: impl IntoIterator<Item = Option<u64>>) -> Value {
     let sizes = sizes.into_iter().map(|size| size.map_or("-1".to_owned(), |size| size.to_string()));
-    json!({"dimensions": Vec::from_iter(sizes)})
+    let sizes = Vec::from_iter(sizes);
+    if sizes.is_empty() { json!({}) } else { json!({"dimensions": sizes}) }
 }
 
 /// The shape, the type and the encoding of a tensor.
@@ -194,7 +195,7 @@ impl Feature {
         let value = &leaf.stored.value;
         let details = &self.details;
         let sound = |mut content: Value, rate: Option<u32>| {
-            content["sampleRate"] = json!(rate);
+            content["sampleRate"] = json!(rate.map(|rate| rate.to_string()));
             content["fileFormat"] = json!(details.format);
             node("audio_feature.Audio", "audio", content)
         };
@@ -205,7 +206,11 @@ impl Feature {
                     Some(Meaning::Classes(count)) => *count,
                     _ => None,
                 };
-                node("class_label_feature.ClassLabel", "classLabel", json!({"numClasses": classes}))
+                node(
+                    "class_label_feature.ClassLabel",
+                    "classLabel",
+                    json!({"numClasses": classes.map(|count| count.to_string())}),
+                )
             }
             (Role::Bytes(images), _) => match self.image_format(images) {
                 Some(format) if self.is_kind("LabeledImage") => {

@@ -20,6 +20,8 @@ use crate::{Details, Error, Meaning, WriteOptions};
 pub(super) struct Dict {
     pub(super) members: Vec<Feature>,
     pub(super) label_names: Vec<LabelNames>,
+    /// The columns with the paths that Hugging Face keeps inside an image or a sound. TFDS has no place for those.
+    paths: Vec<String>,
 }
 
 /// A column that only spells out a label. It is not stored, since reading gives it again.
@@ -117,9 +119,29 @@ impl Dict {
                 label_names.extend(LabelNames::find(label, columns)?);
             }
         }
-        let is_stored = |column: &&Column| label_names.iter().all(|own| own.column != *column.field.name());
-        let members = columns.iter().filter(is_stored).map(|column| Feature::plan(column, way, options));
-        Ok(Self { members: members.collect::<Result<_, _>>()?, label_names })
+        let mut paths = Vec::new();
+        for column in columns {
+            let name = column.field.name();
+            let owner = Details::of(&column.field).path_of;
+            let has_owner = columns.iter().any(|other| Some(other.field.name()) == owner.as_ref());
+            if has_owner && !options.types.contains_key(&way.key_of(name)) {
+                paths.push(name.clone());
+            }
+        }
+        let mut dict = Self { members: Vec::new(), label_names, paths };
+        dict.members = dict
+            .stored(columns)
+            .map(|column| Feature::plan(column, way, options))
+            .collect::<Result<_, _>>()?;
+        Ok(dict)
+    }
+
+    /// Those of its `columns` that are its members.
+    pub(super) fn stored<'a>(&'a self, columns: &'a [Column]) -> impl Iterator<Item = &'a Column> {
+        columns.iter().filter(|column| {
+            let name = column.field.name();
+            !self.paths.contains(name) && self.label_names.iter().all(|names| names.column != *name)
+        })
     }
 
     pub(super) fn leaves(&self) -> Vec<&Leaf> {
@@ -379,13 +401,15 @@ impl LeafPlanner<'_> {
         let is_in_sequence = self.way.depth + self.lists.count > lists;
         // The length of a feature settles one unknown size, which a sequence needs for itself.
         let is_ambiguous = dims.unknown() + usize::from(is_in_sequence) > 1;
+        // TFDS has no default for bytes, and a feature that it had as optional fits a list.
+        let is_lossy = needs_bytes(element) && !self.details.is_optional;
         let encoding = match (element.width(), wanted) {
             (None, _) if is_ambiguous => {
                 return Err(format!("is text, which TFDS cannot store as {dims} there"));
             }
             (None, _) => Encoding::Values,
             (_, Encoding::Zlib) => Encoding::Zlib,
-            (_, Encoding::Values) if !is_ambiguous && !needs_bytes(element) => Encoding::Values,
+            (_, Encoding::Values) if !is_ambiguous && !is_lossy => Encoding::Values,
             _ => Encoding::Raw { big_endian: false },
         };
         let mut value = ValueType::new(encoding, element, dims);

@@ -98,7 +98,6 @@ impl Flattener {
     }
 
     fn add_dict(&mut self, dict: &Dict, columns: &[Column]) -> Result<(), Error> {
-        let mut stored = Vec::from_iter(columns);
         for names in &dict.label_names {
             let named = |name: &str| columns.iter().find(|column| column.field.name() == name);
             if let Some((label, column)) = named(&names.label).zip(named(&names.column))
@@ -110,9 +109,11 @@ impl Flattener {
                     names.column, names.label
                 )));
             }
-            stored.retain(|column| *column.field.name() != names.column);
         }
-        dict.members.iter().zip(stored).try_for_each(|(member, column)| self.add_feature(member, column))
+        dict.members
+            .iter()
+            .zip(dict.stored(columns))
+            .try_for_each(|(member, column)| self.add_feature(member, column))
     }
 
     fn add_feature(&mut self, feature: &Feature, column: &Column) -> Result<(), Error> {
