@@ -125,6 +125,16 @@ def test_a_member_is_set_on_the_cluster(cluster, command, tmp_path):
     assert b"in row 4 of the input" in refused.stderr
 
 
+def test_rows_that_a_folder_has_are_not_exported_again(place, cluster, command, s3):
+    url, _, _ = place
+    put(place, "in/a", records(range(9)))
+    command("convert", f"{url}/in", "-o", f"{url}/out/all.parquet", env=s3.env())
+    for more in ([], ["--skip-existing"]):
+        convert = ["convert", f"{url}/in", "-o", f"{url}/out/", "--cluster", cluster.address, *more]
+        assert b"twice" in command(*convert, env=s3.env(), status=1).stderr
+    assert list(listing(place, "out")) == ["all.parquet"]
+
+
 @pytest.mark.parametrize("where", ["here", "cluster"])
 def test_only_what_is_missing_is_exported(place, where, cluster, command, s3):
     url, root, files = place
