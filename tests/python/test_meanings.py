@@ -145,7 +145,7 @@ def test_hugging_faces_features_read_as_ours(hub):
         f"SELECT image_width(image) AS w, objects.mask_path AS p FROM '{path}' WHERE image_path = '2.png'"
     )
     assert pa.table(found).to_pylist() == [{"w": 3, "p": ["2.png"] * 2}]
-    with pytest.raises(tfarrow.QueryError, match="image_path has its path"):
+    with pytest.raises(tfarrow.QueryError, match="`image_path` has its path"):
         pa.table(tfarrow.sql(f"SELECT image.path FROM '{path}'"))
     assert tfarrow.read(path, columns=["image_path"], where="image IS NULL").to_pylist() == [{"image_path": None}]
 

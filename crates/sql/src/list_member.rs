@@ -112,17 +112,6 @@ impl ExprPlanner for Planner {
         let mut reached = Some(field);
         let mut is_in_list = false;
         for name in names {
-            if let Some(file) = reached.filter(|own| *own.data_type() == DataType::LargeBinary)
-                && ["bytes", "path"].contains(&name.as_str())
-            {
-                let file = file.name();
-                let hint = format!(
-                    "an image or a sound of Hugging Face's is its bytes, and {file}_path has its path"
-                );
-                return Err(Error::query(format!("{file:?} is binary, and has no members"))
-                    .with_hint(hint)
-                    .into());
-            }
             is_in_list |= reached.is_some_and(|own| holds_structs(own.data_type()));
             path = if is_in_list {
                 function().call(vec![path, lit(name)])

@@ -6,6 +6,7 @@ use super::{Error, plain_words, redact};
 
 const NO_PHYSICAL_FORM: &str = "Physical plan does not support logical expression ";
 const NO_SUCH_QUALIFIER: &str = "Invalid qualifier ";
+const MEMBER_OF_BYTES: &str = "type LargeBinary is not Struct";
 
 impl From<Error> for DataFusionError {
     fn from(error: Error) -> Self {
@@ -41,6 +42,10 @@ impl Error {
                 let name = redact(&text[NO_SUCH_QUALIFIER.len()..]);
                 Self::query(format!("`{name}.*` needs a table of that name in FROM"))
                     .with_hint(format!("if it is a struct, `unnest({name})` gives its members as columns"))
+            }
+            other if other.to_string().contains(MEMBER_OF_BYTES) => {
+                Self::query("a binary value has no members")
+                    .with_hint("Hugging Face's `image` reads as its bytes, and `image_path` has its path")
             }
             other => Self::query(redact(&message_of(other))),
         }
