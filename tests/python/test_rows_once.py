@@ -243,6 +243,7 @@ def test_the_shards_of_a_data_set_share_a_folder(put, tmp_path, options, name):
     assert ids_read(tmp_path / "out") == list(range(40))
 
 
+@pytest.mark.filterwarnings("error")
 def test_shards_of_shards_share_a_folder_unless_its_names_are_fixed(put, tmp_path):
     put("in/a", records(range(20)))
     data = tfarrow.open(tmp_path / "in")

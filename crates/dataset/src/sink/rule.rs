@@ -10,6 +10,7 @@ use std::path::Path;
 
 use tfarrow_bridge::Format;
 
+use super::shard_marks::ShardMark;
 use super::{Inputs, extract, index, names};
 use crate::find::Series;
 use crate::store::names::index_name;
@@ -153,7 +154,10 @@ fn survey(new: &Arrivals, supersedes: Supersedes, monitor: &Monitor) -> Result<V
             Supersedes::Values => extract::is_name_of_value(name),
         }
     };
+    let shard = new.names.first().map_or(ShardMark::WHOLE, |name| ShardMark::of(name.as_ref()).0);
     let is_alike = |name: &Path| match supersedes {
+        // The shards of a data set are meant to be read together.
+        _ if shard.is_apart_from(ShardMark::of(name).0) => false,
         _ if name.as_os_str().as_encoded_bytes().starts_with(b".") => false,
         Supersedes::Series(format) if format.holds_records() => {
             names::is_for_records(name) && index::records_of(name).is_none()

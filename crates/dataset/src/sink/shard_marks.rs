@@ -35,6 +35,11 @@ impl ShardMark {
         parse().unwrap_or_else(|| (Self::WHOLE, name.replace("-of-", "_of_")))
     }
 
+    /// Whether the two are different shards with no rows in common.
+    pub(super) fn is_apart_from(self, other: Self) -> bool {
+        self != other && !self.overlaps(other)
+    }
+
     /// Whether two different shards of one data set have rows in common.
     pub(super) fn overlaps(self, other: Self) -> bool {
         let starts_before_end = |a: Self, b: Self| {
