@@ -81,7 +81,7 @@ def test_an_input_that_comes_back_changed_is_refused_until_its_rows_are_said_to_
     "path, content, plan",
     [
         ("{}", lambda day: records(range(10 * day, 10 * day + 11)), []),
-        ("{}", lambda day: records([1, 2, 3] * (4 + day)), []),
+        ("{}", lambda day: records([1 + (n + day) % 3 for n in range(12)]), []),
         ("day={}/a", lambda day: records(range(9 + day)), []),
         ("{}", lambda day: records(range(9), day=ints([day])), ["--partition-by", "day"]),
     ],

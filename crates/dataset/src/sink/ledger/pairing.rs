@@ -162,6 +162,8 @@ impl Sign {
             // A file that is written anew in its place may have been copied away first, and its entry is the copy's.
             Self::Inode if is_in_place => Other,
             Self::Inode if old.was_created_with(now) => Same,
+            // A later snapshot in another partition may have both the inode and the start of one that has expired.
+            Self::Inode if !has_same_keys() && (entry.is_gone || old.creation_time().is_some()) => Other,
             // An inode's number is soon given to another file. It is the same one if it starts with the old content.
             Self::Inode if starts_with_old()? => by_digest,
             Self::Content if has_same_keys() && old.is_vouched_for_by_digest(now) => Same,

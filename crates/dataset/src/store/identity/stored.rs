@@ -111,8 +111,11 @@ impl StoredIdentity {
 
     /// Whether the two are known to have been created at one moment.
     pub(crate) fn was_created_with(&self, other: &Self) -> bool {
-        let created = |identity: &Self| identity.stat.as_ref()?.created.filter(|time| *time != 0);
-        created(self).is_some() && created(self) == created(other)
+        self.creation_time().is_some() && self.creation_time() == other.creation_time()
+    }
+
+    pub(crate) fn creation_time(&self) -> Option<u64> {
+        self.stat.as_ref()?.created.filter(|time| *time != 0)
     }
 }
 
