@@ -30,6 +30,7 @@
 //! It also gives [rows by number](Session::rows), and [checks](Session::check), [inspects](Session::inspect),
 //! [compares](Session::compare) and [indexes](Session::index) the files. `tfarrow-sql` adds queries, and the filter of a [`Selection`].
 
+mod cache;
 mod common;
 mod exec;
 mod find;

@@ -59,6 +59,12 @@ impl ForeignRecords {
         }
     }
 
+    /// Takes all the records to be in `file`.
+    pub(crate) fn move_to(&mut self, file: &str) {
+        let records = std::mem::take(&mut self.records).into_iter();
+        self.records = records.map(|((_, offset), number)| ((file.to_owned(), offset), number)).collect();
+    }
+
     pub(crate) fn merge(&mut self, other: Self) {
         other.records.into_iter().for_each(|(place, number)| self.keep(place, number));
         self.stretches.extend(other.stretches);

@@ -15,9 +15,9 @@ use tfarrow_bridge::validate::Validation;
 use tfarrow_bridge::{ColumnInfo, Declarations, Layout, Members, Observations, RecordKind};
 
 pub(crate) use declare::load as load_declarations;
-pub(crate) use sample::{Observed, Observer, Sampler};
+pub(crate) use sample::{Observed, Observer, SampledRecords, Sampler};
 
-use self::sample::{SampledRecords, new_inference};
+use self::sample::new_inference;
 use super::logs::Logs;
 use super::{Opened, Opening, Reader, Sampled, Source, Wanted};
 use crate::find::Found;

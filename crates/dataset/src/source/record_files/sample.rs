@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use tfarrow_bridge::{Declarations, Inference, Layout, Likeness, Observations, Oddity, Quirk, RecordKind};
 use tfarrow_core::{Damage, Position, Record};
 
+use crate::cache::Entry;
 use crate::find::Found;
 use crate::notice::ForeignRecords;
 use crate::source::Opening;
@@ -158,10 +159,7 @@ impl Sampler<'_> {
     }
 
     fn start(&self) -> SampledRecords {
-        SampledRecords {
-            inference: new_inference(self.opening.options, self.declared),
-            findings: Findings::default(),
-        }
+        SampledRecords::new(self.opening.options, self.declared)
     }
 
     fn read(&self, shares: &[Share<'_>]) -> Result<SampledRecords> {
@@ -177,40 +175,15 @@ impl Sampler<'_> {
         Ok(parts.into_iter().reduce(|all, part| all.add(part.into())).unwrap_or_else(|| self.start()))
     }
 
-    fn observe(
-        &self,
-        SampledRecords { inference, findings }: &mut SampledRecords,
-        share: &Share<'_>,
-    ) -> Result<()> {
+    fn observe(&self, sample: &mut SampledRecords, share: &Share<'_>) -> Result<()> {
         let Opening { options, monitor, .. } = self.opening;
         let name = share.file.name().to_string();
         let mut records = Records::open_start(share.file, share.end(), options, monitor)?;
         if options.skips_damage() {
             records = records.collecting_damage(1);
         }
-        // A thread reads its files in order, so it has its first foreign record long before it has too many.
-        let add = |found: &mut ForeignRecords, position| {
-            if !found.is_full() {
-                found.add(&name, position, 0);
-            }
-        };
         let mut observe = |record: Record<'_>| {
-            match inference.observe(record.payload) {
-                Likeness::Like => {
-                    for (feature, quirk) in inference.new_quirks() {
-                        let Position { record, offset } = record.position;
-                        let first = || RecordPlace { file: name.clone(), record, offset };
-                        findings.quirks.entry((feature.to_owned(), quirk)).or_insert_with(first);
-                    }
-                }
-                Likeness::Malformed(cause) => {
-                    let Position { record, offset } = record.position;
-                    let first = || (RecordPlace { file: name.clone(), record, offset }, cause.to_string());
-                    findings.malformed.get_or_insert_with(first);
-                }
-                Likeness::Ranking => add(&mut findings.rankings, record.position),
-                _ => add(&mut findings.unlike, record.position),
-            }
+            sample.observe(&name, record);
             Ok(())
         };
         let mut outcome = records.for_each(&mut observe).map(drop);
@@ -218,6 +191,7 @@ impl Sampler<'_> {
         while outcome.is_ok() && records.position().record < share.records && !records.has_ended() {
             outcome = records.next(&mut observe).map(drop);
         }
+        let findings = &mut sample.findings;
         findings.bytes += records.position().offset;
         findings.is_partial |= outcome.is_ok() && !records.has_ended();
         let damage = match outcome {
@@ -238,8 +212,60 @@ impl From<SampledRecords> for Observed {
     }
 }
 
+impl Observed {
+    /// What [`Sampler::all`] would find in `file`, from its `entry`. `None` if that cannot be understood.
+    pub(crate) fn of_entry(entry: &Entry, file: &InputFile) -> Option<Self> {
+        let mut observed: Self = entry.observed()?;
+        // An entry leaves the file's name blank, since users may reach the file by other paths.
+        let name = file.name().to_string();
+        let Findings { malformed, unlike, rankings, quirks, .. } = &mut observed.findings;
+        for place in malformed.iter_mut().map(|(place, _)| place).chain(quirks.values_mut()) {
+            place.file.clone_from(&name);
+        }
+        unlike.move_to(&name);
+        rankings.move_to(&name);
+        Some(observed)
+    }
+}
+
 impl SampledRecords {
-    fn add(mut self, Observed { observations, findings: other }: Observed) -> Self {
+    /// A sample of no records.
+    pub(crate) fn new(options: &ReadOptions, declared: &Declarations) -> Self {
+        Self { inference: new_inference(options, declared), findings: Findings::default() }
+    }
+
+    /// Takes one record of the file `name` into account.
+    #[inline]
+    pub(crate) fn observe(&mut self, name: &str, Record { payload, position }: Record<'_>) {
+        let Self { inference, findings } = self;
+        let place =
+            || RecordPlace { file: name.to_owned(), record: position.record, offset: position.offset };
+        // A thread reads its files in order, so it has its first foreign record long before it has too many.
+        let add = |found: &mut ForeignRecords| {
+            if !found.is_full() {
+                found.add(name, position, 0);
+            }
+        };
+        match inference.observe(payload) {
+            Likeness::Like => {
+                for (feature, quirk) in inference.new_quirks() {
+                    findings.quirks.entry((feature.to_owned(), quirk)).or_insert_with(place);
+                }
+            }
+            Likeness::Malformed(cause) => {
+                findings.malformed.get_or_insert_with(|| (place(), cause.to_string()));
+            }
+            Likeness::Ranking => add(&mut findings.rankings),
+            _ => add(&mut findings.unlike),
+        }
+    }
+
+    /// Counts `bytes` more of uncompressed input as read.
+    pub(crate) fn add_bytes(&mut self, bytes: u64) {
+        self.findings.bytes += bytes;
+    }
+
+    pub(crate) fn add(mut self, Observed { observations, findings: other }: Observed) -> Self {
         self.inference.add(&observations);
         let own = &mut self.findings;
         own.is_partial |= other.is_partial;

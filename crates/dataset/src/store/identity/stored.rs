@@ -77,6 +77,11 @@ impl StoredIdentity {
         self.path == now.path && (self == now || self.without_place().is_same(&now.without_place()))
     }
 
+    /// Whether anything but its size would show that the file has changed.
+    pub(crate) fn has_version(&self) -> bool {
+        self.stat.is_some() || self.etag.is_some()
+    }
+
     fn without_place(&self) -> FileIdentity {
         let version = match (&self.stat, &self.etag) {
             (Some(stat), _) => Version::Local(stat.stamp()),

@@ -1,0 +1,66 @@
+//! What an entry is for: one version of one file, decoded in one way.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tfarrow_bridge::Declarations;
+use twox_hash::XxHash64;
+
+use super::format::VERSION;
+use crate::ReadOptions;
+use crate::store::{InputFile, Location, StoredIdentity, spell};
+
+const EXTENSION: &str = ".tfcache";
+
+/// Stands for all that decides how records become values.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Decoding(u64);
+
+impl Decoding {
+    /// The options that name types, schemas and messages count through what they have `declared`.
+    /// `on_corrupt` does not count, since a damaged file has no entry.
+    pub(crate) fn new(options: &ReadOptions, declared: &Declarations) -> Self {
+        Self(digest(&(
+            VERSION,
+            options.record.word(),
+            options.lists,
+            options.max_record_size,
+            declared.steps(),
+        )))
+    }
+}
+
+/// The three digests that make an entry's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Key {
+    /// Of the file's path or URL.
+    pub(super) place: u64,
+    /// Of its size, inode and times, or of its store's version.
+    pub(super) version: u64,
+    decoding: Decoding,
+}
+
+impl Key {
+    /// `None` for a file of which nothing tells whether it has changed, such as a pipe.
+    pub(crate) fn of_all(files: &[Arc<InputFile>], decoding: Decoding) -> Vec<Option<Self>> {
+        let key = |(file, identity): (&Arc<InputFile>, StoredIdentity)| {
+            let place = match &file.location {
+                Location::Local(_) => digest(&identity.path),
+                // The query of a URL may be what chooses the file.
+                Location::Remote(store, _) => digest(&spell(&store.identify(identity.path.as_ref()))),
+                _ => return None,
+            };
+            identity.has_version().then(|| Self { place, version: digest(&identity), decoding })
+        };
+        files.iter().zip(StoredIdentity::of_all(files)).map(key).collect()
+    }
+
+    /// The name of the entry's file.
+    pub(super) fn name(&self) -> String {
+        format!("{:016x}-{:016x}-{:016x}{EXTENSION}", self.place, self.version, self.decoding.0)
+    }
+}
+
+pub(super) fn digest(value: &impl Serialize) -> u64 {
+    XxHash64::oneshot(0, &postcard::to_allocvec(value).expect("names and numbers can be serialized"))
+}
