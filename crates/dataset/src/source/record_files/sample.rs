@@ -236,7 +236,7 @@ impl SampledRecords {
 
     /// Takes one record of the file `name` into account.
     #[inline]
-    pub(crate) fn observe(&mut self, name: &str, Record { payload, position }: Record<'_>) {
+    pub(crate) fn observe(&mut self, name: &str, Record { payload, position, .. }: Record<'_>) {
         let Self { inference, findings } = self;
         let place =
             || RecordPlace { file: name.to_owned(), record: position.record, offset: position.offset };
