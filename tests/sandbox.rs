@@ -80,6 +80,7 @@ impl Sandbox {
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tfarrow"));
         command.args(arguments).current_dir(self.0.path()).env_remove("COLUMNS");
+        command.env("TFARROW_CACHE", self.path(".column-cache"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -27,6 +27,12 @@ def cluster_key(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session", autouse=True)
+def column_cache(tmp_path_factory):
+    """Keeps this process and its children from the user's own cache. `command` has a home of its own instead."""
+    os.environ["TFARROW_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def command(binary, cluster_key, tmp_path):
     """Runs the binary in the test's folder, with no credentials or proxies but those in `env`.

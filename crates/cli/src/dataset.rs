@@ -101,6 +101,13 @@ impl Dataset {
         Ok(Self { plan, session: Arc::clone(&self.session) })
     }
 
+    /// This data set, once its files are in the column cache with `columns`, or else with their small columns.
+    pub fn cache(&self, columns: Option<&[&str]>) -> Result<Self, Error> {
+        let columns = columns.map(|names| owned(names.iter().copied()));
+        let plan = self.session.cached(&self.plan, columns.as_deref())?;
+        Ok(Self { plan, session: Arc::clone(&self.session) })
+    }
+
     /// The columns and their types.
     pub fn schema(&self) -> &SchemaRef {
         self.plan.schema()

@@ -64,7 +64,7 @@ pub mod internal {
     #[cfg(feature = "faults")]
     pub use crate::sink::faults::STEPS_LEFT;
     pub use crate::sink::{Draft, Target, WriteOption};
-    pub use crate::source::Inputs;
+    pub use crate::source::{Inputs, StreamColumns};
     pub use crate::source::{BatchIter, Bounds, Hints, Opener, RowFilter, Table, quiet_contained_panics};
     pub use crate::source::{FetchedPages, FooterTotals, ParquetFile};
     pub use crate::store::{FileIdentity, MARKER, Prefetch};
@@ -84,6 +84,7 @@ pub mod internal {
 }
 
 pub use arrow;
+pub use cache::CachedFile;
 pub use common::error::{Error, ErrorKind};
 pub use common::notice::{Monitor, Notice};
 pub use common::options::{Infer, OnCorrupt, OnMismatch, ReadOptions, parse_size};
@@ -94,7 +95,7 @@ pub use report::{
     BrokenRule, CheckReport, CompareOptions, ComparedTable, Comparison, Duplicates, EqualRows, Exceeded,
     Finding, Inspection, RowPlace,
 };
-pub use session::{Description, Input, Session};
+pub use session::{CacheReport, Description, Input, Session};
 pub use sink::{Output, Splits};
 pub use source::Shard;
 pub use tfarrow_bridge::{

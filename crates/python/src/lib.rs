@@ -27,7 +27,7 @@ mod _native {
     use std::ffi::OsString;
     use std::path::PathBuf;
 
-    use arrow::array::{RecordBatch, RecordBatchReader};
+    use arrow::array::RecordBatch;
     use arrow::ffi_stream::ArrowArrayStreamReader;
     use arrow::ipc::reader::read_footer_length;
     use arrow::ipc::root_as_footer;
@@ -39,7 +39,7 @@ mod _native {
     use crate::messages::exception;
     use crate::objects::objects;
     #[pymodule_export]
-    use crate::reports::{check, compare, inspect, schema, tensorflow_schema};
+    use crate::reports::{cache, check, clear_cache, compare, inspect, list_cache, schema, tensorflow_schema};
     #[pymodule_export]
     use crate::rows::Rows;
     #[pymodule_export]
@@ -87,8 +87,7 @@ mod _native {
         options: Options,
     ) -> PyResult<u64> {
         interruptible(py, Session::new(options.0), |session| {
-            // Steps, and the translation of Hugging Face's features, need the rows as a plan.
-            if steps.0.is_empty() && !rows.0.schema().metadata().contains_key("huggingface") {
+            if steps.0.is_empty() {
                 return session.write(rows.0, &target.0);
             }
             session.convert(Input::from_reader(rows.0).then(steps.0), &Selection::default(), &target.0)

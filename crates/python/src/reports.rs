@@ -118,3 +118,26 @@ pub(crate) fn tensorflow_schema(table: Bound<'_, PyAny>, steps: Steps, options: 
     let inputs = input(&table)?.then(steps.0);
     interruptible(table.py(), Session::new(options.0), |session| session.describe_for_tensorflow(inputs))
 }
+
+#[pyfunction]
+pub(crate) fn cache(
+    py: Python<'_>,
+    inputs: Vec<PathBuf>,
+    columns: Option<Vec<String>>,
+    options: Options,
+) -> PyResult<String> {
+    json(&interruptible(py, Session::new(options.0), |session| session.cache(inputs, columns.as_deref()))?)
+}
+
+#[pyfunction]
+pub(crate) fn list_cache(py: Python<'_>) -> PyResult<String> {
+    json(&interruptible(py, Session::new(Default::default()), |session| session.list_cache())?)
+}
+
+#[pyfunction]
+pub(crate) fn clear_cache(py: Python<'_>, inputs: Option<Vec<PathBuf>>, options: Options) -> PyResult<u64> {
+    interruptible(py, Session::new(options.0), |session| match inputs {
+        Some(inputs) => session.clear_cache_of(inputs),
+        None => session.clear_cache(),
+    })
+}

@@ -10,8 +10,8 @@ use datafusion::common::ScalarValue;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use tfarrow_sql::{
-    Error, FileIdentity, Input, Inputs, Plan, Selection, Session, Statement, Step, TfRecordTable,
-    dictionaries, nested, periods,
+    Error, FileIdentity, Input, Inputs, Plan, Selection, Session, SessionOptions, Statement, Step,
+    StreamColumns, TfRecordTable, nested,
 };
 
 use crate::arguments::{Options, Steps, Target};
@@ -67,11 +67,11 @@ fn script(
             return table.extract().map(NamedTable::Paths);
         }
         let (batches, schema) = table.extract::<PyArrowType<Table>>()?.0.into_inner();
-        let schema = dictionaries::with_wide_keys(&periods::text_schema(&schema));
-        let batches = batches.into_iter().map(periods::as_text);
-        let batches = batches.collect::<Result<Vec<_>, _>>().map_err(|error| usage_error(py, error))?;
-        let batches = batches.iter().map(|batch| dictionaries::cast_batch(batch, &schema));
-        let batches = batches.collect::<Result<_, _>>().map_err(|error| usage_error(py, error))?;
+        let columns = StreamColumns::new(&schema);
+        let schema = Arc::clone(columns.schema());
+        let batches = interruptible(py, Session::new(SessionOptions::default()), |session| {
+            batches.into_iter().map(|batch| columns.read(batch, session.monitor())).collect()
+        })?;
         let table = MemTable::try_new(schema, vec![batches]).map_err(|error| usage_error(py, error))?;
         Ok(NamedTable::Table(Arc::new(table)))
     };
@@ -132,8 +132,18 @@ impl Source {
         Ok(self.plan(py)?.properties().shards)
     }
 
+    /// This data set, once its files are in the column cache.
+    fn cached(&self, py: Python<'_>, columns: Option<Vec<String>>) -> PyResult<Self> {
+        let plan = self.plan(py)?;
+        let session = Session::new(self.0.options.clone());
+        let plan = interruptible(py, session, |session| session.cached(plan, columns.as_deref()))?;
+        Ok(Self(LazyRows::new(RowOrigin::Plan(plan), self.0.options.clone())))
+    }
+
     fn explain(&self, py: Python<'_>) -> PyResult<String> {
-        self.plan(py)?.explain().map_err(|error| exception(py, &error))
+        let plan = self.plan(py)?;
+        // The column cache may be in a bucket.
+        py.detach(|| plan.explain()).map_err(|error| exception(py, &error))
     }
 
     #[staticmethod]

@@ -62,6 +62,7 @@ pub(crate) fn run(command: Command) -> Result<u8> {
                 session.index(&args.inputs.paths, args.output.as_deref(), args.overwrite)
             })?;
         }
+        Command::Cache(args) => cache(&args)?,
         Command::Scheduler(args) => cluster::scheduler(args)?,
         Command::Executor(args) => cluster::executor(args)?,
         Command::Completions { shell } => {
@@ -175,6 +176,25 @@ fn schema(args: &args::Schema) -> Result<()> {
     print(&description, args.json, |out, description| {
         reports::schema(out, description, io::stdout().is_terminal())
     })
+}
+
+fn cache(args: &args::Cache) -> Result<()> {
+    let session = start(&args.reading)?;
+    if args.list {
+        let entries = watch(&session, false, || session.list_cache())?;
+        return print(&entries, args.json, |out, entries| reports::cached_files(out, entries));
+    }
+    if args.clear {
+        let clear = || {
+            if args.paths.is_empty() { session.clear_cache() } else { session.clear_cache_of(&args.paths) }
+        };
+        let removed = watch(&session, false, clear)?;
+        return print(&serde_json::json!({ "removed": removed }), args.json, |out, _| {
+            writeln!(out, "removed {} from the cache", console::counted(removed, "file"))
+        });
+    }
+    let report = watch(&session, false, || session.cache(&args.paths, args.columns.as_deref()))?;
+    print(&report, args.json, reports::cache)
 }
 
 fn compare(args: args::Compare) -> Result<u8> {

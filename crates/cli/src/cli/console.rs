@@ -1,6 +1,7 @@
 //! Standard error: progress, notices and errors.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::Once;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ use crate::cli::cell::escape;
 /// Work that ends sooner than this shows no bar.
 const QUIET_START: Duration = Duration::from_millis(500);
 const REDRAW: Duration = Duration::from_millis(100);
+/// After a query of this length, the column cache is worth a word.
+const LONG_QUERY: Duration = Duration::from_secs(3);
 
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
@@ -46,6 +49,16 @@ pub(crate) fn watch<T>(
         say(&notice.to_string());
     }
     Ok(outcome?)
+}
+
+/// Tells a terminal, once, that the column cache would have served a query that has taken long.
+pub(crate) fn hint_at_cache(session: &Session, elapsed: Duration) {
+    static HINT: Once = Once::new();
+    if session.monitor().take_cache_miss() && elapsed >= LONG_QUERY && io::stderr().is_terminal() {
+        HINT.call_once(|| {
+            say("hint: after `tfarrow cache INPUT`, queries such as this one need not read the files")
+        });
+    }
 }
 
 fn show_progress(monitor: &Monitor, lasts: impl Fn(Duration) -> bool) {

@@ -1,12 +1,12 @@
-//! The text that `schema`, `inspect`, `compare` and `check` print.
+//! The text that `schema`, `inspect`, `compare`, `check` and `cache` print.
 
 use std::io::{self, Write};
 
 use tfarrow_sql::datafusion::arrow::datatypes::{DataType, Field};
 use tfarrow_sql::nested::{item_of, members_of};
 use tfarrow_sql::{
-    CheckReport, ColumnInfo, ComparedTable, Comparison, Description, EqualRows, Exceeded, FeatureDrift,
-    FeatureProfile, FieldProfile, Inspection, Meaning, RecordKind, short_number,
+    CacheReport, CachedFile, CheckReport, ColumnInfo, ComparedTable, Comparison, Description, EqualRows,
+    Exceeded, FeatureDrift, FeatureProfile, FieldProfile, Inspection, Meaning, RecordKind, short_number,
 };
 
 use crate::cli::cell::{escape, size};
@@ -290,4 +290,42 @@ pub(crate) fn check(out: &mut impl Write, report: &CheckReport, salvaged: bool) 
         write!(out, "; {}", counted(report.missing_shards, "missing shard"))?;
     }
     writeln!(out)
+}
+
+/// The first few of `names`.
+fn some_names(names: &[String]) -> String {
+    const SHOWN: usize = 12;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| escape(name)).collect();
+    shown.join(", ") + if names.len() > SHOWN { ", …" } else { "" }
+}
+
+pub(crate) fn cache(out: &mut impl Write, report: &CacheReport) -> io::Result<()> {
+    let files = counted(report.files, "file");
+    let records = counted(report.records, "record");
+    let folder = escape(&report.folder.to_string_lossy());
+    writeln!(out, "{files} ({} read now), {records}: {} in {folder}", report.files_read, size(report.bytes))?;
+    match &report.columns[..] {
+        [] => writeln!(out, "no columns"),
+        names => writeln!(out, "{}: {}", counted(names.len() as u64, "column"), some_names(names)),
+    }
+}
+
+pub(crate) fn cached_files(out: &mut impl Write, entries: &[CachedFile]) -> io::Result<()> {
+    for CachedFile { file, records, columns, bytes, is_outdated, .. } in entries {
+        let Some(file) = file else {
+            writeln!(out, "(damaged, or from another release): {}", size(*bytes))?;
+            continue;
+        };
+        let state = if *is_outdated { " (outdated)" } else { "" };
+        let columns = if columns.is_empty() { "no columns".to_owned() } else { some_names(columns) };
+        writeln!(
+            out,
+            "{}{state}: {}, {}; {columns}",
+            escape(file),
+            counted(*records, "record"),
+            size(*bytes)
+        )?;
+    }
+    let bytes = entries.iter().map(|entry| entry.bytes).sum();
+    writeln!(out, "{}, {}", counted(entries.len() as u64, "file"), size(bytes))
 }

@@ -1,12 +1,13 @@
 //! Sends the rows of files or of a statement to their destination: a table on the terminal, or an output.
 
 use std::io::{self, IsTerminal, Write};
+use std::time::Instant;
 
 use anyhow::Result;
 use tfarrow_sql::{Input, Selection, Session, Statement};
 
 use crate::cli::args::{Destination, Inputs};
-use crate::cli::console::watch;
+use crate::cli::console::{hint_at_cache, watch};
 use crate::cli::{grid, vertical};
 
 pub(crate) fn send_rows(
@@ -33,6 +34,7 @@ pub(crate) fn run_statement(
     statement: &Statement,
     destination: &Destination,
 ) -> Result<()> {
+    let started = Instant::now();
     let rest = watch(session, destination.prints_while_working(), || match destination {
         _ if !statement.returns_rows() => session
             .execute(statement, |mut batches| batches.try_for_each(|batch| batch.map(drop)))
@@ -41,7 +43,10 @@ pub(crate) fn run_statement(
         Destination::Terminal => session.execute(statement, |batches| grid::collect(batches, false)),
         Destination::Output(output) => session.export(statement, output).map(|_| String::new()),
     })?;
-    Ok(io::stdout().write_all(rest.as_bytes())?)
+    let elapsed = started.elapsed();
+    io::stdout().write_all(rest.as_bytes())?;
+    hint_at_cache(session, elapsed);
+    Ok(())
 }
 
 impl Destination {

@@ -2,13 +2,25 @@
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
-use arrow::datatypes::{FieldRef, Schema};
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
+use parquet::basic::Compression;
+use parquet::errors::ParquetError;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use tfarrow_bridge::Layout;
 
 use super::key::digest;
+use crate::Result;
+
+/// Columns whose mean value takes up to this much memory are cached unless the user chooses.
+const SMALL_BYTES: u64 = 512;
+
+pub(crate) fn is_small(bytes_per_row: u64) -> bool {
+    bytes_per_row <= SMALL_BYTES
+}
 
 /// A column of a table, with how it is decoded. An entry serves it only if it was decoded in just that way.
 #[derive(Debug, Clone)]
@@ -35,10 +47,53 @@ impl Column {
         self.digest
     }
 
+    /// Whether its values come back from Parquet as they were.
+    pub(crate) fn can_be_stored(&self) -> bool {
+        let data_type = self.field.data_type();
+        if data_type.is_primitive() || data_type.is_string() || data_type.is_binary() {
+            return true;
+        }
+        // Parquet keeps of a dictionary only the values that are used, and has no leaf for what is always empty.
+        let is_lost = |data_type: &DataType| match data_type {
+            DataType::Dictionary(..) | DataType::Union(..) | DataType::FixedSizeList(_, 0) => true,
+            DataType::Struct(members) => members.is_empty(),
+            _ => false,
+        };
+        if self.schema().flattened_fields().iter().any(|field| is_lost(field.data_type())) {
+            return false;
+        }
+        let trial = self.encode([&new_null_array(data_type, 1)]);
+        trial.is_ok_and(|parquet| self.decode(parquet.into(), 1).is_some())
+    }
+
+    /// One Parquet file with all of `parts`. The settings are those that are quickest to write and to read.
+    pub(super) fn encode<'a>(&self, parts: impl IntoIterator<Item = &'a ArrayRef>) -> Result<Vec<u8>> {
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::LZ4_RAW)
+            .set_dictionary_enabled(false)
+            .set_statistics_enabled(EnabledStatistics::None)
+            .set_offset_index_disabled(true)
+            .set_write_batch_size(8192)
+            .build();
+        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+        let schema = self.schema();
+        let write = || {
+            let mut writer = ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(&schema), options)?;
+            for values in parts {
+                writer.write(&RecordBatch::try_new(Arc::clone(&schema), vec![Arc::clone(values)])?)?;
+            }
+            writer.into_inner()
+        };
+        write().map_err(|error: ParquetError| std::io::Error::other(error).into())
+    }
+
+    fn schema(&self) -> SchemaRef {
+        Arc::new(Schema::new(vec![self.field.as_ref().clone().with_nullable(true)]))
+    }
+
     /// The `rows` values in `parquet`, with exactly the column's type.
     pub(super) fn decode(&self, parquet: Bytes, rows: usize) -> Option<ArrayRef> {
-        let schema = Arc::new(Schema::new([Arc::clone(&self.field)]));
-        let options = ArrowReaderOptions::new().with_schema(schema);
+        let options = ArrowReaderOptions::new().with_schema(self.schema());
         let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(parquet, options).ok()?;
         let batch = builder.with_batch_size(rows).build().ok()?.next()?.ok()?;
         let values = batch.columns().first()?;

@@ -118,10 +118,24 @@ impl Entry {
         columns.iter().zip(parts).map(|(column, parquet)| column.decode(parquet, rows)).collect()
     }
 
-    /// Whether all the groups of `columns` are there and undamaged. This reads them, and decodes nothing.
-    pub(crate) fn is_intact(&self, columns: &[Column], monitor: &Monitor) -> bool {
-        let verified = |group| self.verified(&self.sections(group, columns)?, monitor);
-        (0..self.groups()).all(|group| verified(group).is_some())
+    /// Whether no part of it is damaged. This reads it all.
+    pub(crate) fn is_whole(&self, monitor: &Monitor) -> bool {
+        let is_group_whole = |group: usize| {
+            let sections: Option<Vec<_>> =
+                self.head.columns.iter().map(|own| own.sections.get(group).copied()).collect();
+            sections.is_some_and(|sections| self.verified(&sections, monitor).is_some())
+        };
+        self.head.spans.chunks(1).all(|section| self.verified(section, monitor).is_some())
+            && (0..self.groups()).all(is_group_whole)
+    }
+
+    pub(crate) fn column_names(&self) -> impl Iterator<Item = &str> {
+        self.head.columns.iter().map(|column| column.name.as_str())
+    }
+
+    /// The bytes that it takes.
+    pub(crate) fn size(&self) -> u64 {
+        self.stored.size()
     }
 
     fn find(&self, column: &Column) -> Option<&StoredColumn> {

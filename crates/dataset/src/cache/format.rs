@@ -10,10 +10,10 @@ use super::{Column, Key};
 
 /// Raise this when the bytes change, what inference observes included, or when records decode to other values.
 pub(super) const VERSION: u32 = 1;
-const MAGIC: &[u8; 8] = b"tfcache\n";
+pub(super) const MAGIC: &[u8; 8] = b"tfcache\n";
 
 /// Some bytes of an entry.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Section {
     pub(super) start: u64,
     pub(super) length: u64,
@@ -39,7 +39,6 @@ pub(super) struct Head {
     pub(super) key: Key,
     /// The file's real path, or its URL with no secret in it.
     pub(super) file: String,
-    pub(super) file_size: u64,
     pub(super) records: u64,
     pub(super) is_compressed: bool,
     pub(super) has_chunks: bool,
@@ -82,6 +81,10 @@ pub(super) struct Trailer;
 
 impl Trailer {
     pub(super) const LENGTH: u64 = 28;
+
+    pub(super) fn of(head: Section) -> Vec<u8> {
+        [&head.length.to_le_bytes()[..], &head.checksum.to_le_bytes(), &VERSION.to_le_bytes(), MAGIC].concat()
+    }
 
     /// The head of an entry of `size` bytes that ends with `tail`. `None` unless it is of this version.
     pub(super) fn find_head(tail: &[u8], size: u64) -> Option<Section> {

@@ -7,8 +7,8 @@ use tfarrow_bridge::Declarations;
 use twox_hash::XxHash64;
 
 use super::format::VERSION;
-use crate::ReadOptions;
-use crate::store::{InputFile, Location, StoredIdentity, spell};
+use crate::store::{InputFile, Location, Place, StoredIdentity, spell};
+use crate::{Monitor, ReadOptions};
 
 const EXTENSION: &str = ".tfcache";
 
@@ -44,20 +44,47 @@ impl Key {
     /// `None` for a file of which nothing tells whether it has changed, such as a pipe.
     pub(crate) fn of_all(files: &[Arc<InputFile>], decoding: Decoding) -> Vec<Option<Self>> {
         let key = |(file, identity): (&Arc<InputFile>, StoredIdentity)| {
-            let place = match &file.location {
-                Location::Local(_) => digest(&identity.path),
-                // The query of a URL may be what chooses the file.
-                Location::Remote(store, _) => digest(&spell(&store.identify(identity.path.as_ref()))),
-                _ => return None,
-            };
+            let place = place_digest(file, &identity)?;
             identity.has_version().then(|| Self { place, version: digest(&identity), decoding })
         };
         files.iter().zip(StoredIdentity::of_all(files)).map(key).collect()
     }
 
+    /// Whether the file that is at `place` now has this key. Not even a change of its mode or links passes.
+    pub(crate) fn is_for_file_at(&self, place: &Place, monitor: &Monitor) -> bool {
+        let Ok(Some(file)) = place.file(monitor) else { return false };
+        Self::of_all(&[Arc::new(file)], self.decoding) == [Some(*self)]
+    }
+
+    /// `None` unless `name` is exactly that of an entry.
+    pub(super) fn from_name(name: &str) -> Option<Self> {
+        let mut digests =
+            name.strip_suffix(EXTENSION)?.split('-').map(|hex| u64::from_str_radix(hex, 16).ok());
+        let key =
+            Self { place: digests.next()??, version: digests.next()??, decoding: Decoding(digests.next()??) };
+        (key.name() == name).then_some(key)
+    }
+
     /// The name of the entry's file.
     pub(super) fn name(&self) -> String {
         format!("{:016x}-{:016x}-{:016x}{EXTENSION}", self.place, self.version, self.decoding.0)
+    }
+}
+
+/// What the keys of all versions of `files` start with.
+pub(super) fn place_digests(files: &[Arc<InputFile>]) -> impl Iterator<Item = u64> {
+    files
+        .iter()
+        .zip(StoredIdentity::of_all(files))
+        .filter_map(|(file, identity)| place_digest(file, &identity))
+}
+
+fn place_digest(file: &InputFile, identity: &StoredIdentity) -> Option<u64> {
+    match &file.location {
+        Location::Local(_) => Some(digest(&identity.path)),
+        // The query of a URL may be what chooses the file.
+        Location::Remote(store, _) => Some(digest(&spell(&store.identify(identity.path.as_ref())))),
+        _ => None,
     }
 }
 

@@ -7,15 +7,20 @@ mod columns;
 mod entry;
 mod format;
 mod key;
+mod manage;
+mod staging;
+mod writer;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use tfarrow_bridge::Declarations;
 
-pub(crate) use columns::Column;
+pub(crate) use columns::{Column, is_small};
 pub(crate) use entry::Entry;
 pub(crate) use key::{Decoding, Key};
+pub use manage::CachedFile;
+pub(crate) use writer::{EntryWriter, Group, Summary};
 
 use crate::store::{InputFile, Place};
 use crate::{Error, Monitor, ReadOptions, Result, parallel};
@@ -46,10 +51,21 @@ impl Cache {
         Ok(Self { folder: root.join(FOLDER) })
     }
 
+    /// Like [`locate`](Self::locate), for work that changes the cache.
+    pub(crate) fn for_writing(options: &ReadOptions) -> Result<Self> {
+        let cache = Self::locate(options)?;
+        if cache.folder.store.as_ref().is_some_and(|store| !store.is_bucket()) {
+            return Err(Error::usage(format!(
+                "{VARIABLE} must name a folder or a bucket for the cache to be changed"
+            )));
+        }
+        Ok(cache)
+    }
+
     /// The cache, if it may have entries for a read with `options`. On a disk this costs one system call.
     pub(crate) fn for_reading(options: &ReadOptions) -> Option<Self> {
         // An entry has a row for every record, whatever rules that breaks.
-        if options.skips_mismatches() {
+        if options.no_cache || options.skips_mismatches() {
             return None;
         }
         let cache = Self::locate(options).ok()?;

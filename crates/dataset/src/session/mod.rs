@@ -1,6 +1,7 @@
 //! A blocking session, and its rule for starting again when a sample was wrong.
 
 mod adoption;
+mod cache;
 mod convert;
 mod convert_missing;
 mod description;
@@ -17,6 +18,7 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 
+pub use cache::CacheReport;
 pub use description::Description;
 pub(crate) use input::InputRows;
 pub use input::{Input, to_paths};
@@ -84,7 +86,9 @@ impl Session {
 
     pub(crate) fn open(&self, Input { rows, mut steps, glance }: Input) -> Result<OpenInput> {
         let mut plan = match rows {
-            InputRows::Paths(paths) => self.plan_of(self.opener.open_for(glance, &paths, &self.options)?),
+            InputRows::Paths(paths) => {
+                self.plan_of(self.opener.open_for(glance, &paths, &self.options)?).of_chosen_splits()?
+            }
             InputRows::Stream(reader) => self.plan_of(self.opener.open_stream(reader)?),
             InputRows::Plan(plan) => plan.on(self.opener.adopt(plan.table()))?,
         };

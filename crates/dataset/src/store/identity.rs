@@ -6,7 +6,7 @@ use std::fs::{File, Metadata};
 use std::hash::{DefaultHasher, Hasher};
 use std::io;
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -137,6 +137,16 @@ impl InputFile {
             size: self.size,
             version: version.unwrap_or(Version::Unknown),
         }
+    }
+
+    /// For how long after it was found a write might still leave its identity as it is.
+    pub(crate) fn clock_tick(&self) -> Duration {
+        let Some(stamp) = self.stamp else { return Duration::ZERO };
+        // Some file systems keep their times in steps of two seconds. Others follow the kernel's timer.
+        let modified = stamp.modified.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+        let nanoseconds =
+            if cfg!(unix) { stamp.changed.1 } else { modified.map_or(0, |time| time.subsec_nanos().into()) };
+        Duration::from_millis(if nanoseconds == 0 { 2020 } else { 20 })
     }
 
     /// Opens a local file for one pass, which gives a true account of a file that has only grown.

@@ -7,6 +7,7 @@
 """
 
 from . import _native
+from ._cache import cache, clear_cache, list_cache
 from ._errors import (
     DataError,
     DataWarning,
@@ -45,11 +46,14 @@ __all__ = [
     "Rows",
     "SchemaError",
     "UsageError",
+    "cache",
     "check",
+    "clear_cache",
     "compare",
     "convert",
     "index",
     "inspect",
+    "list_cache",
     "loader",
     "open",
     "read",

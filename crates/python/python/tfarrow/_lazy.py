@@ -200,6 +200,11 @@ class Dataset(Lazy):
 
     def _go_on(self, steps: Steps, reading: Mapping[str, object]) -> Self:
         """For a function that takes paths or a data set, whose reading options are settled already."""
+        if reading.keys() == {"split"} and all(name != "split" for name, _ in self._options):
+            options = [*self._options, *words(reading)]
+            chosen = self._derive(_native.Source.files(self._inputs, self._source.steps(), options, True))
+            chosen._options = options
+            return chosen._then(steps)
         if reading:
             raise UsageError(f"{next(iter(reading))} is an option of `tfarrow.open` when the input is a data set")
         return self._then(steps)
@@ -260,6 +265,17 @@ class Dataset(Lazy):
     def shard(self, index: int, count: int) -> Self:
         """Part `index` of `count`, for one worker. The parts have every row once, however few files there are."""
         return self._then({"shard": _shard_numbers(index, count)})
+
+    def cache(self, columns: str | Iterable[str] | None = None) -> Self:
+        """Put the files into the column cache, and return this data set, which uses it from now on.
+
+        Only the files that the cache lacks are read. All their rows are kept, whatever this data set selects.
+
+        Args:
+            columns: Names or patterns of the columns to keep. By default, those whose values are small.
+        """
+        self._attach(self._source.cached(None if columns is None else names_of(columns)))
+        return self
 
     def explain(self) -> str:
         """What is read and what is done to it, a line for each stage."""

@@ -48,6 +48,8 @@ pub(crate) enum Command {
     Check(Check),
     /// Write an index of each file's records, for NVIDIA DALI and the tfrecord package
     Index(Index),
+    /// Read the inputs once and keep their small columns, so that later reads need not open them
+    Cache(Cache),
     /// Run the scheduler of a cluster
     Scheduler(Scheduler),
     /// Do a cluster's work on this machine
@@ -212,6 +214,28 @@ pub(crate) struct Index {
     /// Replace existing indexes
     #[arg(long)]
     pub(crate) overwrite: bool,
+    #[command(flatten)]
+    pub(crate) reading: Reading,
+}
+
+#[derive(Debug, Args)]
+#[command(after_help = "The cache is in your cache folder, or in the folder or bucket that TFARROW_CACHE names.")]
+pub(crate) struct Cache {
+    /// Files, folders, globs, name@N or URLs
+    #[arg(value_name = "INPUT", value_hint = ValueHint::AnyPath, required_unless_present_any = ["list", "clear"])]
+    pub(crate) paths: Vec<PathBuf>,
+    /// Keep these columns, whatever their size: names, or patterns such as 'image/*' [default: the small ones]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with_all = ["list", "clear"])]
+    pub(crate) columns: Option<Vec<String>>,
+    /// Show what is cached
+    #[arg(long, conflicts_with_all = ["paths", "clear"])]
+    pub(crate) list: bool,
+    /// Remove what is cached of the inputs, or with none, everything
+    #[arg(long)]
+    pub(crate) clear: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub(crate) json: bool,
     #[command(flatten)]
     pub(crate) reading: Reading,
 }

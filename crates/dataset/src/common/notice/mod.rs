@@ -51,6 +51,7 @@ struct MonitorState {
     done: AtomicU64,
     total: AtomicU64,
     cancelled: Arc<AtomicBool>,
+    has_missed_cache: AtomicBool,
     log: Mutex<Log>,
 }
 
@@ -246,6 +247,15 @@ impl Monitor {
 
     pub fn warn(&self, message: String) {
         lock(&self.shared.log).notices.push(Notice { is_warning: true, message });
+    }
+
+    /// Whether, since the last call, a file was read for nothing but what the column cache would keep.
+    pub fn take_cache_miss(&self) -> bool {
+        self.shared.has_missed_cache.swap(false, Relaxed)
+    }
+
+    pub(crate) fn miss_cache(&self) {
+        self.shared.has_missed_cache.store(true, Relaxed);
     }
 
     pub fn expect_more(&self, bytes: u64) {

@@ -1,0 +1,37 @@
+"""The column cache, as `tfarrow cache` fills, lists and clears it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+from ._arguments import Inputs, ReadOptions, local_words, names_of, paths
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def cache(inputs: Inputs, columns: str | Iterable[str] | None = None, **options: Unpack[ReadOptions]) -> dict[str, Any]:
+    """Read the files that the column cache lacks, so that later reads with the same options need not.
+
+    Returns what `tfarrow cache --json` prints: `files`, `files_read`, `records`, `columns`, `bytes` and `folder`.
+
+    Args:
+        columns: Names or patterns of the columns to keep. By default, those whose values are small.
+    """
+    names = None if columns is None else names_of(columns)
+    report: dict[str, Any] = json.loads(_native.cache(paths(inputs), names, local_words(options)))
+    return report
+
+
+def list_cache() -> list[dict[str, Any]]:
+    """The entries of the column cache, each with `file`, `records`, `columns`, `bytes` and `is_outdated`."""
+    entries: list[dict[str, Any]] = json.loads(_native.list_cache())
+    return entries
+
+
+def clear_cache(inputs: Inputs | None = None, **options: Unpack[ReadOptions]) -> int:
+    """Remove the column cache's entries for `inputs`, or all of them, and return their number."""
+    return _native.clear_cache(None if inputs is None else paths(inputs), local_words(options))
