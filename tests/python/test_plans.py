@@ -5,6 +5,7 @@ import gzip
 import os
 import pickle
 import random
+import shutil
 
 import duckdb
 import launch
@@ -57,8 +58,36 @@ def folders(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def cached_folders(folders):
+    """Copies of the folders, for each state of the column cache."""
+    # For how many files the cache has `id`.
+    uses = {"full": 3, "full and zipped": 3, "one column": 3, "partial": 2, "stale": 1}
+    for name in uses:
+        shutil.copytree(folders / ("zipped" if "zipped" in name else "plain"), folders / name)
+    tfarrow.cache(folders / "full")
+    tfarrow.cache(folders / "full and zipped")
+    tfarrow.cache(folders / "one column", columns="id")
+    tfarrow.cache([folders / "partial/day=1/a", folders / "partial/day=2/c"])
+    # These two are cached with their records in another order, and then get the right ones and their old times.
+    for name in ("day=1/a", "day=3/d"):
+        rows = [row for row in table() if row["file"] == name]
+        (folders / "stale" / name).write_bytes(b"".join(encode(row["values"]) for row in rows[::-1]))
+    tfarrow.cache(folders / "stale")
+    for name in ("day=1/a", "day=3/d"):
+        before = (folders / "stale" / name).stat()
+        shutil.copyfile(folders / "plain" / name, folders / "stale" / name)
+        os.utime(folders / "stale" / name, ns=(before.st_atime_ns, before.st_mtime_ns))
+    for name, use in uses.items():
+        assert (
+            f"from the cache: the columns for {use} of 3 files" in tfarrow.open(folders / name, columns="id").explain()
+        )
+    return [folders / name for name in uses]
+
+
+@pytest.fixture(scope="module")
 def cluster(binary, tmp_path_factory):
-    with launch.cluster(binary, tmp_path_factory.mktemp("cluster"), {}) as running:
+    env = {"TFARROW_CACHE": os.environ["TFARROW_CACHE"]}
+    with launch.cluster(binary, tmp_path_factory.mktemp("cluster"), env) as running:
         running.add_executor()
         yield running
 
@@ -238,6 +267,31 @@ def test_every_road_gives_the_rows_of_the_model(seed, folders, cluster, tmp_path
         output = tmp_path / f"out{len(place)}"
         assert sampled.write(f"{output}/", format="parquet") == len(expected)
         assert read_folder(output, wanted) == same
+
+
+@pytest.mark.parametrize("seed", range(FIRST, LAST))
+def test_no_state_of_the_cache_changes_the_rows(seed, cached_folders, cluster, tmp_path):
+    model = Model(seed)
+    expected = model.rows
+    print(model.steps)
+
+    for folder in cached_folders:
+        data = model.apply(tfarrow.open(folder, threads=1 + seed % 3))
+        assert data.columns == model.columns and data.count() == len(expected)
+        assert data.to_arrow().to_pylist() == expected
+
+    # The other roads take the states in turns.
+    folder = cached_folders[seed % len(cached_folders)]
+    data = model.apply(tfarrow.open(folder))
+    assert in_any_order(duckdb.sql("FROM data").to_arrow_table().to_pylist()) == in_any_order(expected)
+    parts = [row for index in range(3) for row in data.shard(index, 3).to_arrow().to_pylist()]
+    assert in_any_order(parts) == in_any_order(expected)
+    assert data.write(f"{tmp_path}/", format="parquet") == len(expected)
+    assert read_folder(tmp_path, model.columns) == expected
+    if seed % 4 == 0:
+        assert model.apply(tfarrow.open(folder, cluster=cluster.address)).to_arrow().to_pylist() == expected
+    if "zipped" not in folder.name:
+        assert plain(data.rows()[:]) == expected
 
 
 def test_the_sample_misses_the_late_feature(folders):

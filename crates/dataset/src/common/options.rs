@@ -90,6 +90,8 @@ pub struct ReadOptions {
     pub max_record_size: u64,
     /// Reads each file from start to end on one thread, not in byte ranges.
     pub no_split: bool,
+    /// Reads the files themselves, whatever the column cache has of them.
+    pub no_cache: bool,
     /// Reads buckets and the Hub with no credentials, and looks for none. Output still takes them.
     pub anonymous: bool,
     /// Set by the table functions for TensorBoard's logs.
@@ -119,12 +121,13 @@ pub enum ReadOption {
     Provenance,
     MaxRecordSize,
     NoSplit,
+    NoCache,
     Anonymous,
 }
 
 impl ReadOption {
     /// Each option with its name.
-    pub const ALL: [(&str, Self); 16] = [
+    pub const ALL: [(&str, Self); 17] = [
         ("record", Self::Record),
         ("lists", Self::Lists),
         ("infer", Self::Infer),
@@ -140,6 +143,7 @@ impl ReadOption {
         ("provenance", Self::Provenance),
         ("max_record_size", Self::MaxRecordSize),
         ("no_split", Self::NoSplit),
+        ("no_cache", Self::NoCache),
         ("anonymous", Self::Anonymous),
     ];
 
@@ -198,6 +202,7 @@ impl Default for ReadOptions {
             provenance: false,
             max_record_size: DEFAULT_MAX_RECORD_SIZE,
             no_split: false,
+            no_cache: false,
             anonymous: false,
             events: None,
             blobs: false,
@@ -227,6 +232,7 @@ impl ReadOptions {
             provenance,
             max_record_size,
             no_split,
+            no_cache,
             anonymous,
             events: _,
             blobs: _,
@@ -255,6 +261,7 @@ impl ReadOptions {
             ReadOption::Provenance => *provenance = parse_flag(name, value)?,
             ReadOption::MaxRecordSize => *max_record_size = parse_size(value)?,
             ReadOption::NoSplit => *no_split = parse_flag(name, value)?,
+            ReadOption::NoCache => *no_cache = parse_flag(name, value)?,
             ReadOption::Anonymous => *anonymous = parse_flag(name, value)?,
         }
         Ok(())

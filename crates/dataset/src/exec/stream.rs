@@ -51,4 +51,5 @@ fn is_cheaper_by_number(pipeline: &Pipeline) -> bool {
     pipeline.most_picked_rows().is_some_and(|rows| rows <= SMALL_LIMIT)
         && !pipeline.chooses_by_content()
         && records * OFFSET_BYTES <= pipeline.table.monitor.budget.for_sorting() / 2
+        && !pipeline.is_all_cached()
 }

@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::sync::Arc;
 
-use tfarrow_bridge::{Format, Inference, Likeness};
+use tfarrow_bridge::{Declarations, Format, Inference, Likeness};
 use tfarrow_core::{DEFAULT_MAX_RECORD_SIZE, Damage, TEXT_FILE, container};
 
 use super::media::{self, MediaKind};
+use crate::cache::Cache;
 use crate::store::names::{Name, ShardNames, is_dotted, is_hidden, is_named_like_log, starts_with};
 use crate::store::{InputFile, Pass, lookers, requests};
-use crate::{Error, ErrorKind, Monitor, Result, counted, parallel};
+use crate::{Error, ErrorKind, Monitor, ReadOptions, Result, counted, parallel};
 
 /// How many hidden files, or files beside event logs, are opened to see whether they hold records.
 /// A `.git` folder can be huge.
@@ -127,12 +129,13 @@ pub(super) struct Chosen {
 
 /// What the user has asked for.
 #[derive(Clone, Copy)]
-pub(super) struct Wish {
+pub(super) struct Wish<'a> {
     pub(super) is_glob: bool,
     pub(super) wants_logs: bool,
+    pub(super) options: &'a ReadOptions,
 }
 
-pub(super) fn choose(files: Vec<InputFile>, wish: Wish, monitor: &Monitor) -> Result<Chosen> {
+pub(super) fn choose(files: Vec<InputFile>, wish: Wish<'_>, monitor: &Monitor) -> Result<Chosen> {
     // A run whose folder starts with `_` is a run, as in TensorBoard.
     let mut logs = Vec::new();
     let mut others = Vec::new();
@@ -164,7 +167,7 @@ pub(super) fn choose(files: Vec<InputFile>, wish: Wish, monitor: &Monitor) -> Re
     let (media, others): (Vec<_>, Vec<_>) = others.into_iter().partition(media::is_media);
     let candidate = |file: InputFile| Candidate { name: Name::of(&file.path), file, start: None };
     let mut candidates: Vec<_> = others.into_iter().map(candidate).collect();
-    let names = find_shard_names(&mut candidates, monitor)?;
+    let names = find_shard_names(&mut candidates, wish.options, monitor)?;
     let beside: Vec<_> = candidates.iter().map(|candidate| &candidate.file).collect();
     if names.is_empty()
         && let Some(kind) = media::kind_of_folder(&media, &beside)?
@@ -248,7 +251,7 @@ impl Candidate {
 fn choose_data(
     candidates: Vec<Candidate>,
     mut names: ShardNames,
-    wish: Wish,
+    wish: Wish<'_>,
     monitor: &Monitor,
 ) -> Result<Chosen> {
     let format = if names.is_empty() { table_format(&candidates)? } else { None };
@@ -298,9 +301,14 @@ fn split(
 
 /// The names of the files that hold records. A file that is named like one of those is read whatever
 /// it holds, so it is not opened here: a series of any length costs one look.
-fn find_shard_names(candidates: &mut [Candidate], monitor: &Monitor) -> Result<ShardNames> {
+fn find_shard_names(
+    candidates: &mut [Candidate],
+    options: &ReadOptions,
+    monitor: &Monitor,
+) -> Result<ShardNames> {
     let mut names = ShardNames::default();
     candidates.iter().filter(|shard| shard.is_declared_shard()).for_each(|shard| names.add(&shard.name));
+    add_cached_names(&mut names, candidates, options, monitor);
     let mut looks = HashMap::<String, usize>::new();
     let mut waiting = candidates.iter_mut();
     for round in 0.. {
@@ -330,6 +338,28 @@ fn find_shard_names(candidates: &mut [Candidate], monitor: &Monitor) -> Result<S
         }
     }
     Ok(names)
+}
+
+/// Spares the first round its looks where the column cache knows that a file holds records.
+fn add_cached_names(
+    names: &mut ShardNames,
+    candidates: &[Candidate],
+    options: &ReadOptions,
+    monitor: &Monitor,
+) {
+    let Some(cache) = Cache::for_reading(options) else { return };
+    let is_likely =
+        |candidate: &&Candidate| !candidate.name.is_sidecar() && !candidate.name.has_other_extension();
+    for Candidate { file, name, .. } in candidates.iter().filter(is_likely).take(FIRST_ROUND) {
+        if names.has(name) {
+            continue;
+        }
+        let entries = cache.entries(&[Arc::new(file.clone())], options, &Declarations::default(), monitor);
+        if !entries.into_iter().flatten().any(|entry| entry.records() > 0) {
+            return;
+        }
+        names.add(name);
+    }
 }
 
 /// The one format of the tables among `candidates`, if there are any.

@@ -1,6 +1,7 @@
 //! Turns files, folders, globs, `name@N`, URLs and `-` into a list of files.
 
 pub(crate) mod blobs;
+pub(crate) mod card;
 mod choose;
 mod compressed_copies;
 mod labels;
@@ -14,7 +15,7 @@ mod repeats;
 mod shards;
 mod splits;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -27,7 +28,7 @@ pub(crate) use media::{MediaFolder, MediaKind, MetadataFile};
 pub(crate) use outside::OwnOutput;
 pub(crate) use partitions::{pairs as partition_pairs, partition_columns, spell_pair};
 pub(crate) use shards::{Series, ShardSpec};
-pub(crate) use splits::{SPLIT, no_such_split, path_says_split, split_names};
+pub(crate) use splits::{SPLIT, SplitHints, no_such_split, path_says_split, split_names, without_split_names};
 
 use self::choose::{Chosen, Wish, choose};
 use self::manifest::{Held, Manifests, Search};
@@ -163,10 +164,12 @@ impl NamedInput {
 impl Finder {
     /// The files of `inputs`, for a read.
     pub(crate) fn find(&self, inputs: &[PathBuf], options: &ReadOptions, monitor: &Monitor) -> Result<Found> {
-        self.find_outside(None, inputs, options, monitor)
+        let found = self.find_outside(None, inputs, options, monitor)?;
+        splits::refuse_choice_of_none(&found.files, options).map(|()| found)
     }
 
-    /// Like [`find`](Self::find), for a run whose `output` may lie in one of its input folders.
+    /// Like [`find`](Self::find), for a run whose `output` may lie in one of its input folders. If the files have
+    /// no splits, choosing one is left to their table, which may have a column for that.
     pub(crate) fn find_outside(
         &self,
         output: Option<&OwnOutput<'_>>,
@@ -188,7 +191,8 @@ impl Finder {
         options: &ReadOptions,
         monitor: &Monitor,
     ) -> Result<Survey> {
-        self.survey_outside(None, inputs, options, monitor)
+        let survey = self.survey_outside(None, inputs, options, monitor)?;
+        splits::refuse_choice_of_none(&survey.found.files, options).map(|()| survey)
     }
 
     fn survey_outside(
@@ -213,8 +217,11 @@ impl Finder {
         let inputs: Vec<_> = inputs.iter().filter(|input| !is_mark(input)).collect();
         let (first, others) = inputs.split_first().ok_or_else(|| Error::usage("no input was given"))?;
         let mut all = lister.list(first)?;
+        let mut input_roots = BTreeSet::from([all.root.clone()]);
         for input in others {
-            all.add(lister.list(input)?)?;
+            let named = lister.list(input)?;
+            input_roots.insert(named.root.clone());
+            all.add(named)?;
         }
 
         if all.files.is_empty() && all.missing.is_empty() {
@@ -229,8 +236,8 @@ impl Finder {
         let media = media.map(|kind| MediaFolder::of(kind, &listed, monitor)).transpose()?;
         passed_over.retain(|file| media.is_none() || !media::is_metadata(&file.path));
         mention_passed_over(&passed_over, &files, monitor);
-        splits::assign(&mut files, &root, options);
-        splits::keep_chosen(&mut files, &mut missing, options)?;
+        splits::assign(&mut files, &root, &input_roots, options);
+        splits::keep_chosen(&mut files, &mut missing, options, monitor)?;
         faults.extend(unfinished(&files, monitor)?);
         // Inputs may overlap, and a series lacks a shard once however many of them show that.
         let mut seen = HashSet::new();
@@ -387,7 +394,8 @@ impl Lister<'_> {
         files.sort_by(|a, b| a.path.cmp(&b.path));
         broken_links.retain(|link| selects(&link.relative));
 
-        let wish = Wish { is_glob: glob.is_some(), wants_logs: self.options.record == RecordKind::Event };
+        let wants_logs = self.options.record == RecordKind::Event;
+        let wish = Wish { is_glob: glob.is_some(), wants_logs, options: self.options };
         let search = Search { root: &folder, is_whole_folder: glob.is_none(), selects: &selects };
         let cards = hub::folders_with_cards(&files);
         let mut held = if wish.wants_logs {
@@ -429,7 +437,7 @@ impl Lister<'_> {
     }
 }
 
-fn nothing_found(place: &Place, wish: Wish) -> Error {
+fn nothing_found(place: &Place, wish: Wish<'_>) -> Error {
     let message = match place.store.is_none() && place.path.is_dir() {
         _ if wish.is_glob => "no file matches",
         true if wish.wants_logs => "the folder has no file named *tfevents*",

@@ -36,6 +36,9 @@ impl Display for Pipeline {
         let all_files = counted(self.table.files.len() as u64, "file");
         let columns = list(fields.iter().flat_map(leaves));
         write!(f, "scan {} of {all_files} ({}): {columns}", self.files.len(), self.table.source.format())?;
+        if let Some(used) = self.use_of_cache() {
+            write!(f, "\n  from the cache: {used}")?;
+        }
         if self.request.shares.is_some() {
             write!(f, "\n  one shard")?;
         }

@@ -4,10 +4,12 @@
 //! [`Demand`], and gets a [`Pipeline`]: a scan with all that can be pushed down into it, and the stages after it.
 //! No other module looks at the steps. What others need to know of them is among the plan's [`Properties`].
 
+mod cached;
 mod columns;
 mod demand;
 mod explain;
 mod graph;
+mod label_names;
 mod language;
 mod operator;
 mod pipeline;
@@ -57,6 +59,8 @@ pub struct Plan {
     language: Option<Arc<dyn Language>>,
     /// The files that the subqueries of its steps have read.
     subquery_inputs: Inputs,
+    /// Whether the query that reads it has a filter on its splits.
+    has_outer_split_filter: bool,
 }
 
 impl Plan {
@@ -77,7 +81,8 @@ impl Plan {
 
     /// What is read and what is done to it, a line for each stage.
     pub fn explain(&self) -> Result<String> {
-        Ok(Pipeline::new(self, self.demand_all())?.to_string())
+        let plan = self.on(Arc::new(self.table.with_new_entries()))?;
+        Ok(Pipeline::new(&plan, plan.demand_all())?.to_string())
     }
 
     /// Where the table has the plan's `column` from, unless a step has made it.
@@ -135,6 +140,7 @@ impl Plan {
             graph: Arc::new(graph),
             language,
             subquery_inputs: Inputs::default(),
+            has_outer_split_filter: false,
         }
     }
 

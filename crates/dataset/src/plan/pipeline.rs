@@ -38,12 +38,12 @@ enum Coverage {
 impl Pipeline {
     /// Reads nothing.
     pub fn new(plan: &Plan, demand: Demand) -> Result<Self> {
-        Self::lower(plan, demand, Coverage::All)
+        Self::lower(plan, demand, Coverage::All).map(Self::with_prefetch)
     }
 
     /// Gives no columns of the rows that the plan's first sample, limit or shuffle sees.
     pub(crate) fn for_counting(plan: &Plan) -> Result<Self> {
-        Self::lower(plan, Demand::default(), Coverage::UntilNumbering)
+        Self::lower(plan, Demand::default(), Coverage::UntilNumbering).map(Self::with_prefetch)
     }
 
     /// Makes the columns of records that its consumer has chosen and fetched. It has no stage that leaves out a row.
@@ -53,7 +53,7 @@ impl Pipeline {
 
     /// The same files for a consumer that has come to want less. What is fetched ahead and what is counted stays shared.
     pub fn refined(&self, demand: Demand) -> Result<Self> {
-        let mut refined = Self::new(&self.plan, demand)?;
+        let mut refined = Self::lower(&self.plan, demand, Coverage::All)?;
         refined.request.prefetch = self.request.prefetch.clone();
         refined.request.first_rows = Arc::clone(&self.request.first_rows);
         Ok(refined)
@@ -61,8 +61,12 @@ impl Pipeline {
 
     /// This pipeline for only some of its files. Nothing of the others is fetched.
     pub(crate) fn of_files(&self, files: Vec<usize>) -> Self {
-        let request = ScanRequest { prefetch: self.table.prefetch(&files), ..self.request.clone() };
-        Self { files, request, ..self.clone() }
+        Self { files, ..self.clone() }.with_prefetch()
+    }
+
+    fn with_prefetch(mut self) -> Self {
+        self.request.prefetch = self.request.prefetch_of(&self.table, &self.files);
+        self
     }
 
     /// This pipeline as far as it works on each file apart.
@@ -192,7 +196,6 @@ impl Pipeline {
         if copies_events && !nodes.is_empty() {
             return Err(Error::of_parted_events());
         }
-        request.prefetch = table.prefetch(&files);
         let schema = schema_of(&outputs);
         let stages =
             stages(nodes, scanned.into_iter().zip(request.fields(&table)).collect(), &output_ids, &schema)?;

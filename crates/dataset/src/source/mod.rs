@@ -1,6 +1,7 @@
 //! What a table's rows come from. Each kind of input is one module behind the trait [`Source`].
 
 mod columnar;
+mod fetch;
 mod filter;
 mod first_rows;
 mod ignite;
@@ -28,6 +29,7 @@ use tfarrow_bridge::events::View;
 use tfarrow_bridge::{ColumnInfo, Declarations, Format, Members, RecordKind};
 
 pub use columnar::{FetchedPages, FooterTotals, ParquetFile};
+pub(crate) use fetch::{Address, Fetcher};
 pub(crate) use filter::not_ruled_out;
 pub use filter::{Bounds, Hints, RowFilter};
 pub(crate) use first_rows::FirstRows;
@@ -35,13 +37,15 @@ pub use inputs::Inputs;
 pub(crate) use logs::hparams;
 pub use reader::BatchIter;
 pub(crate) use reader::{Decoded, Member, Part, ReadEvent, ReadEvents, Reader, Wanted, held_bytes};
-pub(crate) use record_files::{Observed, Observer, RecordFiles, Sampler, load_declarations, tfds};
+pub(crate) use record_files::{Coverage, Observed, Observer, RecordFiles, SampledRecords, Sampler, load_declarations, tfds};
+pub(crate) use record_files::{CachedScan, Needs, Route};
 pub(crate) use records::{Extent, OnDamage, Records, Skipped, is_damage};
 pub use shard::Shard;
 pub(crate) use shard::Share;
 pub(crate) use table::Origin;
 pub use table::{Opener, Table};
 pub(crate) use text::as_inferred;
+pub use stream::StreamColumns;
 pub use untrusted::quiet_contained_panics;
 
 use crate::find::{Finder, Found, is_cache, partition_columns};
@@ -223,7 +227,7 @@ fn open(inputs: &[PathBuf], finder: &Finder, opening: &Opening<'_>) -> Result<(O
         return Ok((whole_files::open_blobs(inputs, opening)?, PathBuf::new()));
     }
     let declared = load_declarations(options, monitor)?;
-    let found = finder.find(inputs, options, monitor)?;
+    let found = finder.find_outside(None, inputs, options, monitor)?;
     found.report_missing(monitor)?;
     open_found(found, declared, opening)
 }

@@ -27,6 +27,11 @@ pub(crate) type ReadEvents = Box<dyn Iterator<Item = Result<ReadEvent>> + Send>;
 pub(crate) trait Reader: Debug + Send + Sync {
     fn read(&self, part: Part) -> Result<ReadEvents>;
 
+    /// Whether it would read through the bytes of `file`, so that cutting them up or fetching them ahead can pay.
+    fn reads_through(&self, _file: usize) -> bool {
+        true
+    }
+
     /// For files of records: what makes the same rows of records that have been fetched some other way.
     fn decoder(&self) -> Option<Decoder> {
         None

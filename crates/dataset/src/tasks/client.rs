@@ -17,7 +17,7 @@ use crate::exec::{Scan, can_be_cut, lazily};
 use crate::plan::{Hidden, Pipeline};
 use crate::sink::{Slot, Staging, Writer};
 use crate::source::Table;
-use crate::source::{BatchIter, Observed, Observer, Sampler};
+use crate::source::{BatchIter, Observed, Observer, Route, Sampler};
 use crate::store::{block_on, iterate};
 use crate::{Error, Monitor, ReadOptions, Result};
 
@@ -96,6 +96,9 @@ fn run(
 ) -> Result<Work> {
     let Pipeline { plan, demand, table, files, request, .. } = pipeline;
     let may_cut = slots.is_empty() && Scan::new(table, request.clone())?.may_be_cut();
+    let route = request.routes(table);
+    // The cache serves only whole files.
+    let may_cut = |file| may_cut && route(file) == Route::File;
     let tasks = tasks(table, files, may_cut, slots, &first_rows(cluster, pipeline)?)?;
     let duty = Duty::Run { plan: PlanRecipe::of(plan)?, demand: Box::new(demand.clone()), consumer };
     work(schema, &table.options, duty, tasks)
@@ -111,7 +114,8 @@ fn first_rows(
     let Some(&last) = last.filter(|_| request.reads(Hidden::Row)) else { return Ok(Vec::new()) };
     let count = |files: &[usize]| {
         let duty = Duty::Count(PlanRecipe::of(plan)?);
-        let work = work(counts_schema(), &table.options, duty, tasks(table, files, false, Vec::new(), &[])?)?;
+        let work =
+            work(counts_schema(), &table.options, duty, tasks(table, files, |_| false, Vec::new(), &[])?)?;
         let mut counts = Vec::new();
         for batch in rows_of(cluster, work, &table.monitor) {
             counts.extend(batch?.column(0).as_primitive::<UInt64Type>().values());
@@ -140,7 +144,7 @@ fn companions<'a>(table: &'a Table, file: &'a usize) -> &'a [usize] {
 fn tasks(
     table: &Table,
     files: &[usize],
-    may_cut: bool,
+    may_cut: impl Fn(usize) -> bool,
     slots: Vec<Slot>,
     first_rows: &[u64],
 ) -> Result<Vec<Task>> {
@@ -148,7 +152,7 @@ fn tasks(
     let sizes: Vec<_> = files.iter().map(|&file| table.files[file].size).collect();
     let dealt = deal(
         &sizes,
-        |number| may_cut && can_be_cut(table, files[number]),
+        |number| may_cut(files[number]) && can_be_cut(table, files[number]),
         |number| companions(number)[0] == companions(number - 1)[0],
     );
     let mut slots = slots.into_iter();

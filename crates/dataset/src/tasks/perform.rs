@@ -78,8 +78,8 @@ pub fn perform(
             };
             let sampler =
                 Sampler { files: &files, declared: &Declarations::from_steps(&declared)?, opening: &opening };
-            let column =
-                Arc::new(LargeBinaryArray::from_iter_values([encode(&Observed::from(sampler.all()?))?]));
+            let observed = Observed::from(sampler.with_cache(|others| others.all())?.sample);
+            let column = Arc::new(LargeBinaryArray::from_iter_values([encode(&observed)?]));
             performer.give(RecordBatch::try_new(observations_schema(), vec![column])?)?;
         }
         Duty::Count(plan) => {

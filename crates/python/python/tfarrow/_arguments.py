@@ -35,6 +35,7 @@ class ReadOptions(TypedDict, total=False):
     provenance: bool
     max_record_size: int | str | None
     no_split: bool
+    no_cache: bool
     anonymous: bool
     threads: int | None
     memory_limit: int | str | None
@@ -150,7 +151,7 @@ def as_stream(table: Any, spill_folder: str | None = None) -> object:
         from ._pandas import to_table
 
         return to_table(table)
-    if _is_of_hugging_face(table):
+    if is_of_hugging_face(table):
         from . import _hugging_face
 
         return _hugging_face.as_stream(table, spill_folder)
@@ -169,14 +170,14 @@ def as_stream(table: Any, spill_folder: str | None = None) -> object:
 
 def is_read_first(table: object) -> bool:
     """Whether `as_stream` may use up `table` before any of it is written."""
-    return _is_of_hugging_face(table) or not (_is_arrow(table) or isinstance(table, Mapping))
+    return is_of_hugging_face(table) or not (_is_arrow(table) or isinstance(table, Mapping))
 
 
 def _is_arrow(table: object) -> bool:
     return hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__")
 
 
-def _is_of_hugging_face(table: object) -> bool:
+def is_of_hugging_face(table: object) -> bool:
     """Whether it is a data set, or a dictionary of those."""
     # Another package may have the name `datasets`.
     modules = {"datasets.arrow_dataset": "Dataset", "datasets.iterable_dataset": "IterableDataset"}

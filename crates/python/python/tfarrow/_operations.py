@@ -45,8 +45,8 @@ def read(
         where: A SQL condition that rows must meet.
         limit: The most rows.
         options: `record`, `lists`, `infer`, `type`, `schema`, `proto`, `proto_path`, `message`,
-            `split`, `on_corrupt`, `on_mismatch`, `provenance`, `max_record_size`, `no_split`, `anonymous`, `threads`,
-            `memory_limit` and `cluster`, as on the command line. `type` is a dictionary, such as
+            `split`, `on_corrupt`, `on_mismatch`, `provenance`, `max_record_size`, `no_split`, `no_cache`, `anonymous`,
+            `threads`, `memory_limit` and `cluster`, as on the command line. `type` is a dictionary, such as
             `{"id": "uint32"}`. And these:
             unnest: Lists that give a row for each item, side by side. This comes before all the rest.
             exclude: Columns, paths or patterns to leave out.

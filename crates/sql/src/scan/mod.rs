@@ -3,6 +3,7 @@
 mod estimate;
 mod parquet;
 
+use std::fmt;
 use std::sync::Arc;
 
 use datafusion::catalog::Session;
@@ -17,10 +18,10 @@ use datafusion::object_store::ObjectStore;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{DynamicFilterTracking, PhysicalExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter_pushdown::{FilterPushdownPropagation, PushedDown};
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 use datafusion_datasource::file::FileSource;
 use datafusion_datasource::file_groups::FileGroup;
 use datafusion_datasource::file_scan_config::{FileScanConfig, FileScanConfigBuilder};
@@ -286,6 +287,20 @@ impl FileSource for TfRecordSource {
 
     fn file_type(&self) -> &str {
         self.pipeline.plan().table().format()
+    }
+
+    fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut demand = self.demand.clone();
+        demand.columns.clone_from(&self.projection.file_indices);
+        let Some(used) = self.pipeline.refined(demand).ok().and_then(|pipeline| pipeline.use_of_cache())
+        else {
+            return Ok(());
+        };
+        if format == DisplayFormatType::TreeRender {
+            writeln!(f, "cache={used}")
+        } else {
+            write!(f, ", cache={used}")
+        }
     }
 
     /// The scan cuts large files of records itself, where it can check the cuts before it delivers any row.

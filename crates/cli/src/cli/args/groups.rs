@@ -115,6 +115,9 @@ pub(crate) struct Reading {
     /// Read each file from start to end, not in byte ranges on several threads
     #[arg(long)]
     no_split: bool,
+    /// Read the files themselves, whatever `tfarrow cache` has kept of them
+    #[arg(long)]
+    no_cache: bool,
     /// Read inputs with no credentials, and look for none
     #[arg(long)]
     anonymous: bool,
@@ -152,6 +155,7 @@ impl Reading {
                     read.max_record_size = self.max_record_size.unwrap_or(read.max_record_size)
                 }
                 ReadOption::NoSplit => read.no_split = self.no_split,
+                ReadOption::NoCache => read.no_cache = self.no_cache,
                 ReadOption::Anonymous => read.anonymous = self.anonymous,
             }
         }

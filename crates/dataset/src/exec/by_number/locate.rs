@@ -3,6 +3,7 @@
 use std::io::{self, BufReader};
 
 use serde::{Deserialize, Serialize};
+use tfarrow_bridge::Meaning;
 use tfarrow_core::container::Format;
 use tfarrow_core::places::{Places, Span};
 use tfarrow_core::{Compression, Position};
@@ -46,13 +47,17 @@ pub(super) fn obstacle(table: &Table, file: usize) -> Result<Option<Error>> {
         Compression::None => return Ok(None),
         codec => format!("the file is compressed with {codec}, so it has no random access"),
     })
-    .map(|why| no_access(why).in_file(file.name())))
+    .map(|why| no_access(table, why).in_file(file.name())))
 }
 
-pub(super) fn no_access(why: impl Into<String>) -> Error {
-    Error::usage(why).with_hint(
-        "`tfarrow convert INPUT -o FOLDER/ --format array_record` makes a compressed copy that has random access",
-    )
+pub(super) fn no_access(table: &Table, why: impl Into<String>) -> Error {
+    let has_meanings = table.schema.flattened_fields().into_iter().any(|field| Meaning::of(field).is_some());
+    Error::usage(why).with_hint(if has_meanings {
+        "`tfarrow convert INPUT -o FOLDER/ --format tfds --container array_record` makes a copy that has random access \
+         and keeps class names, images and sounds; `--format array_record` keeps those only with `--write-schema`"
+    } else {
+        "`tfarrow convert INPUT -o FOLDER/ --format array_record` makes a compressed copy that has random access"
+    })
 }
 
 /// Locates at least the first `most` records of a file that has no [`obstacle`].
@@ -62,7 +67,7 @@ pub(super) fn locate(table: &Table, position: usize, most: u64) -> Result<Locate
         return Ok(Located { file: position, has_chunks: false, places: of_members(file) });
     }
     let format = file.storage(&table.monitor)?.format;
-    let quickly = || match stored(table, file)? {
+    let quickly = || match stored(table, file)?.or_else(|| from_cache(table, position, most)) {
         None if format == Format::TfRecord && file.is_local() && !table.options.skips_damage() => {
             Ok(from_headers(table, file, most)?.filter(|places| is_as_listed(places, file)))
         }
@@ -76,8 +81,11 @@ pub(super) fn locate(table: &Table, position: usize, most: u64) -> Result<Locate
     Ok(Located { file: position, has_chunks: format != Format::TfRecord, places })
 }
 
-/// How many records a file has, if its footer or its `.idx` says.
+/// How many records a file has, if the cache, its footer or its `.idx` says.
 pub(in crate::exec) fn count_from_index(table: &Table, file: usize) -> Result<Option<u64>> {
+    if let Some(entry) = table.entry(file) {
+        return Ok(Some(entry.records()));
+    }
     if table.records().is_none() || obstacle(table, file)?.is_some() {
         return Ok(None);
     }
@@ -132,6 +140,17 @@ fn from_index(table: &Table, file: &InputFile) -> Result<Option<Places>> {
         return Err(misfit("the file has been written again since".to_owned()));
     }
     Ok(Some(places))
+}
+
+/// Just what following the headers would give, since the state of a loader depends on how many records are located.
+fn from_cache(table: &Table, file: usize, most: u64) -> Option<Places> {
+    let mut places = table.entry(file).filter(|entry| !entry.has_chunks())?.places(&table.monitor)?;
+    if most < places.records {
+        places.end = places.starts[most as usize];
+        places.starts.truncate(most as usize);
+        places.records = most;
+    }
+    Some(places)
 }
 
 fn from_headers(table: &Table, file: &InputFile, most: u64) -> Result<Option<Places>> {

@@ -15,12 +15,12 @@ use arrow::datatypes::SchemaRef;
 pub(super) use locate::count_from_index;
 pub(crate) use numbering::Numbering;
 
-use self::numbering::Address;
 use self::take::{Taker, take_members};
 use super::operators::passed_on;
 use super::unnest::{ItemPlace, OpenedLists};
 use super::{Scan, batch_of, derive_columns};
 use crate::plan::{Demand, Hidden, Operator, Pipeline, Plan, no_such_row};
+use crate::source::Address;
 use crate::{Error, Monitor, Result, parallel};
 
 /// Starting a thread is worth it for this much work, in bytes of records.

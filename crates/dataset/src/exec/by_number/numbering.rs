@@ -6,7 +6,6 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 use serde::{Deserialize, Serialize};
-use tfarrow_core::places::Span;
 
 use super::Access;
 use super::locate::{Located, locate, no_access, obstacle};
@@ -14,7 +13,7 @@ use crate::exec::stream::read_files;
 use crate::exec::{SpillDir, batch_of, operators};
 use crate::plan::random::Keys;
 use crate::plan::{Demand, Hidden, Pipeline, Plan, ScanRequest};
-use crate::source::BatchIter;
+use crate::source::{Address, BatchIter};
 use crate::store::lookers;
 use crate::{Error, Result, parallel};
 
@@ -34,17 +33,6 @@ pub(crate) struct Numbering {
     pub(super) item_positions: Vec<Vec<u64>>,
 }
 
-/// Where a row's record is.
-pub(super) struct Address {
-    /// A position in the table.
-    pub(super) file: usize,
-    pub(super) has_chunks: bool,
-    pub(super) span: Span,
-    pub(super) record: u64,
-    /// Its [`Hidden::Row`], if that is wanted.
-    pub(super) table_row: u64,
-}
-
 impl Numbering {
     /// Runs `plan` as a stream that has nothing of its rows but their places. So no rule for choosing rows stands here.
     pub(super) fn new(plan: &Plan, wants_table_rows: bool, threads: usize) -> Result<Access<Self>> {
@@ -55,7 +43,7 @@ impl Numbering {
         }
         if table.records().is_none() && !table.has_bundles() {
             let why = format!("{} input has no random access by row", table.source.format());
-            return Ok(Access::Impossible(no_access(why)));
+            return Ok(Access::Impossible(no_access(table, why)));
         }
         let mut demand =
             Demand { item_positions: true, ..Demand::of_hidden(&[Hidden::File, Hidden::Record]) };

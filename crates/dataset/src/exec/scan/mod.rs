@@ -128,8 +128,8 @@ impl Scan {
 
     /// How many rows each of a table's `files` has.
     pub(crate) fn count_rows(table: &Arc<Table>, files: &[usize]) -> Result<Vec<u64>> {
-        let scan =
-            Self::new(table, ScanRequest { prefetch: table.prefetch(files), ..ScanRequest::default() })?;
+        let request = ScanRequest::default();
+        let scan = Self::new(table, ScanRequest { prefetch: request.prefetch_of(table, files), ..request })?;
         files.iter().map(|&file| total_rows(Arc::clone(&scan).batches(vec![file], 1))).collect()
     }
 
@@ -250,7 +250,9 @@ impl Scan {
         // A range does not know the numbers of its records, which a share goes by.
         let may_split = threads > 1 && stored.size >= LEAST_CUT_BYTES && self.share_of(file).is_none();
         let count = (stored.size / length) as usize;
-        let count = if may_split && count > 1 && has_ranges(&self.table, file) { count } else { 1 };
+        let is_cut =
+            may_split && count > 1 && self.reader.reads_through(file) && has_ranges(&self.table, file);
+        let count = if is_cut { count } else { 1 };
         let range = move |nth: usize| {
             nth as u64 * length..if nth + 1 == count { u64::MAX } else { (nth as u64 + 1) * length }
         };
@@ -292,7 +294,8 @@ impl Scan {
     fn read(&self, Piece { file, extent, prefetch }: Piece, threads: usize) -> ReadEvents {
         let fetched = (
             prefetch.map(|(pieces, nth)| pieces.begin(nth)),
-            (extent.range.start == 0 && !self.is_short()).then(|| self.request.prefetch.begin(file)),
+            (extent.range.start == 0 && !self.is_short() && self.reader.reads_through(file))
+                .then(|| self.request.prefetch.begin(file)),
         );
         let share = self.share_of(file).filter(|_| !self.shares_after_reading()).cloned();
         let part = Part { file, extent, share, limit: self.rows_to_read(), threads };

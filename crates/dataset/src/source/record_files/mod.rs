@@ -1,12 +1,13 @@
 //! Files of records, one row for each.
 
+mod cached;
 mod declare;
 mod reader;
 mod sample;
 mod screen;
 pub(crate) mod tfds;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
@@ -14,9 +15,11 @@ use tfarrow_bridge::events::View;
 use tfarrow_bridge::validate::Validation;
 use tfarrow_bridge::{ColumnInfo, Declarations, Layout, Members, Observations, RecordKind};
 
+pub(crate) use cached::{CachedScan, Coverage, Needs, Route};
 pub(crate) use declare::load as load_declarations;
 pub(crate) use sample::{Observed, Observer, SampledRecords, Sampler};
 
+use self::cached::{CachedReader, CachedSample, Entries};
 use self::sample::new_inference;
 use super::logs::Logs;
 use super::{Opened, Opening, Reader, Sampled, Source, Wanted};
@@ -35,6 +38,10 @@ pub(crate) struct RecordFiles {
     basis: Basis,
     /// What the layout has been narrowed to.
     members: Option<Members>,
+    /// The layout before that.
+    whole_layout: Layout,
+    /// What the column cache has of the files, once that has been looked for.
+    entries: Arc<OnceLock<Arc<Entries>>>,
 }
 
 /// What inference has found.
@@ -62,7 +69,13 @@ pub(super) fn open(
     let Opening { options, monitor, .. } = *opening;
     let tfds = tfds::recognise(found, &mut declared, options, monitor)?;
     let sampler = Sampler { files: &found.files, declared: &declared, opening };
-    let mut sample = sampler.some()?;
+    // Whoever asks for a sample gets the schema of one, whatever is cached.
+    let (mut sample, mut entries) = if options.infer == Infer::Sample {
+        (sampler.some()?, None)
+    } else {
+        let CachedSample { sample, entries } = sampler.with_cache(|others| others.some())?;
+        (sample, Some(entries))
+    };
     if sample.kind(found, options, monitor)? == RecordKind::Event {
         if options.schema.is_some() {
             monitor.note("a schema does not apply to event files".to_owned());
@@ -79,15 +92,27 @@ pub(super) fn open(
         infer => infer == Infer::All,
     };
     if wants_all && !sample.is_complete() && layout.depends_on_sample() {
-        sample = sampler.all()?;
+        let all = sampler.with_cache(|others| others.all())?;
+        sample = all.sample;
+        entries = Some(all.entries);
         layout = sample.inference.finish()?;
     }
-    Ok(Arc::new(RecordFiles { tfds, ..RecordFiles::settle(&sample, layout, &sampler)? }))
+    Ok(Arc::new(RecordFiles { tfds, ..RecordFiles::settle(&sample, entries, layout, &sampler)? }))
 }
 
 impl RecordFiles {
-    /// Tells the user what the sample has shown.
-    fn settle(sample: &SampledRecords, layout: Layout, sampler: &Sampler<'_>) -> Result<Self> {
+    /// All that inference goes by, TFDS's description included.
+    pub(crate) fn declared(&self) -> &Declarations {
+        &self.declared
+    }
+
+    /// Tells the user what the sample has shown. `entries` are those that it has drawn on, if it has looked for any.
+    fn settle(
+        sample: &SampledRecords,
+        entries: Option<Entries>,
+        layout: Layout,
+        sampler: &Sampler<'_>,
+    ) -> Result<Self> {
         let Opening { options, monitor, .. } = *sampler.opening;
         let sampled = sample.inference.records();
         let damage = sample.damage();
@@ -112,6 +137,8 @@ impl RecordFiles {
             mean_size: sample.bytes() / sampled.max(1),
         };
         Ok(Self {
+            whole_layout: layout.clone(),
+            entries: Arc::new(entries.map(Arc::new).map(OnceLock::from).unwrap_or_default()),
             layout,
             damage,
             tfds: None,
@@ -129,10 +156,22 @@ impl RecordFiles {
         let declared = Declarations::from_steps(&declared)?;
         let mut inference = new_inference(options, &declared);
         inference.add(&basis.observations);
-        let layout = inference.finish()?;
+        let whole_layout = inference.finish()?;
         let sampled = inference.records();
-        let layout = members.as_ref().and_then(|members| layout.narrowed(members)).unwrap_or(layout);
-        Ok(Self { layout, damage: None, tfds: None, declared, sampled, basis, members })
+        let narrowed = members.as_ref().and_then(|members| whole_layout.narrowed(members));
+        let layout = narrowed.unwrap_or_else(|| whole_layout.clone());
+        let entries = Arc::default();
+        Ok(Self {
+            layout,
+            damage: None,
+            tfds: None,
+            declared,
+            sampled,
+            basis,
+            members,
+            whole_layout,
+            entries,
+        })
     }
 }
 
@@ -148,7 +187,19 @@ impl Source for RecordFiles {
     fn reader(self: Arc<Self>, wanted: Wanted) -> Result<Box<dyn Reader>> {
         let skips = wanted.options.skips_mismatches();
         let validation = if skips { Validation::new(&self.layout, &self.declared)? } else { None };
-        Ok(Box::new(reader::RecordsReader::new(&self.layout, validation, wanted)?))
+        let needs = Needs {
+            columns: &wanted.columns,
+            payloads: wanted.payloads,
+            new_features: wanted.new_features,
+            hints: wanted.hints.iter().chain(&wanted.changing_hints).cloned().collect(),
+        };
+        let entries = self.entries(&wanted.files, &wanted.options, &wanted.monitor);
+        let cached = CachedScan::new(&self, entries, &wanted.options, needs);
+        let plain = reader::RecordsReader::new(&self.layout, validation, wanted)?;
+        Ok(match cached {
+            Some(scan) => Box::new(CachedReader::new(plain, scan)),
+            None => Box::new(plain),
+        })
     }
 
     fn recipe(&self) -> Option<super::SourceRecipe> {
@@ -170,12 +221,13 @@ impl Source for RecordFiles {
 
     fn widen(&self, files: &[Arc<InputFile>], opening: &Opening<'_>) -> Result<Option<Opened>> {
         let sampler = Sampler { files, declared: &self.declared, opening };
-        let sample = sampler.all()?;
+        let CachedSample { sample, entries } = sampler.with_cache(|others| others.all())?;
         if let Some(damage) = sample.damage().filter(|_| !opening.options.skips_damage()) {
             return Err(damage);
         }
+        let layout = sample.inference.finish()?;
         let wider =
-            Self { tfds: self.tfds.clone(), ..Self::settle(&sample, sample.inference.finish()?, &sampler)? };
+            Self { tfds: self.tfds.clone(), ..Self::settle(&sample, Some(entries), layout, &sampler)? };
         Ok(Some(Opened { source: Arc::new(wider), files: files.to_vec() }))
     }
 

@@ -7,19 +7,22 @@ use tfarrow_bridge::validate::{Breach, Validation, Validator};
 use tfarrow_bridge::{Decoder, DecoderBuilder, Layout};
 
 use super::screen::{Screen, Screening, Tally};
+use crate::cache::is_small;
 use crate::source::Records;
 use crate::source::{Decoded, Part, ReadEvent, ReadEvents, Reader, Wanted};
 use crate::store::Pass;
 use crate::{Error, Result, lock};
 
 #[derive(Debug)]
-pub(super) struct RecordsReader(Arc<ReaderState>);
+pub(in crate::source) struct RecordsReader(Arc<ReaderState>);
 
 #[derive(Debug)]
 struct ReaderState {
     wanted: Wanted,
     builder: DecoderBuilder,
     screening: Option<Screening>,
+    /// Whether the column cache would keep all that is wanted.
+    suits_cache: bool,
     /// Only where the records that break it are left out.
     validation: Option<Arc<Validation>>,
     /// Decoders left by finished parts, kept because their buffers already have the right size.
@@ -42,7 +45,13 @@ impl RecordsReader {
             .parse_everything(wanted.options.skips_damage())
             .with_payloads(wanted.payloads);
         let screening = Screening::new(layout, &wanted)?;
+        let is_kept = |&column: &usize| is_small(layout.bytes_per_row(column));
+        let suits_cache = !wanted.payloads
+            && !wanted.options.no_cache
+            && validation.is_none()
+            && wanted.columns.iter().all(is_kept);
         Ok(Self(Arc::new(ReaderState {
+            suits_cache,
             wanted,
             builder,
             screening,
@@ -50,14 +59,22 @@ impl RecordsReader {
             spare_decoders: Mutex::default(),
         })))
     }
-}
 
-impl Reader for RecordsReader {
-    fn read(&self, part: Part) -> Result<ReadEvents> {
+    pub(super) fn wanted(&self) -> &Wanted {
+        &self.0.wanted
+    }
+
+    /// Reads `part`, and gives no rows of its records before the one of the number `first`.
+    pub(super) fn read_from(&self, part: Part, first: u64) -> Result<ReadEvents> {
         let shared = Arc::clone(&self.0);
         let Wanted { files, options, monitor, .. } = &shared.wanted;
-        let records = Records::open_extent(&files[part.file], &part.extent, Pass::Final, options, monitor)?;
+        let mut records =
+            Records::open_extent(&files[part.file], &part.extent, Pass::Final, options, monitor)?;
+        if shared.suits_cache && !options.no_cache && !files[part.file].is_pipe() {
+            monitor.miss_cache();
+        }
         let start = ReadEvent::Start(records.position().offset);
+        while records.position().record < first && records.next(|_| Ok(()))? {}
         let spare = lock(&shared.spare_decoders).pop();
         let decoders = match spare {
             Some(decoders) => decoders,
@@ -83,6 +100,12 @@ impl Reader for RecordsReader {
             }))
         });
         Ok(Box::new([Ok(start)].into_iter().chain(rest)))
+    }
+}
+
+impl Reader for RecordsReader {
+    fn read(&self, part: Part) -> Result<ReadEvents> {
+        self.read_from(part, 0)
     }
 
     fn decoder(&self) -> Option<Decoder> {

@@ -212,7 +212,21 @@ impl From<SampledRecords> for Observed {
     }
 }
 
+impl Findings {
+    /// Whether every record is a sound one of `kind`.
+    fn is_regular(&self, kind: RecordKind) -> bool {
+        let has_strangers = self.malformed.is_some()
+            || !self.unlike.is_empty()
+            || (kind != RecordKind::Ranking && !self.rankings.is_empty());
+        kind == RecordKind::Raw || !has_strangers
+    }
+}
+
 impl Observed {
+    pub(super) fn is_regular(&self, kind: RecordKind) -> bool {
+        self.findings.is_regular(kind)
+    }
+
     /// What [`Sampler::all`] would find in `file`, from its `entry`. `None` if that cannot be understood.
     pub(crate) fn of_entry(entry: &Entry, file: &InputFile) -> Option<Self> {
         let mut observed: Self = entry.observed()?;
@@ -282,6 +296,10 @@ impl SampledRecords {
         self
     }
 
+    pub(super) fn is_regular(&self) -> bool {
+        self.findings.is_regular(self.inference.kind())
+    }
+
     /// Whether every record was read.
     pub(crate) fn is_complete(&self) -> bool {
         !self.findings.is_partial
@@ -295,6 +313,11 @@ impl SampledRecords {
     pub(crate) fn kind(&self, found: &Found, options: &ReadOptions, monitor: &Monitor) -> Result<RecordKind> {
         let is_open = options.record == RecordKind::Auto && self.inference.records() == 0;
         Ok(if is_open && found.are_logs(monitor)? { RecordKind::Event } else { self.inference.kind() })
+    }
+
+    /// The first record that does not parse, and why.
+    pub(crate) fn malformed(&self) -> Option<(Position, &str)> {
+        self.findings.malformed.as_ref().map(|(place, cause)| (place.position(), cause.as_str()))
     }
 
     fn must_parse(&self) -> bool {

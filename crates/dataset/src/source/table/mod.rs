@@ -16,6 +16,7 @@ use tfarrow_bridge::{Format, Members};
 pub use open::Opener;
 
 use self::splits::FileSplits;
+use crate::cache::Entry;
 use crate::error::Cure;
 use crate::source::{FooterTotals, Hints, not_ruled_out};
 use crate::source::{Opened, RecordFiles, Source};
@@ -130,6 +131,19 @@ impl Table {
     /// For what only files of records can do.
     pub(crate) fn records(&self) -> Option<&RecordFiles> {
         (&*self.source as &dyn Any).downcast_ref()
+    }
+
+    /// What the column cache has of one of its files.
+    pub(crate) fn entry(&self, file: usize) -> Option<&Arc<Entry>> {
+        self.records()?.entries(&self.files, &self.options, &self.monitor).current(file, &self.files[file])
+    }
+
+    /// This table, ready to find the entries that the column cache has gained since it last looked.
+    pub(crate) fn with_new_entries(&self) -> Self {
+        match self.records().and_then(RecordFiles::looking_again) {
+            Some(source) => Self { source: Arc::new(source), ..self.clone() },
+            None => self.clone(),
+        }
     }
 
     /// Whether a second read would give the same rows in the same order.

@@ -94,20 +94,22 @@ impl Opener {
         self.table(source::stream::open(reader), PathBuf::new(), &ReadOptions::default())
     }
 
-    /// `table`, reporting to this opener's monitor.
+    /// `table`, reporting to this opener's monitor. It uses what has been cached since it was opened.
     pub fn adopt(&self, table: &Table) -> Arc<Table> {
         self.note_types(table);
-        Arc::new(Table { monitor: self.monitor.clone(), ..table.clone() })
+        Arc::new(Table { monitor: self.monitor.clone(), ..table.with_new_entries() })
     }
 
     fn table(&self, opened: Opened, root: PathBuf, options: &ReadOptions) -> Result<Arc<Table>> {
         let mut partitions = opened.source.partitions(&opened.files, &root);
-        let splits = FileSplits::add_to(&mut partitions, &opened, options);
-        // Finding the files has made the choice, unless the source is one that has no splits.
-        if let Some([name, ..]) = options.chosen_splits().filter(|_| splits.names.is_empty()) {
+        let splits = FileSplits::add_to(&mut partitions, &opened, &root, options);
+        let table = Table { splits, ..Table::new(opened, root, partitions, options, &self.monitor)? };
+        // Finding the files has made the choice, or else the table's plan will.
+        let can_choose = !table.splits.names.is_empty() || table.splits_chosen_by_column().is_some();
+        if let Some([name, ..]) = options.chosen_splits().filter(|_| !can_choose) {
             return Err(no_such_split(name, &[]));
         }
-        Ok(Arc::new(Table { splits, ..Table::new(opened, root, partitions, options, &self.monitor)? }))
+        Ok(Arc::new(table))
     }
 
     fn note_types(&self, table: &Table) {
