@@ -116,10 +116,67 @@ def test_a_split_keeps_the_numbers_and_the_names_of_all_classes(photos):
         {"_noise_/0.jpg": "_noise_", "cat/0.jpg": "cat", "cat/near/very/0.jpg": "cat"},
         {"test/0.jpg": None, "train/a/images/0.jpg": "a", "train/b/images/0.jpg": "b"},
         {"day=1/a/0.jpg": "a", "day=2/b/0.jpg": "b"},
+        {"val/images/0.jpg": None, "train/a/images/0.jpg": "a", "train/b/images/0.jpg": "b"},
+        {"val/frames/0.jpg": None, "train/a/frames/0.jpg": "a", "train/b/frames/0.jpg": "b"},
+        {"test/images/0.jpg": None, "train/a/0.jpg": "a", "train/b/0.jpg": "b"},
+        {"images/0.jpg": "images", "text/0.jpg": "text"},
+        {"Testing/0.jpg": None, "Training/a/0.jpg": "a", "Training/b/0.jpg": "b"},
+        {"bullet_train/0.jpg": "bullet_train", "test_tube/0.jpg": "test_tube"},
     ],
 )
 def test_a_class_is_a_folder_that_is_no_split_and_no_key(tmp_path, classes):
     assert dict(columns(pictures(tmp_path / "d", *classes), "file_name", "label_name")) == classes
+
+
+@pytest.mark.parametrize(
+    ("part", "other", "read", "dog"),
+    [
+        ("Testing", "Training", "Testing", 1),
+        ("seg_test/seg_test", "seg_train/seg_train", "seg_test", 1),
+        ("seg_test/seg_test", "seg_train/seg_train", "seg_test/seg_test", 1),
+        ("site=a", "site=b", "site=a", 1),
+        ("site=a/test", "site=b/train", "site=a/test", 1),
+        ("pets_test", "cars_train", "pets_test", 0),
+    ],
+)
+def test_a_part_is_numbered_with_the_other_parts_of_its_data_set(tmp_path, part, other, read, dog):
+    folder = pictures(tmp_path / "d", f"{part}/dog/0.jpg", f"{part}/eel/0.jpg", f"{other}/cat/0.jpg")
+    assert columns(folder / read, "label", "label_name") == [(dog, "dog"), (dog + 1, "eel")]
+
+
+@pytest.mark.parametrize(("train", "test"), [("Training", "Testing"), ("seg_train/seg_train", "seg_test/seg_test")])
+def test_folders_with_longer_names_are_splits(tmp_path, train, test):
+    folder = pictures(tmp_path / "d", f"{train}/cat/0.jpg", f"{test}/dog/0.jpg")
+    assert columns(folder, "split", "label") == [("test", 1), ("train", 0)]
+
+
+def test_a_row_is_of_the_split_that_its_metadata_names(tmp_path, command):
+    folder = pictures(tmp_path / "d", "train/a.jpg", "train/b.jpg", "test/c.jpg")
+    write(folder / "metadata.csv", "file_name,split\ntrain/a.jpg,val\ntrain/b.jpg,train\ntest/c.jpg,test\n")
+    command("convert", "d", "--format", "huggingface", "-o", "out/")
+    files = (tmp_path / "out/data").iterdir()
+    written = {path.name.split("-")[0]: pq.read_table(path)["file_name"].to_pylist() for path in files}
+    assert written == {"val": ["train/a.jpg"], "train": ["train/b.jpg"], "test": ["test/c.jpg"]}
+    assert b"--where" in command("head", "d", "--split", "train", status=None).stderr
+    command("convert", "d", "--split", "all", "--where", "split = 'train'", "-o", "train.tfrecord")
+    assert columns(tmp_path / "train.tfrecord", "file_name") == [("train/b.jpg",)]
+
+
+def test_a_second_file_of_a_row_is_no_row(tmp_path):
+    folder = pictures(tmp_path / "d", "images/a.jpg", "masks/a.png")
+    write(folder / "metadata.csv", "file_name,mask_file_name\nimages/a.jpg,masks/a.png\n")
+    expected = {"image": picture("images/a.jpg"), "file_name": "images/a.jpg", "mask_file_name": "masks/a.png"}
+    assert tfarrow.read(folder).to_pylist() == [expected]
+
+
+def test_renumbered_labels_have_no_names_until_they_are_given_some(command, tmp_path):
+    pictures(tmp_path / "d", "cat/0.jpg", "dog/0.jpg", "eel/0.jpg")
+    convert = ["convert", "d", "--where", "label > 0", "--format", "tfds"]
+    renumbered = "label = CASE WHEN label = 1 THEN 0 ELSE label END"
+    command(*convert, "--set", renumbered, "--exclude", "label_name", "-o", "a/")
+    assert columns(tmp_path / "a", "label") == [(0,), (2,)] and not list((tmp_path / "a").glob("*.labels.txt"))
+    command(*convert, "--set", "label = class_label(label_name, ['eel', 'dog'])", "-o", "b/")
+    assert columns(tmp_path / "b", "label", "label_name") == [(1, "dog"), (0, "eel")]
 
 
 def test_links_to_one_picture_are_rows_of_their_own(tmp_path):

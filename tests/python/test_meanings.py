@@ -212,7 +212,11 @@ KEPT = [
     "SELECT s.kind AS v FROM (SELECT unnest(steps) AS s FROM t)",
     "SELECT array_agg(label) AS v FROM t",
     "SELECT lag(label) OVER (ORDER BY id) AS v FROM t",
-    "SELECT CASE WHEN id = 1 THEN 0 ELSE label END AS v FROM t",
+    "SELECT CASE WHEN id = 1 THEN -1 WHEN id = 2 THEN NULL ELSE label END AS v FROM t",
+    "SELECT class_label(1 - label, ['cat', 'dog']) AS v FROM other UNION ALL SELECT label FROM t",
+    "SELECT CASE WHEN id = 1 THEN class_label('cat', ['cat', 'dog']) ELSE label END AS v FROM t",
+    "SELECT class_label(tags, ['cat', 'dog']) AS v FROM bare",
+    "CREATE TABLE m AS SELECT class_label('dog', ['cat', 'dog']) AS v; FROM m",
     "SELECT coalesce(label, one.kind, -1) AS v FROM t",
     "SELECT label AS v FROM t UNION ALL SELECT tags[1] FROM t UNION ALL SELECT NULL",
     "SELECT s.k AS v FROM (SELECT {'k': label} AS s FROM t)",
@@ -224,6 +228,9 @@ DROPPED = [
     "SELECT sum(label) AS v FROM t",
     "SELECT label::DOUBLE::INT AS v FROM t",
     "SELECT coalesce(label, 7) AS v FROM t",
+    "SELECT CASE WHEN label = 1 THEN 0 ELSE label END AS v FROM t",
+    "SELECT label AS v FROM t UNION ALL SELECT 1",
+    "SELECT lag(label, 1, 0) OVER (ORDER BY id) AS v FROM t",
     "SELECT label AS v FROM t UNION SELECT id FROM t",
     "SELECT label AS v FROM t UNION ALL SELECT label FROM other",
     "CREATE TABLE m AS SELECT label AS v FROM t UNION ALL SELECT id FROM t; FROM m",
@@ -244,7 +251,7 @@ def query(tmp_path_factory):
     tables = {"t": PETS, "other": {"labels": ["dog", "cat"]}, "bare": None}
     for name, labels in tables.items():
         write_pets(folder / f"{name}.parquet", labels)
-    return lambda text: pa.table(tfarrow.sql(text, {name: folder / f"{name}.parquet" for name in tables}))
+    return lambda text: tfarrow.sql(text, {name: folder / f"{name}.parquet" for name in tables}).to_arrow()
 
 
 @pytest.mark.parametrize("text", KEPT)
@@ -283,7 +290,10 @@ def test_a_plan_keeps_the_meaning_of_values_that_it_passes_on(tmp_path):
     assert found(set={"label": "label + 1", "pet": "-label"}, columns=["label", "pet"]) == {}
     assert found(set={"steps": "array_append(steps, {'kind': id, 'x': 1::FLOAT})"}, columns=["steps"]) == {}
     assert found(set={"steps": "array_reverse(steps)"}, columns=["steps"]) == {"steps.kind": PETS}
-    assert found(set={"label": "CASE WHEN id = 1 THEN 0 ELSE label END"}, columns=["label"]) == {"label": PETS}
+    assert found(set={"label": "CASE WHEN id = 1 THEN -1 ELSE label END"}, columns=["label"]) == {"label": PETS}
+    assert found(set={"label": "CASE WHEN label = 1 THEN 0 ELSE label END"}, columns=["label"]) == {}
+    assert found(set={"label": "0"}, columns=["label"]) == {}
+    assert found(set={"id": "class_label(id % 2, ['cat', 'dog'])"}, columns=["id"]) == {"id": PETS}
 
 
 def test_files_with_other_class_names_are_refused_unless_they_only_add_some(tmp_path):
@@ -323,3 +333,71 @@ def test_one_odd_value_leaves_an_image_column_one(load, tmp_path, is_declared):
         tfarrow.write(pa.table([[png(1), b"odd", png(2)]], schema=schema), f"{tmp_path}/out/", format="huggingface")
     assert any("2 of the 3 values" in str(own.message) for own in told) != is_declared
     assert load("out")[2]["image"].getpixel((0, 0)) == 2
+
+
+def test_class_label_numbers_names_by_their_place_in_the_list():
+    rows = pa.table({"name": ["dog", None, "cat"], "number": pa.array([1, -1, None], pa.int8())})
+    text = "SELECT class_label(name, ['cat', 'dog']) AS a, class_label(number, $names) AS b FROM rows"
+    result = pa.table(tfarrow.sql(text, {"rows": rows}, params={"names": PETS["labels"]}))
+    assert result.to_pydict() == {"a": [1, None, 0], "b": [1, -1, None]}
+    assert meanings(result.schema) == {"a": PETS, "b": PETS}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ("id, ['cat', 'dog']", "2 is not among"),
+        ("-id, ['cat', 'dog']", "-2 is not among"),
+        ("'eel', ['cat', 'dog']", '"eel" is not among'),
+        ("0.5, ['cat', 'dog']", "an integer or a name"),
+        ("0, ['cat', 'cat']", "two classes"),
+        ("0, ['cat', NULL]", "written out"),
+        ("0, [id::VARCHAR]", "written out"),
+    ],
+)
+def test_class_label_refuses_what_its_names_do_not_cover(query, tmp_path, arguments, problem):
+    with pytest.raises(tfarrow.Error, match=problem):
+        query(f"SELECT class_label({arguments}) FROM t")
+    write_pets(tmp_path / "t.parquet")
+    with pytest.raises(tfarrow.Error, match=problem):
+        tfarrow.read(tmp_path / "t.parquet", set={"label": f"class_label({arguments})"})
+
+
+def test_a_data_set_in_memory_means_the_same_to_sql_and_inspect(datasets):
+    features = datasets.Features({"image": datasets.Image(), "label": datasets.ClassLabel(names=PETS["labels"])})
+    data = datasets.Dataset.from_dict({"image": [{"bytes": png(1), "path": None}], "label": [1]}, features)
+    for table in data, data.data.table:
+        result = pa.table(tfarrow.sql("SELECT image, label, image_width(image) AS width FROM t", {"t": table}))
+        assert result.to_pylist() == [{"image": png(1), "label": 1, "width": 3}]
+        assert meanings(result.schema) == {"image": "image", "label": PETS}
+    assert tfarrow.inspect(data) == tfarrow.inspect(data.data.table)
+
+
+def test_an_output_that_loses_class_names_says_how_to_keep_them(command, tmp_path):
+    write_pets(tmp_path / "t.parquet")
+    lost = command("convert", "t.parquet", "--columns", "id,label", "--partition-by", "label", "-o", "lost/")
+    assert b"class names" in lost.stderr
+    done = command("convert", "t.parquet", "--set", "part = label", "--partition-by", "part", "-o", "kept/")
+    assert b"class names" not in done.stderr
+    assert meanings(tfarrow.read(tmp_path / "kept").schema)["label"] == PETS
+    with pytest.raises(tfarrow.Error) as refusal:
+        tfarrow.open(tmp_path / "t.parquet").rows()
+    assert "--format tfds" in refusal.value.hint
+
+
+def test_the_length_of_an_image_points_to_octet_length(query):
+    with pytest.raises(tfarrow.Error) as refusal:
+        query("SELECT length(image) FROM t")
+    assert "octet_length" in refusal.value.hint
+
+
+@pytest.mark.parametrize(
+    ("values", "is_told"),
+    [([{"v": [1, 2]}], False), ([{"v": [1, None]}], False), ([{"v": None}], True), ([None], True)],
+)
+def test_only_a_fixed_size_list_that_is_null_needs_a_new_pyarrow(tmp_path, values, is_told):
+    table = pa.table({"s": pa.array(values, pa.struct([("v", pa.list_(pa.int64(), 2))]))})
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always")
+        tfarrow.write(table, tmp_path / "t.parquet")
+    assert any("pyarrow 26" in str(note.message) for note in notes) == is_told

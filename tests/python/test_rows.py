@@ -7,6 +7,7 @@ import multiprocessing
 import pickle
 import random
 import struct
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -134,12 +135,16 @@ def grain_iterates(rows):
 def grain_batches(rows):
     import grain
 
-    return grain.MapDataset.source(rows).batch(2)[0]
+    manual = (Path(__file__).parents[2] / "docs/rows.md").read_text()
+    names = {"np": np}
+    exec(manual[manual.index("def collate") : manual.index("batches = grain")], names)
+    return grain.MapDataset.source(rows).batch(2, batch_fn=names["collate"])[0]
 
 
-def test_grain_batches_lists_along_a_new_first_axis(apart, tmp_path):
-    write_examples(tmp_path / "a", [[entry("x", ints([n, 7, 8]))] for n in range(2)])
-    assert apart(grain_batches, tfarrow.open(tmp_path / "a").rows())["x"].tolist() == [[0, 7, 8], [1, 7, 8]]
+def test_grain_batches_lists_along_a_new_first_axis_and_keeps_all_bytes(apart, tmp_path):
+    write_examples(tmp_path / "a", [[entry("x", ints([n, 7, 8])), entry("b", blobs(b"\xff\0"))] for n in range(2)])
+    batch = apart(grain_batches, tfarrow.open(tmp_path / "a").rows())
+    assert (batch["x"].tolist(), batch["b"]) == ([[0, 7, 8], [1, 7, 8]], [b"\xff\0"] * 2)
 
 
 def test_grain_takes_rows_as_a_source(apart, tmp_path):

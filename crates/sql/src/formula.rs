@@ -32,6 +32,8 @@ pub(crate) struct Computed {
     text: String,
     is_volatile: bool,
     rounding: Option<Rounding>,
+    /// The type that the column or the member had, if the values are cast to it.
+    kept_type: Option<DataType>,
 }
 
 /// Why the values of an expression become floats of another type.
@@ -82,6 +84,17 @@ fn keeps_its_type(old: &DataType, new: &DataType) -> bool {
     }
 }
 
+/// Names the column in the `error` of a cast, if the values of `text` are cast to a type that it keeps.
+fn with_column(error: Error, name: &str, kept_type: Option<&DataType>, text: &str) -> Error {
+    let is_of_cast = error.message().to_lowercase().contains("cast");
+    let Some(kept_type) = kept_type.filter(|_| is_of_cast && error.hint().is_none()) else { return error };
+    let message =
+        format!("{name:?} is {}, and cannot be set to `{text}`: {}", type_name(kept_type), error.message());
+    Error::new(error.kind(), message).with_hint(
+        "a cast around the whole expression gives it another type, such as (…)::BIGINT or (…)::DOUBLE[]",
+    )
+}
+
 impl Computed {
     /// `text` as the values of a column or a member, for rows of `table`.
     pub(crate) fn parse(
@@ -110,6 +123,7 @@ impl Computed {
                 }
             });
             let replaced = kept.filter(|_| !is_cast).map(|old| Marks::of(old)).unwrap_or_default();
+            meanings::names_classes(&written)?;
             let marks = meanings::of_assignment(&written, &schema, table, lists, replaced);
             let in_list = |item, _| DataType::new_large_list(item, true);
             let target = kept.map_or(new.clone(), |old| {
@@ -128,7 +142,9 @@ impl Computed {
                 written = written.cast_to(&target, &schema)?;
             }
             let metadata = kept.map_or(given.metadata(), |old| old.metadata()).clone();
-            let simplified = as_a_query_would(state, schema, |rows| rows.project([written.alias(name)]))?;
+            let kept_type = kept.map(|old| old.data_type().clone());
+            let simplified = as_a_query_would(state, schema, |rows| rows.project([written.alias(name)]))
+                .map_err(|error| with_column(error.into(), name, kept_type.as_ref(), text))?;
             let is_volatile = simplified.is_volatile();
             let expression = Condition::new(state, simplified, columns, table)?;
             let data_type = if rounding.is_some() { target } else { expression.data_type()? };
@@ -136,7 +152,16 @@ impl Computed {
             let member_field = Field::new(name, inside(&all, lists).data_type().clone(), true);
             let member_field = Arc::new(marks.put(&member_field.with_metadata(metadata)));
             let field = if lists == 0 { Arc::clone(&member_field) } else { Arc::new(all) };
-            Ok(Self { expression, field, lists, member_field, text: text.to_owned(), is_volatile, rounding })
+            Ok(Self {
+                expression,
+                field,
+                lists,
+                member_field,
+                text: text.to_owned(),
+                is_volatile,
+                rounding,
+                kept_type,
+            })
         })
     }
 
@@ -201,10 +226,11 @@ impl Formula for Computed {
     }
 
     fn compute(&self, rows: &RecordBatch) -> Result<ArrayRef> {
-        let values = self.expression.evaluate(rows)?;
+        let named = |error: Error| with_column(error, self.field.name(), self.kept_type.as_ref(), &self.text);
+        let values = self.expression.evaluate(rows).map_err(|error| named(error.into()))?;
         let Some(rounding) = self.rounding else { return Ok(retyped(&values, self.field.data_type())?) };
         self.check_rounding(&values, rounding)?;
         let strict = CastOptions { safe: false, ..CastOptions::default() };
-        Ok(cast_with_options(&values, self.field.data_type(), &strict)?)
+        cast_with_options(&values, self.field.data_type(), &strict).map_err(|error| named(error.into()))
     }
 }

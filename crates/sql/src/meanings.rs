@@ -3,11 +3,12 @@
 //! DataFusion keeps a field's metadata through a negation, merges it in a union, and takes a member's for a part
 //! of its struct's type. So it gets tables with no marks, and those of a result are worked out here, from its plan:
 //! values that are only passed on or chosen keep theirs, a mix keeps what its parts agree on, and anything
-//! computed has none.
+//! computed has none, unless `class_label` names its classes.
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue, TableReference};
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::SendableRecordBatchStream;
@@ -21,6 +22,7 @@ use tfarrow_bridge::nested::item_of;
 use tfarrow_bridge::{Marks, Meaning, type_name, with_marks_of};
 
 use crate::engine::Engine;
+use crate::functions::class_label::{self, WITHHELD};
 use crate::marked_table::MarkedTable;
 use crate::rewrite::has_node;
 use crate::{Error, TfRecordTable, list_member};
@@ -59,7 +61,7 @@ const EDITING: &[&str] = &[
 #[derive(Debug, Clone)]
 enum Known {
     Marks(Marks),
-    /// They are NULL or one of these integers, which take on the meaning of the values that they are mixed with.
+    /// They are NULL or one of these integers, which may fit the meaning of the values that they are mixed with.
     Constants(Vec<i64>),
 }
 
@@ -79,9 +81,10 @@ impl Known {
             (Self::Marks(marks), Self::Constants(numbers))
             | (Self::Constants(numbers), Self::Marks(marks)) => {
                 let is_class = |number: &i64| match &marks.meaning {
-                    Some(Meaning::Labels(names)) => (-1..names.len() as i64).contains(number),
+                    // A query that renumbers the classes means another class by 0 than the names do.
+                    Some(Meaning::Labels(_)) => *number == WITHHELD,
                     Some(Meaning::Classes(count)) => {
-                        *number >= -1 && count.is_none_or(|count| i128::from(*number) < count.into())
+                        *number >= WITHHELD && count.is_none_or(|count| i128::from(*number) < count.into())
                     }
                     _ => false,
                 };
@@ -149,6 +152,10 @@ impl Scope<'_> {
                     |pair: &[Expr]| Some((name_in(&pair[0])?.to_owned(), self.follow(&pair[1]).into_marks()));
                 Marks { members: arguments.chunks_exact(2).filter_map(member).collect(), ..Marks::default() }
             }
+            class_label::NAME => Marks {
+                meaning: class_label::names_of_call(arguments).ok().map(Meaning::Labels),
+                ..Marks::default()
+            },
             "lag" | "lead" => self.mix([first].into_iter().chain(arguments.get(2))).into_marks(),
             "array_concat" => self.mix(arguments).into_marks().of_edited(&self.type_of(first)),
             _ if MIXING.contains(&function) => self.mix(arguments).into_marks(),
@@ -288,6 +295,32 @@ fn inside(marks: Marks, lists: &DataType, depth: usize) -> Marks {
     }
 }
 
+/// Whether `expression` calls `class_label`. It refuses a call whose names cannot be known from the text.
+pub(crate) fn names_classes(expression: &Expr) -> Result<bool> {
+    let mut has_call = false;
+    expression.apply(|part| {
+        if let Expr::ScalarFunction(call) = part
+            && call.name() == class_label::NAME
+        {
+            class_label::names_of_call(&call.args)?;
+            has_call = true;
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(has_call)
+}
+
+fn makes_marks(plan: &LogicalPlan) -> Result<bool> {
+    let mut has_call = false;
+    plan.apply_with_subqueries(|node| {
+        node.apply_expressions(|expression| {
+            has_call |= names_classes(expression)?;
+            Ok(TreeNodeRecursion::Continue)
+        })
+    })?;
+    Ok(has_call)
+}
+
 fn reads_marks(plan: &LogicalPlan) -> Result<bool> {
     has_node(plan, |node| {
         let LogicalPlan::TableScan(scan) = node else { return false };
@@ -297,7 +330,7 @@ fn reads_marks(plan: &LogicalPlan) -> Result<bool> {
 
 /// `schema`, which DataFusion has given the rows of `plan`, with the right marks. `None` if it has those.
 fn corrected(schema: &Schema, plan: &LogicalPlan) -> Result<Option<SchemaRef>> {
-    if !reads_marks(plan)? {
+    if !makes_marks(plan)? && !reads_marks(plan)? {
         return Ok(None);
     }
     let mut known = columns_of(plan);
@@ -328,7 +361,9 @@ pub(crate) fn check_insert(plan: &LogicalPlan) -> crate::Result<()> {
         if Marks::of(field).contradicts(&known.into_marks()) {
             let message =
                 format!("{:?} has other class names in the table than in the new rows", field.name());
-            return Err(Error::query(message).with_hint("CASE can give the labels the table's numbers"));
+            return Err(Error::query(message).with_hint(
+                "CASE can give the labels the table's numbers, or class_label(name, ['cat', 'dog']) with its names",
+            ));
         }
     }
     Ok(())

@@ -1,11 +1,12 @@
 //! Folders of pictures or sounds: which files they are, and what the folder around them says of each.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use super::labels::Classes;
-use super::splits::is_split_name;
+use super::labels::{Classes, key_of};
+use super::splits::{are_alike_splits, has_split_word, is_split_name};
 use crate::store::names::{Name, extension, is_dotted};
 use crate::store::{InputFile, Place, Store};
 use crate::{Error, Monitor, Result, counted};
@@ -58,7 +59,7 @@ pub(super) fn is_media(file: &InputFile) -> bool {
 }
 
 fn is_aside(relative: &Path) -> bool {
-    let is_reserved = |folder: &std::ffi::OsStr| {
+    let is_reserved = |folder: &OsStr| {
         ["__", "_temporary"].iter().any(|start| folder.as_encoded_bytes().starts_with(start.as_bytes()))
     };
     is_dotted(relative) || relative.parent().into_iter().flatten().any(is_reserved)
@@ -115,7 +116,7 @@ pub(crate) struct MediaFolder {
     pub(crate) metadata: Vec<MetadataFile>,
     /// If there is metadata: the paths of the inputs' files, whichever splits are chosen later.
     pub(crate) paths: HashSet<PathBuf>,
-    /// The folder that all the inputs are in, below that of the data set: a split, or nothing.
+    /// The folder that all the inputs are in, below that of the data set: a split, `key=value` folders, or nothing.
     pub(crate) root: PathBuf,
 }
 
@@ -168,7 +169,15 @@ impl MediaFolder {
         if !around.is_empty() {
             let of_kind = around.iter().filter(|file| MediaKind::of(&file.path) == Some(kind));
             let all = of_kind.map(|file| file.relative.as_path()).chain(own.iter().map(PathBuf::as_path));
-            folder.classes = Classes::of(&all.collect::<Vec<_>>());
+            let classes = Classes::of(&all.collect::<Vec<_>>());
+            let own_count = folder.classes.names.len();
+            if own_count > 0 && classes.names.len() > own_count {
+                monitor.note(format!(
+                    "the inputs have {own_count} classes, which are numbered among the {} of the folders around them",
+                    classes.names.len()
+                ));
+            }
+            folder.classes = classes;
         }
 
         let above_files: HashSet<_> = own.iter().flat_map(|path| path.ancestors().skip(1)).collect();
@@ -207,8 +216,8 @@ impl MediaFolder {
         monitor: &Monitor,
     ) -> Result<Vec<InputFile>> {
         let Some(root) = listed.root_place() else { return Ok(Vec::new()) };
-        let split = root.path.file_name().filter(|name| is_split_name(name) && !self.classes.has_splits);
-        if split.is_none() && !listed.is_partial && !listed.has_several_inputs {
+        let part = part_of_data_set(&root.path, self.classes.has_splits);
+        if part.is_empty() && !listed.is_partial && !listed.has_several_inputs {
             return Ok(Vec::new());
         }
         let class_depth = own.iter().map(|path| self.classes.plain_folders(path).count()).max().unwrap_or(0);
@@ -223,19 +232,48 @@ impl MediaFolder {
             folder.entries_below(&[], &admit, monitor).map(|entries| entries.files)
         };
 
-        if let Some(split) = split {
-            let is_of_splits = |path: &Path| {
-                let mut parts = path.iter();
-                let is_in_split = parts.next().is_some_and(is_split_name);
-                (is_in_split && parts.count() <= depth)
-                    || METADATA_NAMES.iter().any(|name| path == Path::new(name))
+        if !part.is_empty() {
+            let is_of_parts = |path: &Path| {
+                let count = path.iter().count();
+                let like_own = path.iter().zip(&part).take_while(|(name, own)| is_sibling(name, own)).count();
+                let is_in_part = like_own == count.min(part.len());
+                (is_in_part && count.saturating_sub(part.len()) <= depth)
+                    || (like_own + 1 == count && is_metadata(path))
             };
-            let files = list(&root.parent(), &is_of_splits)?;
-            self.root = split.into();
+            let whole = part.iter().skip(1).fold(root.parent(), |place, _| place.parent());
+            let files = list(&whole, &is_of_parts)?;
+            self.root = part.iter().collect();
             return Ok(files);
         }
         list(&root, &|path| path.iter().count() <= depth)
     }
+}
+
+/// The last folders of `root` that make it a part of a data set: `key=value`, and a split unless it `has_splits`
+/// itself. An archive that is unpacked into a folder of its own has its split twice, as in `train/train/`.
+fn part_of_data_set(root: &Path, has_splits: bool) -> Vec<&OsStr> {
+    let mut split = None;
+    let mut part = Vec::new();
+    for name in root.iter().rev() {
+        let is_in_part = key_of(name).is_some()
+            || (!has_splits
+                && (is_split_name(name) || has_split_word(name))
+                && *split.get_or_insert(name) == name);
+        if !is_in_part {
+            break;
+        }
+        part.insert(0, name);
+    }
+    part
+}
+
+/// Whether the folder `name` is another part of the data set that `own` is a part of. `seg_train` is that for
+/// `seg_test`, but `cars_train` is not for `pets_test`.
+fn is_sibling(name: &OsStr, own: &OsStr) -> bool {
+    if key_of(own).is_some() {
+        return key_of(name) == key_of(own);
+    }
+    name == own || (is_split_name(name) && is_split_name(own)) || are_alike_splits(name, own)
 }
 
 fn is_denied(error: &Error) -> bool {

@@ -4,18 +4,23 @@
 //! they are listed. The other files get theirs here, from their paths.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Missing, ShardSpec, partition_pairs, usual_split};
+use twox_hash::XxHash64;
+
+use super::repeats::real_path;
+use super::{MediaKind, Missing, ShardSpec, partition_pairs, usual_split};
 use crate::store::InputFile;
 use crate::store::names::is_named_like_log;
-use crate::{Error, ReadOptions, Result};
+use crate::{Error, Monitor, ReadOptions, Result, counted};
 
 /// The name of the column that has each row's split, and the key of `split=NAME` folders.
 pub(crate) const SPLIT: &str = "split";
 /// A folder or a file that is called so is taken for a split, if all the others are too.
 const PLAIN_NAMES: [&str; 7] = ["train", "val", "valid", "validation", "dev", "eval", "test"];
+/// Hugging Face takes these words for splits too.
+const LONGER_NAMES: [(&str, &str); 3] = [("training", "train"), ("testing", "test"), ("evaluation", "eval")];
 
 /// The splits that `files` belong to, sorted.
 pub(crate) fn split_names(files: &[Arc<InputFile>]) -> Vec<String> {
@@ -74,20 +79,169 @@ pub(crate) fn path_says_split(path: &Path, split: &str) -> bool {
     named.is_some_and(|name| name == split) && usual_split(path).is_none()
 }
 
-/// Gives a split to the files that no metadata has given one. Only folders below `root` count.
-pub(super) fn assign(files: &mut [Arc<InputFile>], root: &Path, options: &ReadOptions) {
+/// The split that one word of a name stands for.
+fn split_of_word(word: &str) -> Option<&'static str> {
+    let mut names = PLAIN_NAMES.into_iter().map(|name| (name, name)).chain(LONGER_NAMES);
+    names.find(|(own, _)| own.eq_ignore_ascii_case(word)).map(|(_, split)| split)
+}
+
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())
+}
+
+/// A name such as `train_data.csv`, in which one word is a split.
+struct Affixed<'a> {
+    split: &'static str,
+    other_words: Vec<&'a str>,
+}
+
+impl<'a> Affixed<'a> {
+    /// The outermost such name in `path`.
+    fn of(path: &'a Path) -> Option<Self> {
+        // The names of pictures and sounds can have any words.
+        let path = if MediaKind::of(path).is_some() { path.parent()? } else { path };
+        path.iter().find_map(|name| {
+            let (splits, other_words): (Vec<_>, Vec<_>) =
+                words(name.to_str()?).partition(|word| split_of_word(word).is_some());
+            let [word] = splits[..] else { return None };
+            Some(Self { split: split_of_word(word)?, other_words })
+        })
+    }
+}
+
+/// Whether one word of a folder's name is a split, as in `Training` and `seg_test`.
+pub(super) fn has_split_word(folder: &std::ffi::OsStr) -> bool {
+    Affixed::of(&Path::new(folder).join("_")).is_some()
+}
+
+/// Whether two folders are named for different splits, and alike otherwise.
+pub(super) fn are_alike_splits(a: &std::ffi::OsStr, b: &std::ffi::OsStr) -> bool {
+    let [a, b] = [a, b].map(|folder| Path::new(folder).join("_"));
+    let names = Affixed::of(&a).zip(Affixed::of(&b));
+    names.is_some_and(|(a, b)| a.split != b.split && a.other_words == b.other_words)
+}
+
+/// The split that `file` has or is named for, whatever the other files are called.
+fn likely_split(file: &InputFile, root: &Path) -> Option<String> {
+    let path = below(file, root);
+    file.split.clone().or_else(|| Some(Affixed::of(path).filter(|_| !file.is_pipe())?.split.to_owned()))
+}
+
+/// The split of a `split=NAME` or `Split-NAME` folder that all of `files` lie in.
+fn marked_around(files: &[Arc<InputFile>], root: &Path) -> Option<String> {
+    let is_local = files.first()?.stored().first()?.is_local();
+    let folder = if is_local { real_path(&root.join(".")) } else { root.to_owned() };
+    [root, folder.as_path()].into_iter().find_map(|folder| by_marked_folder(&folder.join("file")))
+}
+
+/// What the paths of files suggest of splits, where that is too little for a column.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct SplitHints {
+    /// The one split that all of them are named for.
+    pub(crate) only: Option<String>,
+    /// The splits that some are named for, if they are not all of one. Sorted.
+    pub(crate) several: Vec<String>,
+}
+
+impl SplitHints {
+    pub(crate) fn of(files: &[Arc<InputFile>], root: &Path) -> Self {
+        if files.iter().all(|file| file.split.is_some() || file.is_pipe()) {
+            return Self::default();
+        }
+        if let Some(split) = marked_around(files, root) {
+            return Self { only: Some(split), several: Vec::new() };
+        }
+        let stored = || files.iter().flat_map(|file| file.stored());
+        let mut splits: BTreeSet<_> = stored().map(|file| likely_split(file, root)).collect();
+        let has_unnamed = splits.remove(&None);
+        let mut splits: Vec<_> = splits.into_iter().flatten().collect();
+        if splits.is_empty() {
+            let only = root.file_name().and_then(|name| plain_name(name.to_str()?));
+            return Self { only, several: Vec::new() };
+        }
+        if splits.len() == 1 && !has_unnamed {
+            return Self { only: splits.pop(), several: Vec::new() };
+        }
+        // One word in a longer name may be chance, and training rows beside others are no danger.
+        let is_held_out = |file: &InputFile| {
+            let split = file.split.clone().or_else(|| by_folder_or_stem(below(file, root)));
+            split.is_some_and(|split| split != "train")
+        };
+        if splits.len() > 1 || stored().any(is_held_out) {
+            return Self { only: None, several: splits };
+        }
+        Self::default()
+    }
+}
+
+/// `path` with a mark in place of each name of a split, for rows that are dealt to other splits. Paths that differ
+/// still do.
+pub(crate) fn without_split_names(path: &Path, split: Option<&str>) -> PathBuf {
+    let mark = |name: &str| format!("{:08x}", XxHash64::oneshot(0, name.as_bytes()) as u32);
+    let rename = |name: &str| -> String {
+        if name.starts_with("Split-") || Some(name) == split {
+            return mark(name);
+        }
+        let rename_piece = |piece: &str| {
+            let word = piece.trim_end_matches(|c: char| !c.is_alphabetic());
+            split_of_word(word).map_or(piece.to_owned(), |_| mark(word) + &piece[word.len()..])
+        };
+        name.split_inclusive(|c: char| !c.is_alphabetic()).map(rename_piece).collect()
+    };
+    path.iter().map(|name| name.to_str().map_or(name.to_owned(), |name| rename(name).into())).collect()
+}
+
+/// Gives a split to the files that no metadata has given one. They are in path order. Only folders below `root`
+/// count, and each of `input_roots` may have splits though the others have none.
+pub(super) fn assign(
+    files: &mut [Arc<InputFile>],
+    root: &Path,
+    input_roots: &BTreeSet<PathBuf>,
+    options: &ReadOptions,
+) {
     // TensorBoard's `train` and `validation` are runs.
     if files.iter().all(|file| is_named_like_log(&file.path)) {
         return;
     }
-    for file in files.iter_mut().filter(|file| file.split.is_none()) {
-        let split = by_marked_folder(below(file, root));
-        Arc::make_mut(file).split = split;
+    fill_in(files, |file| by_marked_folder(below(file, root)));
+    // Such a folder is one split, whatever the names in it are.
+    if let Some(split) = marked_around(files, root) {
+        return fill_in(files, |_| options.chosen_splits().map(|_| split.clone()));
     }
+    assign_by_names(files, root, options);
+    for own_root in input_roots.iter().filter(|own| *own != root) {
+        let start = files.partition_point(|file| file.path < *own_root);
+        let count = files[start..].iter().take_while(|file| file.path.starts_with(own_root)).count();
+        assign_by_names(&mut files[start..start + count], own_root, options);
+    }
+    // Who asks for a split of files that are only partly named for splits means those that are.
+    if options.chosen_splits().is_some() && !SplitHints::of(files, root).several.is_empty() {
+        fill_in(files, |file| likely_split(file, root));
+    }
+}
+
+fn fill_in(files: &mut [Arc<InputFile>], split_of: impl Fn(&InputFile) -> Option<String>) {
+    for file in files.iter_mut().filter(|file| file.split.is_none()) {
+        if let Some(split) = split_of(file) {
+            Arc::make_mut(file).split = Some(split);
+        }
+    }
+}
+
+fn assign_by_names(files: &mut [Arc<InputFile>], root: &Path, options: &ReadOptions) {
     let names = by_names(files, root, options).unwrap_or_default();
     for (file, name) in files.iter_mut().zip(names) {
         Arc::make_mut(file).split = Some(name);
     }
+}
+
+/// The splits of `train_data.csv` and `test_data.csv`, whose names differ in no other word.
+fn by_affixed_names(files: &[Arc<InputFile>], root: &Path) -> Option<Vec<String>> {
+    let names: Vec<_> = files.iter().map(|file| Affixed::of(below(file, root))).collect::<Option<_>>()?;
+    let are_alike = names.iter().all(|name| name.other_words == names[0].other_words);
+    let has_several = names.iter().any(|name| name.split != names[0].split);
+    let are_open = files.iter().all(|file| file.split.is_none());
+    (are_alike && has_several && are_open).then(|| names.iter().map(|name| name.split.to_owned()).collect())
 }
 
 fn below<'a>(file: &'a InputFile, root: &Path) -> &'a Path {
@@ -105,6 +259,7 @@ fn by_names(files: &[Arc<InputFile>], root: &Path, options: &ReadOptions) -> Opt
         of_all(&|file| by_hub_layout(&file.path)).filter(|names| names.iter().any(has_plain_word)),
         of_all(&|file| by_folder_or_stem(below(file, root))),
         of_all(&|file| by_stem(&file.path)),
+        by_affixed_names(files, root),
     ];
     let has_several = |names: &&Vec<String>| names.iter().any(|name| *name != names[0]);
     let mut followed = conventions.iter().flatten();
@@ -118,9 +273,13 @@ pub(super) fn keep_chosen(
     files: &mut Vec<Arc<InputFile>>,
     missing: &mut Vec<Missing>,
     options: &ReadOptions,
+    monitor: &Monitor,
 ) -> Result<()> {
     let Some(chosen) = options.chosen_splits() else { return Ok(()) };
     let names = split_names(files);
+    if names.is_empty() {
+        return Ok(());
+    }
     if let Some(unknown) = chosen.iter().find(|name| !names.contains(name)) {
         return Err(no_such_split(unknown, &names));
     }
@@ -130,8 +289,21 @@ pub(super) fn keep_chosen(
         let known = split.filter(|split| names.contains(split) || PLAIN_NAMES.contains(&split.as_str()));
         series.is_required || known.is_none_or(|split| chosen.contains(&split))
     });
+    let others: Vec<_> = files.iter().filter(|file| file.split.is_none()).collect();
+    if let Some(first) = others.first() {
+        let count = counted(others.len() as u64, "file");
+        monitor.warn(format!("left out {count} of no split, such as {}", first.name()));
+    }
     files.retain(|file| file.split.as_ref().is_some_and(|split| chosen.contains(split)));
     Ok(())
+}
+
+/// For an operation on whole files, which cannot choose by a column.
+pub(super) fn refuse_choice_of_none(files: &[Arc<InputFile>], options: &ReadOptions) -> Result<()> {
+    match options.chosen_splits() {
+        Some([name, ..]) if split_names(files).is_empty() => Err(no_such_split(name, &[])),
+        _ => Ok(()),
+    }
 }
 
 /// The error for asking for the split `name` of an input whose splits are `known`.

@@ -7,9 +7,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use tfarrow_bridge::Meaning;
 use tfarrow_bridge::nested::members_of;
 
 use super::columns::{self, Matches, Named};
+use super::label_names::{self, LabelNames};
 use super::operator::Derivation;
 use super::set_member::{self, MemberSetter};
 use super::{Assigned, Assignment, Columns, Hidden, Language, Operator, SplitKey, Step};
@@ -95,6 +97,8 @@ pub(super) struct Graph {
     pub(super) disowned: HashSet<usize>,
     /// The dotted path and the new name of each member that unnesting has made a column.
     pub(super) renamed: Vec<(String, String)>,
+    /// The `_name` columns and members that setting a label has replaced or dropped. Excluding one is no mistake.
+    old_label_names: Vec<String>,
     /// For each unnesting, the column of its items' positions.
     pub(super) item_positions: Vec<ColumnId>,
     /// The columns that come from a volatile formula.
@@ -122,6 +126,7 @@ impl Graph {
             depends_on_new_features: false,
             disowned: HashSet::new(),
             renamed: Vec::new(),
+            old_label_names: Vec::new(),
             item_positions: Vec::new(),
             volatile: HashSet::new(),
             chooses_by_chance: false,
@@ -262,13 +267,13 @@ impl Graph {
             Err(_) => columns.push(made),
         }
         self.replace_scope(columns);
-        Ok(())
+        self.renew_label_names(&Named::whole(self.schema().index_of(name)?), &assigned)
     }
 
     fn set_member(&mut self, member: Named, expression: &str, language: &dyn Language) -> Result<()> {
         let assigned = set_member::assigned(self.schema(), &member)?;
         let formula = language.formula(&assigned, expression, self.schema())?;
-        let setter = MemberSetter::new(member.path, &*formula);
+        let setter = MemberSetter::new(member.path.clone(), &*formula);
         let inputs = self.scope.ids_of(formula.columns())?;
         let values = self.derive(Derivation::Formula(formula), inputs)?;
 
@@ -280,6 +285,49 @@ impl Graph {
         }
         self.disowned.extend(self.table_schema.index_of(whole.field.name()));
         *whole = self.derive(Derivation::WithMember(setter), inputs)?;
+        self.replace_scope(columns);
+        self.renew_label_names(&member, &assigned)
+    }
+
+    /// If `label` had classes before it was `assigned`, makes its `_name` again, or drops that if it has none now.
+    fn renew_label_names(&mut self, label: &Named, assigned: &Assigned) -> Result<()> {
+        let Some(old) = &assigned.old else { return Ok(()) };
+        let Some(Meaning::Labels(_)) = Meaning::of(old) else { return Ok(()) };
+        let scope = Arc::clone(&self.scope);
+        let fields = set_member::fields_along(&scope.schema, label);
+        let siblings: &[FieldRef] = match fields.iter().rev().nth(1) {
+            Some(parent) => members_of(parent.data_type()),
+            None => scope.schema.fields(),
+        };
+        let Some(stale) = label_names::find(old.name(), siblings) else { return Ok(()) };
+        let mut names = label.clone();
+        match names.path.last_mut() {
+            Some(member) => member.clone_from(stale.name()),
+            None => names.column = scope.schema.index_of(stale.name())?,
+        }
+
+        let root = scope.schema.field(names.column).name();
+        let dotted: Vec<_> = [root].into_iter().chain(&names.path).map(String::as_str).collect();
+        self.old_label_names.push(dotted.join("."));
+
+        let mut columns = scope.columns.clone();
+        let whole = &scope.columns[label.column];
+        match fields.last().and_then(|field| Meaning::of(field)) {
+            Some(Meaning::Labels(classes)) => {
+                let formula = LabelNames::new(&whole.field, &label.path, assigned.lists, classes, stale)?;
+                let setter = MemberSetter::new(names.path.clone(), &formula);
+                let mut made = self.derive(Derivation::Formula(Arc::new(formula)), vec![whole.id])?;
+                if !names.path.is_empty() {
+                    made = self.derive(Derivation::WithMember(setter), vec![whole.id, made.id])?;
+                }
+                columns[names.column] = made;
+            }
+            _ if names.path.is_empty() => drop(columns.remove(names.column)),
+            _ => {
+                columns[names.column] =
+                    self.part_of(&scope, &Named::whole(names.column), vec![names.path.clone()])?
+            }
+        }
         self.replace_scope(columns);
         Ok(())
     }
@@ -322,12 +370,16 @@ impl Graph {
             matches!(column.id, ColumnId::Made(_)) && !self.has_or_had(column.field.name())
         };
         let chosen_members: Vec<_> = scope.columns.iter().enumerate().filter(is_member).collect();
-        for (here, earlier) in scope.find(names).into_iter().zip(self.unprojected.find(names)) {
+        for ((here, earlier), name) in
+            scope.find(names).into_iter().zip(self.unprojected.find(names)).zip(names)
+        {
             // A name that a projection has left out is no mistake, and stands for the members that it has chosen.
             let earlier: Vec<_> = earlier.into_iter().flat_map(|matches| matches.found).collect();
             let mut found = match here {
                 Ok(matches) => matches.found,
-                Err(error) if earlier.is_empty() => return Err(error),
+                Err(error) if earlier.is_empty() && !self.old_label_names.contains(name) => {
+                    return Err(error);
+                }
                 Err(_) => Vec::new(),
             };
             for named in earlier {

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatchReader};
-use tfarrow_bridge::{Codec, RecordKind, Written, dictionaries, periods};
+use tfarrow_bridge::{Codec, RecordKind, Written};
 
 use super::{Input, InputRows, OpenInput};
 use crate::exec::{PerFile, derive_columns};
 use crate::find::{Found, OwnOutput, is_cache, partition_pairs, path_says_split};
 use crate::plan::{ByFile, Demand, Hidden, Pipeline, routing_stages};
-use crate::sink::{Layout, RowFormat, Staging, Target, TfdsMetadata, Writer, splits, sum_up};
-use crate::source::{Inputs, Origin, Table};
+use crate::sink::{Layout, RowFormat, RowSplits, Staging, Target, TfdsMetadata, Writer, splits, sum_up};
+use crate::source::{Inputs, Origin, StreamColumns, Table};
 use crate::store::{InputFile, Place};
 use crate::{Batches, Error, Output, Plan, Result, Selection, Session, parallel};
 
@@ -82,8 +82,8 @@ impl Session {
     /// Opens `input`, whose files may have been `found` already.
     pub(super) fn open_found(&self, mut input: Input, found: Option<Found>) -> Result<OpenInput> {
         if let Some(found) = found {
-            input.rows =
-                InputRows::Plan(Box::new(self.plan_of(self.opener.open_found(found, &self.options)?)));
+            let plan = self.plan_of(self.opener.open_found(found, &self.options)?).of_chosen_splits()?;
+            input.rows = InputRows::Plan(Box::new(plan));
         }
         self.open(input)
     }
@@ -91,14 +91,11 @@ impl Session {
     /// Writes the rows of `reader` to `output`, in order, and returns their number.
     pub fn write(&self, reader: impl RecordBatchReader, output: &Output) -> Result<u64> {
         let target = output.resolve(&self.options)?;
-        let schema = dictionaries::with_wide_keys(&periods::text_schema(&reader.schema()));
-        let batches = reader.map(|batch| {
-            self.monitor().check_cancelled()?;
-            Ok(dictionaries::cast_batch(&periods::as_text(batch?)?, &schema)?)
-        });
+        let columns = StreamColumns::new(&reader.schema());
+        let batches = reader.map(|batch| columns.read(batch?, self.monitor()));
         let can_restart = Cell::new(false);
         self.write_batches(
-            Batches::new(Arc::clone(&schema), batches, &can_restart),
+            Batches::new(Arc::clone(columns.schema()), batches, &can_restart),
             &target,
             &[],
             &Inputs::default(),
@@ -129,6 +126,7 @@ impl Session {
             record_kinds: plans.iter().filter_map(record_kind).collect(),
             read_features: plans.iter().flat_map(read_features).collect(),
             tfds: self.metadata_for(target, plans, false)?,
+            splits: RowSplits::of(plans),
         };
         let writer = Writer::new(target, content, self.monitor())?;
         let schema_file = writer.prepare(inputs, &self.opener)?;
@@ -175,6 +173,9 @@ impl Session {
             Some(Origin::Partition(_)) if is_split && plan.schema().field(column).name() == splits::KEY => {
                 true
             }
+            Some(Origin::Source) if is_split && plan.schema().field(column).name() == splits::KEY => {
+                !table.marked_splits().is_empty()
+            }
             Some(Origin::Partition(_)) if plan.table_column(column) == table.split_column() => {
                 repeats_folders && is_split_in_every_path(table)
             }
@@ -185,9 +186,7 @@ impl Session {
         let properties = plan.properties();
         let split_column = properties.splits().map(|splits| splits.column.as_str());
         demand.routing = target.routing_columns(split_column, std::slice::from_ref(plan));
-        if !repeats_folders && !target.tells_splits_apart(plan, &demand) {
-            properties.refuse_mixed_splits("this output")?;
-        }
+        target.check_splits(plan, &demand, repeats_folders)?;
         let output_columns = demand.columns.len() + demand.hidden.len();
 
         let pipeline = Pipeline::new(plan, demand)?;
@@ -198,6 +197,7 @@ impl Session {
             record_kinds: Vec::from_iter(record_kind(plan)),
             read_features: read_features(plan),
             tfds: self.metadata_for(target, std::slice::from_ref(plan), is_copied)?,
+            splits: RowSplits::of(std::slice::from_ref(plan)),
         };
         let writer = Writer::new(target, content, self.monitor())?;
         Ok(Export { pipeline, writer, inputs: plan.inputs() })

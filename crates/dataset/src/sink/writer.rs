@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tfarrow_bridge::{
-    Codec, Format, RecordKind, RecordPlan, SCHEMA_VERSION, TableWriter, WriteOptions, Written,
+    Codec, Format, Meaning, RecordKind, RecordPlan, SCHEMA_VERSION, TableWriter, WriteOptions, Written,
 };
 
 use tfarrow_core::Compression;
@@ -20,8 +20,8 @@ use super::growth::KeptSchema;
 use super::index::Indexer;
 use super::partitions::check_keys;
 use super::{
-    Description, Inputs, Layout, Permission, Staging, Supersedes, Target, TfdsMetadata, check_distinct,
-    commit, names, splits,
+    Description, Inputs, Layout, Permission, RowSplits, Staging, Supersedes, Target, TfdsMetadata,
+    check_distinct, commit, names, null_lists, splits,
 };
 use crate::exec::{PerFile, SpillDir};
 use crate::plan::names_in;
@@ -46,6 +46,7 @@ pub(crate) struct RowFormat {
     pub(crate) read_features: Vec<String>,
     /// For a TFDS folder: what is said of the data set, and of the features if records are copied.
     pub(crate) tfds: TfdsMetadata,
+    pub(crate) splits: RowSplits,
 }
 
 /// A target, and what it does with each column of its batches.
@@ -67,6 +68,9 @@ pub(crate) struct Writer {
     /// Only the process that commits needs this.
     #[serde(skip)]
     pub(super) tfds: TfdsMetadata,
+    /// For a Hugging Face or TFDS folder whose rows do not say their splits: the one that they all get.
+    #[serde(skip)]
+    pub(super) only_split: String,
 }
 
 /// How one file of an output is written.
@@ -102,6 +106,7 @@ impl Writer {
             record_kinds,
             tfds,
             read_features,
+            splits: row_splits,
         } = content;
         let split_hash = target.router.splits.is_some().then_some(output_columns);
         let keys: Vec<_> =
@@ -122,7 +127,9 @@ impl Writer {
         let is_written =
             |&column: &usize| keeps_keys || keys.iter().all(|&key| name_of(key) != name_of(column));
         let written: Vec<_> = (0..output_columns).filter(is_written).collect();
-        let schema = Arc::new(batch_schema.project(&written)?);
+        let schema = row_splits.mark(Arc::new(batch_schema.project(&written)?), target);
+        let needs_split = target.description != Description::None && split_hash.is_none() && keys.is_empty();
+        let only_split = if needs_split { row_splits.for_all_rows(monitor) } else { String::new() };
 
         let mut options = target.files.options.clone();
         options.payloads = is_copied;
@@ -140,6 +147,7 @@ impl Writer {
             schema,
             kept: None,
             tfds,
+            only_split,
         })
     }
 
@@ -204,16 +212,7 @@ impl Writer {
 
     /// Checks that the rows can be written, and stages the schema of the records that they become if that is wanted.
     pub(crate) fn prepare(&self, inputs: &Inputs, opener: &Opener) -> Result<Option<Staging>> {
-        let is_fixed_list = |field: &&Field| matches!(field.data_type(), DataType::FixedSizeList(..));
-        if self.format() == Format::Parquet
-            && !matches!(self.target.layout, Layout::Values { .. })
-            && let Some(name) =
-                self.schema.flattened_fields().into_iter().find(is_fixed_list).map(Field::name)
-        {
-            opener.monitor.note(format!(
-                "{name:?} is a fixed-size list: if it holds a NULL, reading it takes pyarrow 26"
-            ));
-        }
+        self.note_lost_class_names(&opener.monitor);
         if !self.target.holds_records() || self.target.is_for_tfds() || self.copies_records() {
             return Ok(None);
         }
@@ -224,8 +223,27 @@ impl Writer {
         })?;
         self.refuse_idle_types(&|name| plan.has_feature(name), opener)?;
         let version = tfarrow_bridge::schema_version(plan.columns(), SCHEMA_VERSION);
-        let description = json!({"version": version, "record": plan.record_kind().word(), "columns": plan.columns()});
+        let description =
+            json!({"version": version, "record": plan.record_kind().word(), "columns": plan.columns()});
         self.stage_schema(&description, inputs, &opener.monitor)
+    }
+
+    /// The name of a partition's folder has only the number of a label.
+    fn note_lost_class_names(&self, monitor: &Monitor) {
+        for &key in &self.keys {
+            let field = self.batch_schema.field(key);
+            let name = field.name();
+            let meaning = Meaning::of(field);
+            let is_kept = self.schema.fields().iter().any(|written| Meaning::of(written) == meaning);
+            let is_partition = self.target.router.partition_by.contains(name);
+            if is_partition && !is_kept && matches!(meaning, Some(Meaning::Labels(_))) {
+                monitor.note(format!(
+                    "the folders have the numbers of {name:?} without its class names; to keep those, partition by \
+                     a copy: `--set 'part = {}' --partition-by part`",
+                    suggest::quote_name(name)
+                ));
+            }
+        }
     }
 
     /// Refuses a type that neither the output has a feature for, nor an input.
@@ -272,7 +290,7 @@ impl Writer {
             Layout::Values { column } => return self.extract(column, batches, inputs, monitor),
             Layout::MissingFiles => return Err(Target::refuse_to_skip()),
             Layout::Stdout | Layout::Device => {
-                let written = self.write_stream(batches, inputs, threads)?;
+                let written = self.write_stream(batches, inputs, threads, monitor)?;
                 commit(Vec::from_iter(schema_file))?;
                 return Ok(sum_up(&[written], monitor));
             }
@@ -299,7 +317,13 @@ impl Writer {
         Ok(sum_up(&written, monitor))
     }
 
-    fn write_stream(&self, mut batches: Batches<'_>, inputs: &Inputs, threads: usize) -> Result<Written> {
+    fn write_stream(
+        &self,
+        mut batches: Batches<'_>,
+        inputs: &Inputs,
+        threads: usize,
+        monitor: &Monitor,
+    ) -> Result<Written> {
         let place = &self.target.place;
         let is_stdout = matches!(self.target.layout, Layout::Stdout);
         let stdout = Place { store: None, path: "/dev/stdout".into() };
@@ -315,7 +339,7 @@ impl Writer {
         } else {
             Box::new(File::options().write(true).open(&place.path).map_err(|error| place.fault(error))?)
         };
-        self.encode(&mut sink, first.map(Ok).into_iter().chain(batches), self.encoding(threads))
+        self.encode(&mut sink, first.map(Ok).into_iter().chain(batches), self.encoding(threads), monitor)
     }
 
     /// Writes the staged file of this name in each split.
@@ -378,10 +402,10 @@ impl Writer {
         let batches = self.watched(staging, name, batches);
         staging.write(name, |sink| {
             if !self.target.files.has_index {
-                return self.encode(sink, batches, encoding);
+                return self.encode(sink, batches, encoding, &staging.monitor);
             }
             staging.write(&index_name(name), |lines| {
-                self.encode(&mut Indexer::new(sink, lines), batches, encoding)
+                self.encode(&mut Indexer::new(sink, lines), batches, encoding, &staging.monitor)
             })
         })
     }
@@ -392,6 +416,7 @@ impl Writer {
         sink: &mut (dyn Write + Send),
         batches: impl Iterator<Item = Result<RecordBatch>>,
         encoding: Encoding<'_>,
+        monitor: &Monitor,
     ) -> Result<Written> {
         let mut options = self.options.clone();
         options.threads = encoding.threads;
@@ -407,6 +432,9 @@ impl Writer {
             let mut batch = batch?;
             if let Some(kept) = &self.kept {
                 batch = kept.conform(&batch)?;
+            }
+            if self.format() == Format::Parquet {
+                null_lists::note(&batch, monitor);
             }
             writer.write(&batch).map_err(fault)?;
         }
@@ -449,7 +477,8 @@ impl Writer {
     }
 
     fn name_for_input(&self, source: &InputFile) -> PathBuf {
-        self.target.name_for_input(&source.relative, self.copies_records() && !source.is_pipe())
+        self.target
+            .name_for_input(&self.target.path_to_repeat(source), self.copies_records() && !source.is_pipe())
     }
 
     pub(crate) fn stage_folder(

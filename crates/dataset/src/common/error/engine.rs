@@ -14,6 +14,9 @@ impl From<Error> for DataFusionError {
     }
 }
 
+/// Arrow says this when it casts bytes to text, as for `length`.
+const BYTES_AS_TEXT: &str = "Encountered non UTF-8 data";
+
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         let ours = Self::of_engine(&error);
@@ -47,6 +50,8 @@ impl Error {
                 Self::query("a binary value has no members")
                     .with_hint("Hugging Face's `image` reads as its bytes, and `image_path` has its path")
             }
+            other if other.to_string().contains(BYTES_AS_TEXT) => Self::query(redact(&message_of(other)))
+                .with_hint("bytes were taken for text; `octet_length` gives their size, and `encode(x, 'hex')` spells them"),
             other => Self::query(redact(&message_of(other))),
         }
     }

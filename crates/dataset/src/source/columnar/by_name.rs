@@ -53,7 +53,8 @@ impl Columns {
         let message =
             format!("column {:?} has other class names here than in the files before", field.name());
         Err(Error::new(ErrorKind::Data, message).with_hint(
-            "read the files apart with globs; SQL can renumber the labels and join them with UNION ALL",
+            "read the files apart with globs; in SQL, `class_label(CASE label WHEN 0 THEN 'cat' … END, ['cat', 'dog'])` \
+             gives each the same names, and UNION ALL joins them",
         ))
     }
 

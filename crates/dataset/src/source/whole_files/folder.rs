@@ -1,6 +1,7 @@
 //! The columns of a folder of pictures or sounds.
 
-use std::path::{Path, PathBuf};
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, LargeStringArray, RecordBatch, UInt64Array};
@@ -13,7 +14,7 @@ use super::{Columns, WholeFiles, bundle};
 use crate::find::{MediaFolder, MediaKind};
 use crate::source::{Opened, Opening};
 use crate::store::InputFile;
-use crate::{Result, counted};
+use crate::{Error, Result, counted};
 
 const LABEL: &str = "label";
 const LABEL_NAME: &str = "label_name";
@@ -27,20 +28,29 @@ pub(in crate::source) fn open(
 ) -> Result<Opened> {
     let below_root = |file: &InputFile| file.path.strip_prefix(root).unwrap_or(&file.path).to_owned();
     let in_data_set = |file: &InputFile| folder.root.join(below_root(file));
-    let files = files.into_iter().map(Arc::unwrap_or_clone).collect();
+    let mut files: Vec<_> = files.into_iter().map(Arc::unwrap_or_clone).collect();
     let metadata = Metadata::read(folder, opening)?;
-    let (files, metadata_rows) = match &metadata {
-        Some(metadata) => join(files, |file| metadata.rows_of(&in_data_set(file)), opening),
-        None => (files, UInt64Array::new_null(0)),
-    };
+    let classes = &folder.classes;
+    let mut has_classes = !classes.names.is_empty();
+    let mut metadata_rows = UInt64Array::new_null(0);
+    if let Some(metadata) = &metadata {
+        let listed = files.len();
+        files.retain(|file| !metadata.is_second_file(&in_data_set(file)));
+        if files.len() < listed {
+            // The folders `images` and `masks` are no classes.
+            let labels: HashSet<_> = files.iter().map(|file| classes.label(&in_data_set(file))).collect();
+            has_classes &= labels.len() > 1;
+        }
+        (files, metadata_rows) = join(files, |file| metadata.rows_of(&in_data_set(file)), opening);
+        move_to_splits(&mut files, &metadata_rows, &metadata.moved_rows(folder)?, opening)?;
+    }
 
     let mut fields = vec![Field::new(FILE_NAME, DataType::LargeUtf8, true)];
     let names = LargeStringArray::from_iter_values(files.iter().map(|file| spell(&below_root(file))));
     let mut values: Vec<ArrayRef> = vec![Arc::new(names)];
     let is_in_metadata =
         |name: &str| metadata.as_ref().is_some_and(|metadata| metadata.rows.column_by_name(name).is_some());
-    let classes = &folder.classes;
-    if !classes.names.is_empty() && !is_in_metadata(LABEL) && !is_in_metadata(LABEL_NAME) {
+    if has_classes && !is_in_metadata(LABEL) && !is_in_metadata(LABEL_NAME) {
         let labels: Vec<_> = files.iter().map(|file| classes.label(&in_data_set(file))).collect();
         let numbers: Int64Array = labels.iter().map(|label| label.map(|label| label as i64)).collect();
         let names: LargeStringArray =
@@ -72,13 +82,33 @@ pub(in crate::source) fn open(
     let typed = metadata.map(|metadata| metadata.typed).unwrap_or_default();
     let columns = Columns { schema: Arc::new(Schema::new(fields)), content: 0, is_media: true, typed };
 
-    let files = bundle(files, root, |file| {
-        let telling: PathBuf = classes.telling_folders(&in_data_set(file)).collect();
-        telling.strip_prefix(&folder.root).unwrap_or(&telling).to_owned()
-    });
+    let above_root = classes.telling_folders(&folder.root.join("file")).count();
+    let files =
+        bundle(files, root, |file| classes.telling_folders(&in_data_set(file)).skip(above_root).collect());
     let metadata_files = folder.metadata.iter().map(|metadata| Arc::clone(&metadata.file)).collect();
     let source = WholeFiles { metadata_files, ..WholeFiles::new(columns, listing, &files) };
     Ok(Opened { source: Arc::new(source), files })
+}
+
+/// Gives a file the split that its row of the metadata names, where that is not its folder's.
+fn move_to_splits(
+    files: &mut [InputFile],
+    rows: &UInt64Array,
+    moved: &HashMap<u64, String>,
+    opening: &Opening<'_>,
+) -> Result<()> {
+    // The choice has been made by the folders, before the metadata was read.
+    if opening.options.chosen_splits().is_some() && !moved.is_empty() {
+        let count = counted(moved.len() as u64, "row");
+        let error = Error::usage(format!("the metadata puts {count} in another split than the folders do"));
+        return Err(error.with_hint("choose by its column, as in `--split all --where \"split = 'train'\"`"));
+    }
+    for (file, row) in files.iter_mut().zip(rows) {
+        if let Some(split) = row.and_then(|row| moved.get(&row)).filter(|_| file.split.is_some()) {
+            file.split = Some(split.clone());
+        }
+    }
+    Ok(())
 }
 
 /// With `/` between its parts on every system.

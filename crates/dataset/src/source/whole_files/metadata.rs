@@ -1,6 +1,6 @@
 //! The `metadata.csv`, `.jsonl` or `.parquet` files of a folder of pictures or sounds.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,13 +8,15 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::{cast, concat_batches};
 use arrow::datatypes::DataType;
 
-use crate::find::{MediaFolder, MetadataFile};
+use crate::find::{MediaFolder, MetadataFile, SPLIT};
 use crate::source::{Extent, Opening, Part, ReadEvent, Reader, Wanted, open_tables};
 use crate::store::names::Name;
 use crate::{Error, ErrorKind, Result, counted};
 
 /// The column that says which file a row is about, from the folder of the metadata.
 pub(super) const FILE_NAME: &str = "file_name";
+/// A column whose name ends so names a second file of its row, such as a mask.
+const SECOND_FILE: &str = "_file_name";
 const BATCH_ROWS: usize = 8192;
 
 /// The rows of all the files.
@@ -24,6 +26,8 @@ pub(super) struct Metadata {
     pub(super) typed: Vec<String>,
     /// By the paths below the data set's folder.
     rows_by_path: HashMap<PathBuf, Vec<u64>>,
+    /// The paths of the rows' second files.
+    second_files: HashSet<PathBuf>,
 }
 
 impl Metadata {
@@ -59,6 +63,15 @@ impl Metadata {
 
         let mut batches = Vec::new();
         let mut rows_by_path = HashMap::<_, Vec<_>>::new();
+        let mut second_files = HashSet::new();
+        let second_columns = schema.fields().iter().filter(|field| field.name().ends_with(SECOND_FILE));
+        let second_columns: Vec<_> = second_columns.filter(|field| field.data_type().is_string()).collect();
+        for field in &second_columns {
+            let name = field.name();
+            monitor.note(format!(
+                "{name:?} has the names of files, not their contents; `read_blob` reads those"
+            ));
+        }
         let mut numbers = 0..;
         for (nth, metadata) in folder.metadata.iter().enumerate() {
             let mut missing = Vec::new();
@@ -72,11 +85,41 @@ impl Metadata {
                         missing.push(name.unwrap_or_default().to_owned());
                     }
                 }
+                for column in second_columns.iter().filter_map(|field| batch.column_by_name(field.name())) {
+                    let names = cast(column, &DataType::LargeUtf8)?;
+                    let names = names.as_string::<i64>().iter();
+                    second_files.extend(names.filter_map(|name| path_of(name, metadata).ok()));
+                }
                 batches.push(batch);
             }
             report_missing(&missing, metadata, folder, opening)?;
         }
-        Ok(Some(Self { rows: concat_batches(&schema, &batches)?, typed, rows_by_path }))
+        Ok(Some(Self { rows: concat_batches(&schema, &batches)?, typed, rows_by_path, second_files }))
+    }
+
+    /// Whether the file at `path` is only the second file of some row, and so no row itself.
+    pub(super) fn is_second_file(&self, path: &Path) -> bool {
+        self.second_files.contains(path) && self.rows_of(path).is_empty()
+    }
+
+    /// The rows whose column `split` names another split than their file's folder does, with that split.
+    pub(super) fn moved_rows(&self, folder: &MediaFolder) -> Result<HashMap<u64, String>> {
+        let mut moved = HashMap::new();
+        let Some(splits) = self.rows.column_by_name(SPLIT).filter(|own| own.data_type().is_string()) else {
+            return Ok(moved);
+        };
+        let splits = cast(splits, &DataType::LargeUtf8)?;
+        let splits: Vec<_> = splits.as_string::<i64>().iter().collect();
+        for (path, rows) in &self.rows_by_path {
+            for &row in rows {
+                if let Some(said) = splits[row as usize]
+                    && folder.classes.is_other_split(path, said)
+                {
+                    moved.insert(row, said.to_owned());
+                }
+            }
+        }
+        Ok(moved)
     }
 
     /// The rows that are about the file at `path`.
