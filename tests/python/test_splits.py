@@ -2,11 +2,15 @@
 
 import glob
 import json
+import re
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tfarrow
+
+pytestmark = pytest.mark.filterwarnings("ignore::tfarrow.Note")
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +59,9 @@ def ids_of(inputs, **options):
         {"data/users-00000-of-00001.parquet": None, "data/orders-00000-of-00001.parquet": None},
         {"train-00000-of-00002": None, "train-00001-of-00002": None},
         {"train.csv": None, "test.csv": None, "notes.csv": None},
-        {"train_log.csv": None, "test_log.csv": None},
+        {"train_data.csv": "train", "test_data.csv": "test"},
+        {"my-training/a.csv": "train", "my-dev/b.csv": "dev"},
+        {"train_log.csv": None, "unit_test.csv": None},
     ],
 )
 def test_paths_give_splits(put, layout):
@@ -117,6 +123,10 @@ def test_the_option_chooses_splits_on_every_road(three, command):
         ["convert", "d", "-o", "out.csv", "--exclude", "split", "--where", "id >= 0"],
         ["sql", "SELECT * FROM 'd'", "-o", "out.tfrecord"],
         ["sql", "SELECT id FROM 'd'", "-o", "out/", "--format", "huggingface"],
+        ["sql", "SELECT id FROM 'd' ORDER BY split", "-o", "out.tfrecord"],
+        ["sql", "SELECT id, split AS origin FROM 'd'", "-o", "out/", "--format", "tfds"],
+        ["sql", "SELECT id FROM 'd' WHERE id NOT IN (SELECT -1 FROM 'd' WHERE split = 'test')", "-o", "out.tfrecord"],
+        ["sql", "SELECT a.id FROM 'd' a JOIN 'd' b ON a.split = b.split AND a.id = b.id", "-o", "out.tfrecord"],
     ],
 )
 def test_an_output_that_would_mix_splits_is_refused_until_they_are_chosen(three, command, tmp_path, arguments):
@@ -182,11 +192,13 @@ def test_tfds_folders_are_one_data_set_only_if_their_labels_mean_the_same(put):
 
     make("a", 1, "cat\ndog\n")
     make("b", 2, "cat\ndog\n")
+    features = Path("b/features.json")
+    features.write_text(features.read_text().replace('"2"', "2").replace('"shape"', '"encoding": "NONE", "shape"'))
     make("c", 3, "dog\ncat\n")
     make("d", 4, "cat\ndog\n", dtype="int32")
     assert splits_of(["a", "b"]) == {1: "x", 2: "x"}
     assert tfarrow.read(["a", "b"]).schema.field("id").type == pa.uint8()
-    for other, words in [("c", "other class names"), ("d", "other features")]:
+    for other, words in [("c", "other class names"), ("d", 'other features .*"id"')]:
         with pytest.raises(tfarrow.UsageError, match=words):
             tfarrow.read(["a", other])
 
@@ -223,3 +235,101 @@ def test_a_shard_is_missed_only_in_a_split_that_is_chosen(put, command):
     put("d/t-train.tfrecord-00000-of-00001", [0])
     assert b"missing" in command("check", "d", status=1).stdout
     command("check", "d", "--split", "train")
+
+
+THREE = {0: "train", 1: "train", 2: "val", 3: "val", 4: "test", 5: "test"}
+
+
+def loaded_ids(inputs, **options):
+    return sorted(id for batch in tfarrow.loader(inputs, batch_size=4, **options) for id in batch["id"])
+
+
+@pytest.mark.parametrize("layout", ["{}/data.csv", "{}.csv", "Split-{}/data.csv", "{}_data.csv"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"splits": {"a": 50, "b": 50}},
+        {"splits": {"a": 50, "b": 50}, "skip_existing": True},
+        {"partition_by": "split", "skip_existing": True},
+    ],
+)
+def test_no_old_split_is_named_inside_the_folder_of_a_split(put, layout, options):
+    put("d/" + layout.format("train"), list(range(10)))
+    put("d/" + layout.format("test"), list(range(10, 20)))
+    tfarrow.convert("d", "out/", **options)
+    names = [path.split("/", 2)[2] for path in glob.glob("out/**/*.parquet", recursive=True)]
+    assert names and not [name for name in names if re.search("train|test|Split", name)]
+    assert ids_of("out") == list(range(20))
+
+
+@pytest.mark.parametrize("folder", ["split=val", "Split-val"])
+def test_the_folder_of_a_split_is_one_split_whatever_is_in_it(put, folder):
+    put(f"{folder}/train/a.parquet", [0])
+    put(f"{folder}/test/a.parquet", [1])
+    assert loaded_ids(folder) == loaded_ids(folder, split="val") == [0, 1]
+    tfarrow.convert(folder, "out/", format="tfds")
+    assert splits_of("out") == {0: "val", 1: "val"}
+
+
+@pytest.mark.parametrize("output_format", ["tfds", "huggingface"])
+@pytest.mark.parametrize("name", ["test-00000-of-00001.parquet", "test/a.parquet", "my_test.parquet"])
+def test_a_lone_split_keeps_its_name(put, name, output_format):
+    put(name, [0])
+    tfarrow.convert(name, "out/", format=output_format)
+    assert splits_of("out") == {0: "test"}
+
+
+def test_rows_whose_split_is_set_do_not_stay_in_their_old_files(three):
+    moved = {"split": "CASE WHEN id = 0 THEN 'test' ELSE split END"}
+    with pytest.raises(tfarrow.UsageError, match="partition"):
+        tfarrow.convert("d", "out/", set=moved)
+    tfarrow.convert("d", "out/", set=moved, partition_by="split")
+    assert splits_of("out") == THREE | {0: "test"}
+
+
+@pytest.mark.parametrize("name", ["all.parquet", "all.arrow"])
+def test_one_table_keeps_its_splits(three, command, name):
+    tfarrow.convert("d", name)
+    with pytest.raises(tfarrow.UsageError, match="would mix the splits test, train, val"):
+        loaded_ids(name)
+    assert loaded_ids(name, split="val") == [2, 3]
+    query = ["sql", f"SELECT id FROM '{name}'", "--format", "tfds", "-o", "out/"]
+    assert b"would mix" in command(*query, status=2).stderr
+    command(*query, "--split", "test")
+    assert splits_of("out") == {4: "test", 5: "test"}
+    command("sql", f"SELECT * FROM '{name}' WHERE split <> 'test'", "-o", "some.parquet")
+    assert loaded_ids("some.parquet") == [0, 1, 2, 3]
+    tfarrow.convert(name, "anew/", splits={"a": 50, "b": 50})
+    assert set(splits_of("anew").values()) <= {"a", "b"}
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.tfrecord"])
+def test_a_column_chooses_where_the_files_have_no_splits(put, name):
+    put(name, [0, 1, 2], split=["train", "it's", "train"])
+    assert loaded_ids(name) == [0, 1, 2]
+    assert loaded_ids(name, split="train") == ids_of(name, split="train") == [0, 2]
+    assert ids_of(name, split="it's") == [1]
+
+
+def test_a_filter_on_the_split_counts_under_any_name_and_in_a_view(three, command):
+    view = "CREATE VIEW v AS SELECT id, upper(split) AS origin FROM 'd'"
+    command("sql", f"{view}; COPY (SELECT id FROM v WHERE origin = 'VAL') TO 'a.tfrecord'")
+    assert ids_of("a.tfrecord") == [2, 3]
+    assert b"would mix" in command("sql", f"{view}; COPY v TO 'b.tfrecord'", status=2).stderr
+
+
+@pytest.mark.filterwarnings("ignore:left out 1 file")
+@pytest.mark.parametrize(("inputs", "stray"), [(["d"], "d/extra.csv"), (["d", "more"], "more/extra.csv")])
+def test_a_stray_file_lets_no_test_row_into_training(put, inputs, stray):
+    for nth, name in enumerate(["d/train.csv", "d/test.csv", stray]):
+        put(name, [nth])
+    with pytest.raises(tfarrow.UsageError, match="would mix"):
+        loaded_ids(inputs)
+    with pytest.raises(tfarrow.Error, match="would mix|no split"):
+        tfarrow.convert(inputs, "out/", format="tfds")
+    assert loaded_ids(inputs, split="train") == [0]
+    assert loaded_ids(inputs, split="all") == [0, 1, 2]
+
+
+def test_the_loader_chooses_a_split_of_an_open_data_set(three):
+    assert loaded_ids(tfarrow.open("d").select("id"), split="val") == [2, 3]

@@ -180,7 +180,9 @@ def test_the_corpus_gives_the_same_table_after_parquet_and_back(case, command, t
     source, *flags = case["args"]
     columns = json.loads(command("schema", "--json", "--infer", "all", CORPUS / source, *flags).stdout)["columns"]
     lists = [f"--feature-lists={column['name']}" for column in columns if column["source"] == "feature_list"]
-    command("convert", CORPUS / source, "-o", "first.parquet", *flags)
+    # The splits come from paths, and are no features of the records.
+    splits = ["--split=all", "--exclude=split"] if any(column["source"] == "split" for column in columns) else []
+    command("convert", CORPUS / source, "-o", "first.parquet", *flags, *splits)
     # A feature of both integers and floats is read as float64, and can have ids that float32 lacks.
     exact = [f"--type={column['name']}=raw(float64)" for column in columns if "float64" in column["type"]]
     command("convert", "first.parquet", "-o", "back.tfrecord", *lists, *exact)

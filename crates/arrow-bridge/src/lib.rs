@@ -76,6 +76,8 @@ pub mod validate;
 
 pub use arrow;
 pub use column::ColumnInfo;
+#[doc(hidden)]
+pub use declared::differing_tfds_feature;
 pub use declared::{Declarations, SCHEMA_VERSION};
 #[doc(hidden)]
 pub use declared::{RULES_VERSION, ReadImport, Step, schema_version};

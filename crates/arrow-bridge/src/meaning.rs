@@ -153,6 +153,9 @@ pub struct Details {
     /// For the paths that Hugging Face keeps with images or sounds: the name of the field that has those.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path_of: Option<String>,
+    /// For the column `split` of a table that has several splits: their names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub splits: Vec<String>,
 }
 
 /// One level of lists, as a data set declares it.

@@ -125,7 +125,9 @@ impl Catalog {
     }
 
     fn open(&self, inputs: Vec<PathBuf>, options: &ReadOptions) -> Result<Plan> {
-        let open = || Ok(Plan::new(self.opener.open(&inputs, options)?, Some(Arc::new(Sql::default()))));
+        let open = || {
+            Plan::new(self.opener.open(&inputs, options)?, Some(Arc::new(Sql::default()))).of_chosen_splits()
+        };
         let Some(opened) = &self.opened else { return open() };
         let mut opened = lock(opened);
         let is_same =

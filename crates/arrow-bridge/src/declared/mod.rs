@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use protos::ReadImport;
 pub use schema_file::{RULES_VERSION, SCHEMA_VERSION, schema_version};
+pub use tfds_marks::differing_tfds_feature;
 
 use crate::protobuf::Message;
 use crate::types::Spelled;

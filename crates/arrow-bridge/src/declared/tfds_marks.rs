@@ -94,3 +94,42 @@ fn decoded(content: &Value) -> Details {
     let shape = content.get("shape").map(|_| sizes.into_iter().flatten().map(size).collect());
     Details { shape, dtype: text(&content["dtype"]), ..Details::default() }
 }
+
+/// The first feature that two `features.json` declare otherwise, with `/` before a member. How they spell it, and
+/// what is only for people to read, does not count. Shared with `tfarrow-dataset`; not a stable interface.
+pub fn differing_tfds_feature(first: &Value, second: &Value) -> Option<String> {
+    let a = Node::of(first);
+    let b = Node::of(second);
+    let short = |class: &str| class.rsplit('.').next().unwrap_or_default().to_owned();
+    let class = short(a.class);
+    if class != short(b.class) {
+        return Some(String::new());
+    }
+    if let Some((own, others)) =
+        Node::members(&a.content).as_object().zip(Node::members(&b.content).as_object())
+        && class == "FeaturesDict"
+    {
+        return own.keys().chain(others.keys()).find_map(|name| {
+            let Some((own, other)) = own.get(name).zip(others.get(name)) else { return Some(name.clone()) };
+            let below = differing_tfds_feature(own, other)?;
+            Some(if below.is_empty() { name.clone() } else { format!("{name}/{below}") })
+        });
+    }
+    if class == "Sequence" || class == "Dataset" {
+        let length = |node: &Node<'_>| integer(&node.content["length"]).filter(|length| *length >= 0);
+        if length(&a) != length(&b) {
+            return Some(String::new());
+        }
+        return differing_tfds_feature(&a.content["feature"], &b.content["feature"]);
+    }
+    let declared = |json: &Value| {
+        let feature = Feature::parse(json);
+        let mut marks = of_feature(json, &feature, false);
+        marks.details.description = None;
+        marks.details.shape.get_or_insert_default();
+        // Nothing is known of a custom feature but its JSON.
+        let custom = matches!(feature, Feature::Unknown(_)).then(|| Node::of(json).content.into_owned());
+        (format!("{feature:?}"), marks, custom)
+    };
+    (declared(first) != declared(second)).then(String::new)
+}

@@ -8,10 +8,10 @@ use glob::{MatchOptions, Pattern};
 use serde_json::Value;
 
 use super::INFO;
+use super::card::{CARD, header, one_or_many};
 use crate::store::{InputFile, Place};
 use crate::{Monitor, Result};
 
-const CARD: &str = "README.md";
 /// `save_to_disk` lists the files of one split in this.
 const STATE: &str = "state.json";
 /// `save_to_disk` lists the folders of the splits in this.
@@ -175,18 +175,9 @@ struct Listed {
     pattern: Pattern,
 }
 
-/// Wherever a card takes a list, it takes one item alone too.
-fn one_or_many(value: &Value) -> &[Value] {
-    match value {
-        Value::Array(items) => items,
-        Value::Null => &[],
-        one => std::slice::from_ref(one),
-    }
-}
-
-/// YAML makes a number of a name such as `2024`.
-fn as_name(value: &Value) -> Option<String> {
-    value.as_str().map(str::to_owned).or_else(|| value.as_number().map(ToString::to_string))
+/// A scalar of the header, unless it is one of YAML's ways to give none.
+fn given_text(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !["", "~", "null"].contains(text))
 }
 
 impl Card {
@@ -196,28 +187,27 @@ impl Card {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let (yaml, _) = text.trim_start().strip_prefix("---")?.split_once("\n---")?;
-        // Only `configs` has to make sense as JSON: class names, for one, have numbers as keys.
-        let mut header: BTreeMap<String, serde_norway::Value> = serde_norway::from_str(yaml).ok()?;
-        let configs: Value = serde_norway::from_value(header.remove("configs")?).ok()?;
-        let mut configs: Vec<_> = one_or_many(&configs).iter().collect();
-        configs.sort_by_key(|config| config["default"] != true && config["config_name"] != "default");
+        let header = header(text)?;
+        let mut configs: Vec<_> = one_or_many(header.get("configs")?).iter().collect();
+        let is_true = |value: &Value| value.as_str().is_some_and(|text| text.eq_ignore_ascii_case("true"));
+        configs.sort_by_key(|config| !is_true(&config["default"]) && config["config_name"] != "default");
 
         let mut listed = Vec::new();
         for config in configs {
-            let folder = Path::new(config["data_dir"].as_str().unwrap_or_default());
+            let folder = Path::new(given_text(&config["data_dir"]).unwrap_or_default());
             for entry in one_or_many(&config["data_files"]) {
                 let paths = if entry.is_object() { &entry["path"] } else { entry };
                 for path in one_or_many(paths).iter().filter_map(Value::as_str) {
                     listed.push(Listed {
-                        config: as_name(&config["config_name"]).unwrap_or_default(),
-                        split: as_name(&entry["split"]).unwrap_or_else(|| DEFAULT_SPLIT.to_owned()),
+                        config: config["config_name"].as_str().unwrap_or_default().to_owned(),
+                        split: given_text(&entry["split"]).unwrap_or(DEFAULT_SPLIT).to_owned(),
                         pattern: Pattern::new(folder.join(path).to_str()?.trim_start_matches("./")).ok()?,
                     });
                 }
             }
             // The files of such a config are found by their names, so the card's list is not whole.
-            if config["data_files"].is_null() {
+            let files = &config["data_files"];
+            if !files.is_array() && !files.is_object() && given_text(files).is_none() {
                 return None;
             }
         }

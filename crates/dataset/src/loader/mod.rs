@@ -175,6 +175,7 @@ impl Loader {
     pub(crate) fn new(plan: &Plan, options: &LoaderOptions, threads: usize) -> Result<Self> {
         options.check()?;
         plan.properties().refuse_mixed_splits("the loader")?;
+        plan.refuse_likely_splits("the loader")?;
         let table = plan.table();
         let monitor = plan.monitor().clone();
         if plan.schema().fields().is_empty() {

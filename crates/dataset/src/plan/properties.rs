@@ -21,10 +21,12 @@ pub enum ByFile {
 pub struct DataSplits {
     /// The routing column that has each row's split, even if a projection has left it out.
     pub column: String,
-    /// The splits that its files belong to, sorted. There are none if only the values of the column tell.
+    /// The splits that its files belong to or that the column is marked with, sorted. There are none if only the values of the column tell.
     pub names: Vec<String>,
     /// Whether the option `split`, or a filter on the column, says which of them are meant.
     pub is_chosen: bool,
+    /// Whether a filter does, so that some of `names` may have no rows.
+    pub(crate) is_filtered: bool,
 }
 
 /// What is true of a plan's rows. All but its [splits](Self::splits) is true whatever table it is bound to.

@@ -39,7 +39,7 @@ pub(super) fn find(schema: &Schema, name: &str) -> Result<Option<Named>> {
 }
 
 /// The column and the members on the way to `named`, as far as they exist.
-fn fields_along<'a>(schema: &'a Schema, named: &Named) -> Vec<&'a FieldRef> {
+pub(super) fn fields_along<'a>(schema: &'a Schema, named: &Named) -> Vec<&'a FieldRef> {
     let mut fields = vec![&schema.fields()[named.column]];
     for name in &named.path {
         let members = members_of(fields[fields.len() - 1].data_type());

@@ -15,7 +15,6 @@ use crate::{Batches, Error, Monitor, Result};
 pub(super) const CARD: &str = "README.md";
 /// The folder that has the files of all splits.
 pub(super) const DATA: &str = "data";
-const DEFAULT_SPLIT: &str = "train";
 /// About how much of a split goes into one file, before compression.
 const SHARD_BYTES: u64 = 500_000_000;
 /// A card lists no more columns than this.
@@ -28,9 +27,18 @@ fn is_name_of_split(name: &str) -> bool {
     name.split('.').all(is_word) && !name.eq_ignore_ascii_case("all") && name.len() <= 100
 }
 
-fn spell_split(folder: &Path, keys: &mut dyn Iterator<Item = Option<&str>>, name: &mut String) -> Result<()> {
+/// A row that neither `folder` nor `keys` gives a split gets `only_split`.
+fn spell_split(
+    only_split: &str,
+    folder: &Path,
+    keys: &mut dyn Iterator<Item = Option<&str>>,
+    name: &mut String,
+) -> Result<()> {
     let dealt = folder.to_str().and_then(|folder| folder.strip_prefix(splits::KEY)?.strip_prefix('='));
-    let split = keys.next().unwrap_or(dealt.or(Some(DEFAULT_SPLIT))).unwrap_or_default();
+    let Some(split) = keys.next().unwrap_or(dealt.or(Some(only_split))) else {
+        return Err(Error::query("some rows have no split, and in Hugging Face each has one")
+            .with_hint("`--set \"split = coalesce(split, 'train')\"` gives them one"));
+    };
     if !is_name_of_split(split) {
         let error = Error::query(format!("Hugging Face takes no split that is named {split:?}"));
         return Err(error.with_hint(
@@ -55,7 +63,9 @@ impl Writer {
         let schema = &self.schema;
         let mut survey = HubSurvey::new(schema);
         let observe = |rows: &RecordBatch| Ok(survey.observe(rows)?);
-        let (grouper, splits) = self.group(batches, threads, monitor, observe, spell_split)?;
+        let (grouper, splits) = self.group(batches, threads, monitor, observe, |folder, keys, name| {
+            spell_split(&self.only_split, folder, keys, name)
+        })?;
         if splits.is_empty() {
             return Err(Error::query("there are no rows, and `datasets` loads no data set without any"));
         }

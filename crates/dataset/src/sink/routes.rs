@@ -6,18 +6,27 @@ use std::path::{Path, PathBuf};
 use twox_hash::XxHash64;
 
 use super::{Target, index, names};
-use crate::find::spell_pair;
+use crate::find::{spell_pair, without_split_names};
 use crate::store::{InputFile, spell};
 
 /// A longer name leaves no room for a mark and an index's extension.
 const LONGEST_FLAT_NAME: usize = 230;
 
 impl Target {
+    /// The path that the output of `source` is named after. Readers would take an old split in it for the rows' own.
+    pub(super) fn path_to_repeat(&self, source: &InputFile) -> PathBuf {
+        if self.has_split_folders() {
+            without_split_names(&source.relative, source.split.as_deref())
+        } else {
+            source.relative.clone()
+        }
+    }
+
     /// A name for the output of `source`, whose whole path is `place`. Inputs can have one name, on different days
     /// or in different folders, so each `attempt` gives another. A folder that has lost its ledger is known by the
     /// first two, so they are fixed.
     pub(super) fn name_to_add(&self, source: &InputFile, place: &str, attempt: u64) -> PathBuf {
-        let mut name = self.name_for_input(&source.relative, false);
+        let mut name = self.name_for_input(&self.path_to_repeat(source), false);
         let mut marks = attempt;
         if self.is_grouped() {
             // Readers look for the files of a partition directly in its folder, and for keys anywhere in a path.

@@ -3,6 +3,7 @@
 mod copy;
 mod planning;
 mod sinks;
+mod splits;
 
 use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{ScalarValue, TableReference};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::Statement as Parsed;
 use tfarrow_dataset::internal::{Opener, Table, available_threads, counted, lock, redact};
 
@@ -38,7 +40,7 @@ impl SqlSession {
         mut consume: impl FnMut(Batches<'_>) -> Result<T>,
     ) -> Result<T> {
         let Parsed::CopyTo(copy) = &*statement.0 else {
-            return self.run_statement(&statement.0, true, consume);
+            return self.run_statement(&statement.0, true, |batches, _| consume(batches));
         };
         let (query, output) = with_deep_stack(|| copy::read_copy(copy))?;
         let rows = self.export(&Statement(Arc::new(query)), &output)?;
@@ -50,17 +52,19 @@ impl SqlSession {
     pub fn export(&self, statement: &Statement, output: &Output) -> Result<u64> {
         let target = output.resolve(&self.engine.options.read)?;
         target.check_for_stream()?;
-        self.run_statement(&statement.0, !target.holds_records(), |batches| {
+        self.run_statement(&statement.0, !target.holds_records(), |batches, query| {
             let inputs = lock(self.latest_inputs()).clone();
-            let plans = self.plans_of(&statement.0)?;
-            if !self.mentions_split(&statement.0)? {
-                target.check_splits_of_query(&plans, batches.schema())?;
-            }
+            let unfiltered = with_deep_stack(|| splits::unfiltered_tables(query));
+            let as_read = |plan: Plan| {
+                if unfiltered.contains(&plan.table().id()) { plan } else { plan.with_outer_split_filter() }
+            };
+            let plans: Vec<_> = self.plans_of(&statement.0)?.into_iter().map(as_read).collect();
+            target.check_splits_of_query(&plans, batches.schema(), self.mentions_split(&statement.0)?)?;
             self.write_batches(batches, &target, &plans, &inputs)
         })
     }
 
-    /// Whether `statement`, or a view that it reads, names the column `split`, to filter by it or to keep it.
+    /// Whether `statement`, or a view that it reads, names the column `split`. Its plan cannot tell that from a `*`.
     fn mentions_split(&self, statement: &Parsed) -> Result<bool> {
         let mut names = self.references_of(statement)?;
         let views = lock(&self.views);
@@ -113,7 +117,7 @@ impl SqlSession {
         &self,
         statement: &Parsed,
         checks_types: bool,
-        mut consume: impl FnMut(Batches<'_>) -> Result<T>,
+        mut consume: impl FnMut(Batches<'_>, &LogicalPlan) -> Result<T>,
     ) -> Result<T> {
         let engine = self.engine.get()?;
         let sql = with_deep_stack(|| statement.to_string());
@@ -121,7 +125,7 @@ impl SqlSession {
         lock(&self.engine.opened).clear();
         let attempt = |can_restart: &Cell<bool>| {
             *lock(self.latest_inputs()) = lock(&self.protected).clone();
-            let Started { rows: stream, has_taken_effect } =
+            let Started { rows: stream, plan: query, has_taken_effect } =
                 with_deep_stack(|| self.start(engine, statement))?;
             can_restart.set(!has_taken_effect);
             if checks_types {
@@ -135,7 +139,7 @@ impl SqlSession {
                 Some(schema) => Ok(RecordBatch::try_new(Arc::clone(schema), batch?.columns().to_vec())?),
                 None => batch,
             });
-            consume(Batches::new(schema, batches, can_restart))
+            consume(Batches::new(schema, batches, can_restart), &query)
         };
         self.with_fresh_starts(&sql, attempt, |pick| self.widen_tables(statement, pick))
     }

@@ -29,6 +29,8 @@ const BATCH_BYTES: u64 = 8 << 20;
 
 pub(super) struct Started {
     pub(super) rows: SendableRecordBatchStream,
+    /// That of the rows, before it is optimized.
+    pub(super) plan: LogicalPlan,
     /// Whether the statement has changed something already, so that it must not run again.
     pub(super) has_taken_effect: bool,
 }
@@ -62,7 +64,7 @@ impl SqlSession {
         let changes_a_table = matches!(plan, LogicalPlan::Dml(_));
         let rows = self.stream(engine, &plan)?;
         if !changes_a_table {
-            return Ok(Started { rows: meanings::mark(rows, &plan)?, has_taken_effect });
+            return Ok(Started { rows: meanings::mark(rows, &plan)?, plan, has_taken_effect });
         }
         // A change happens once and whole, whatever the caller does with the count that it gives.
         let schema = rows.schema();
@@ -72,7 +74,7 @@ impl SqlSession {
             engine.context.runtime_env().cache_manager.get_list_files_cache().inspect(|cache| cache.clear());
         }
         let rows = Box::pin(RecordBatchStreamAdapter::new(schema, stream::iter(counts.into_iter().map(Ok))));
-        Ok(Started { rows, has_taken_effect: true })
+        Ok(Started { rows, plan, has_taken_effect: true })
     }
 
     /// Remembers what later statements have to know of a command that has run.

@@ -58,6 +58,19 @@ impl TfdsMetadata {
         self.files.retain(|name, _| GENERAL_FILES.iter().any(|general| name == Path::new(general)));
     }
 
+    /// Leaves out the keys for `as_supervised` if one of them is no feature any more.
+    fn forget_keys_without(&mut self, has_feature: &dyn Fn(&str) -> bool) {
+        fn are_there(keys: &Value, has_feature: &dyn Fn(&str) -> bool) -> bool {
+            match keys {
+                Value::String(key) => key.is_empty() || has_feature(key),
+                Value::Array(items) => items.iter().all(|item| are_there(item, has_feature)),
+                Value::Object(parts) => parts.values().all(|part| are_there(part, has_feature)),
+                _ => true,
+            }
+        }
+        self.info.retain(|key, keys| key != "supervisedKeys" || are_there(keys, has_feature));
+    }
+
     /// TFDS finds a data set in `NAME/VERSION`, so `folder` gives the version, and the name if there is none yet.
     fn name_after(&mut self, folder: &Place) {
         let path = folder.real().shown();

@@ -24,7 +24,6 @@ use crate::source::Opener;
 use crate::store::Place;
 use crate::{Batches, Error, Result, lock, parallel};
 
-const DEFAULT_SPLIT: &str = "train";
 /// A shard ends with the record that reaches this size. TFDS's own have from 64 MiB to 1 GiB.
 const SHARD_BYTES: u64 = 128 << 20;
 /// Each open shard has threads and buffers. With more splits than this, shards end early.
@@ -268,6 +267,9 @@ impl Writer {
         }
         if let Some(mut encoder) = encoder {
             encoder.flush()?.iter().try_for_each(|records| dealer.deal(records))?;
+            metadata.forget_keys_without(&|key| {
+                self.schema.fields().find(key).is_some() || encoder.has_feature(key)
+            });
             metadata
                 .files
                 .extend(encoder.describe().into_iter().map(|(name, text)| (name.into(), text.into())));
@@ -293,7 +295,8 @@ impl Writer {
                 .try_for_each(|side| dealer.expect(Some(names[side])));
         }
         let names = self.keys.first().map(|&key| as_text(batch, key)).transpose()?;
-        let split_of = |row| names.as_ref().map_or(Some(DEFAULT_SPLIT), |names| text_at(names, row));
+        let split_of =
+            |row| names.as_ref().map_or(Some(self.only_split.as_str()), |names| text_at(names, row));
         (0..batch.num_rows()).try_for_each(|row| dealer.expect(split_of(row)))
     }
 }

@@ -4,18 +4,15 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use saphyr_parser::{Event, Parser};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use crate::find::card::{CARD, header, one_or_many};
 use crate::store::{InputFile, Place, Store};
 use crate::{Monitor, Result};
 
-const CARD: &str = "README.md";
 const INFO: &str = "dataset_info.json";
 /// How many folders may lie between a card and its files, as in `data/CONFIG/SPLIT/`.
 const MOST_FOLDERS: usize = 3;
-/// YAML that is nested more deeply is no card.
-const MOST_DEPTH: usize = 100;
 
 /// Reads each folder's description once, however many files lie below it.
 #[derive(Default)]
@@ -99,14 +96,6 @@ fn config_of<'a>(card: &'a Value, below: &Path) -> Option<&'a Value> {
         .filter(|_| infos.len() == 1 && (below == Path::new("") || below.starts_with("data"))))
 }
 
-fn one_or_many(value: &Value) -> &[Value] {
-    match value {
-        Value::Null => &[],
-        Value::Array(many) => many,
-        one => std::slice::from_ref(one),
-    }
-}
-
 /// The globs in a configuration's `data_files`.
 fn patterns(files: &Value) -> Vec<&str> {
     match files {
@@ -177,38 +166,4 @@ fn typed(value: &Value) -> Value {
         Value::Array(items) => items.iter().map(typed).collect(),
         other => other.clone(),
     }
-}
-
-/// The YAML at the top of a card. Every scalar stays text, so that a class can be named `no` or `01`.
-fn header(card: &str) -> Option<Value> {
-    let (yaml, _) = card.trim_start().strip_prefix("---")?.split_once("\n---")?;
-    // Each collection that is still open, with its items, or its keys and values in turn.
-    let mut open: Vec<Vec<Value>> = Vec::new();
-    for event in Parser::new_from_str(yaml) {
-        let value = match event.ok()?.0 {
-            Event::SequenceStart(..) | Event::MappingStart(..) if open.len() == MOST_DEPTH => return None,
-            Event::SequenceStart(..) | Event::MappingStart(..) => {
-                open.push(Vec::new());
-                continue;
-            }
-            Event::SequenceEnd => Value::Array(open.pop()?),
-            Event::MappingEnd => {
-                let mut items = open.pop()?.into_iter();
-                let mut entries = Map::new();
-                while let (Some(key), Some(value)) = (items.next(), items.next()) {
-                    entries.insert(key.as_str().unwrap_or_default().to_owned(), value);
-                }
-                Value::Object(entries)
-            }
-            Event::Scalar(text, ..) => Value::String(text.into_owned()),
-            // Expanding aliases could take any amount of memory.
-            Event::Alias(_) => Value::Null,
-            _ => continue,
-        };
-        match open.last_mut() {
-            Some(items) => items.push(value),
-            None => return Some(value).filter(Value::is_object),
-        }
-    }
-    None
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, LargeStringArray};
 use serde_json::Value;
-use tfarrow_bridge::{Declarations, RecordKind};
+use tfarrow_bridge::{Declarations, RecordKind, differing_tfds_feature};
 
 use crate::find::{Found, INFO, Manifest, usual_split};
 use crate::store::{InputFile, Place};
@@ -74,8 +74,9 @@ pub(crate) fn recognise(
     };
     declared.set_tfds(&first.features, read).map_err(|error| fault(&first.place, FEATURES, error))?;
     for other in folders {
-        if meaning_of(&other.features) != meaning_of(&first.features) {
-            return Err(other.differs(&first, FEATURES, "features"));
+        if let Some(feature) = differing_tfds_feature(&as_json(&first.features), &as_json(&other.features)) {
+            let named = if feature.is_empty() { String::new() } else { format!(" ({feature:?} differs)") };
+            return Err(other.differs(&first, FEATURES, &format!("features{named}")));
         }
         for (name, content) in &class_names {
             if other.place.read_metadata(name, monitor)? != *content {
@@ -94,17 +95,8 @@ fn fault(folder: &Place, name: &str, error: Error) -> Error {
     folder.join(name).fault(error).with_hint(PLAIN_FEATURES)
 }
 
-/// A `features.json` without what is only for people to read.
-fn meaning_of(features: &[u8]) -> Option<Value> {
-    fn drop_descriptions(value: &mut Value) {
-        if let Value::Object(members) = value {
-            members.retain(|key, member| key != "description" || member.is_object());
-            members.values_mut().for_each(drop_descriptions);
-        }
-    }
-    let mut value = serde_json::from_str(&encoding_rs::UTF_8.decode(features).0).ok()?;
-    drop_descriptions(&mut value);
-    Some(value)
+fn as_json(features: &[u8]) -> Value {
+    serde_json::from_str(&encoding_rs::UTF_8.decode(features).0).unwrap_or_default()
 }
 
 impl Described {

@@ -6,6 +6,7 @@
 
 mod describe;
 mod media;
+mod nulls;
 mod plan;
 mod store;
 

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Int64Type};
+use arrow::datatypes::{DataType, Field, Float64Type, Int64Type};
 
 use super::super::flatten::plain_type;
 use super::super::plan::Leaf as StoredLeaf;
@@ -238,6 +238,12 @@ fn needs_bytes(element: Element) -> bool {
     matches!(element, Element::Float64 | Element::UInt64)
 }
 
+/// The position of the first float64 in `values` that a list of floats would round.
+pub(super) fn first_rounded(values: &dyn Array) -> Option<usize> {
+    let is_rounded = |value: f64| !value.is_nan() && f64::from(value as f32) != value;
+    values.as_primitive_opt::<Float64Type>()?.iter().position(|value| value.is_some_and(is_rounded))
+}
+
 impl Feature {
     fn plan(column: &Column, way: &Way, options: &WriteOptions) -> Result<Self, Error> {
         let name = column.field.name().clone();
@@ -395,6 +401,17 @@ impl LeafPlanner<'_> {
         Dims::new(sizes.collect()).map_err(|problem| format!("cannot be a tensor: {problem}"))
     }
 
+    /// Whether TFDS had it in a list of floats or integers, which still holds its first values.
+    fn keeps_plain_list(&self) -> bool {
+        let values = &self.values.values;
+        let fits = if *values.data_type() == DataType::UInt64 {
+            cast(values, &DataType::Int64).is_ok_and(|signed| signed.null_count() == values.null_count())
+        } else {
+            first_rounded(values).is_none()
+        };
+        matches!(self.details.kind.as_deref(), Some("Tensor" | "Scalar")) && fits
+    }
+
     fn tensor(&self, element: Element, dims: Dims, wanted: Encoding) -> Result<Leaf, String> {
         let lists =
             self.lists.taken_by(&dims).ok_or_else(|| format!("has fewer levels of lists than {dims}"))?;
@@ -402,7 +419,7 @@ impl LeafPlanner<'_> {
         // The length of a feature settles one unknown size, which a sequence needs for itself.
         let is_ambiguous = dims.unknown() + usize::from(is_in_sequence) > 1;
         // TFDS has no default for bytes, and a feature that it had as optional fits a list.
-        let is_lossy = needs_bytes(element) && !self.details.is_optional;
+        let is_lossy = needs_bytes(element) && !self.details.is_optional && !self.keeps_plain_list();
         let encoding = match (element.width(), wanted) {
             (None, _) if is_ambiguous => {
                 return Err(format!("is text, which TFDS cannot store as {dims} there"));

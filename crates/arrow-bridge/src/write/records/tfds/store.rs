@@ -15,9 +15,11 @@ use super::super::encode;
 use super::super::flatten::{Level, Nested};
 use super::super::store::Stored;
 use super::media::{ImageFormat, Images};
-use super::plan::{Content, Dict, Feature, Leaf, Role, unpacked};
+use super::nulls;
+use super::plan::{Content, Dict, Feature, Leaf, Role, first_rounded, unpacked};
 use crate::buffers::Misfit;
 use crate::nested::{Column, Items, members_of};
+use crate::types::Element;
 use crate::{Error, Meaning};
 
 /// What TFDS has for a label that is withheld.
@@ -31,8 +33,11 @@ struct Flat {
     values: ArrayRef,
 }
 
+#[derive(Default)]
 struct Flattener {
     first_row: u64,
+    /// The names from the column to the current feature.
+    path: Vec<String>,
     /// The offsets of the sequences around the current values, outermost first.
     sequences: Vec<OffsetBuffer<i64>>,
     flats: Vec<Flat>,
@@ -44,8 +49,9 @@ pub(super) fn records(
     rows: &RecordBatch,
     first_row: u64,
 ) -> Result<LargeBinaryArray, Error> {
-    let mut flattener = Flattener { first_row, sequences: Vec::new(), flats: Vec::new() };
-    flattener.add_dict(features, &Vec::from_iter(Column::all_of(rows)))?;
+    let mut flattener = Flattener { first_row, ..Flattener::default() };
+    let columns = Vec::from_iter(Column::all_of(rows));
+    flattener.add_dict(features, &columns).map_err(|error| with_other_nulls(error, features, &columns))?;
     let mut stored = Vec::new();
     for Flat { key, lists, values } in &flattener.flats {
         stored.push(Stored { key, steps: None, lists: lists.clone(), values: Arc::clone(values) });
@@ -62,6 +68,24 @@ pub(super) fn records(
         ends.push(end as i64);
     }
     Ok(LargeBinaryArray::new(OffsetBuffer::new(ends.into()), framed.into(), None))
+}
+
+/// If `error` is of a NULL, adds the other columns that have one, which would each take another run to learn of.
+fn with_other_nulls(mut error: Error, features: &Dict, columns: &[Column]) -> Error {
+    let has_null = |(feature, column): &(&Feature, &Column)| {
+        let outcome = Flattener::default().add_feature(feature, column);
+        matches!(outcome, Err(Error::Unwritable { problem, .. }) if problem.contains(nulls::HAS_NULL))
+    };
+    if let Error::Unwritable { problem, .. } = &mut error
+        && problem.contains(nulls::HAS_NULL)
+    {
+        let others = features.members.iter().zip(features.stored(columns)).filter(has_null).skip(1);
+        let others = Vec::from_iter(others.map(|(feature, _)| format!("{:?}", feature.name)));
+        if !others.is_empty() {
+            problem.push_str(&format!("; there are NULLs in {} too", others.join(", ")));
+        }
+    }
+    error
 }
 
 /// Where the items of each of the `outer` lists are, once the `inner` lists in them are joined.
@@ -84,15 +108,20 @@ impl Flattener {
         Error::Unwritable { row: self.first_row + slot as u64, problem }
     }
 
-    /// `lists` are those of a tensor, between the current sequences and `values`.
-    fn refuse_nulls(&self, feature: &Feature, values: &Column, lists: &[Level]) -> Result<(), Error> {
+    /// `lists` are those of a tensor, between the current sequences and `values`. The column has `depth` for them.
+    fn refuse_nulls(
+        &self,
+        feature: &Feature,
+        values: &Column,
+        lists: &[Level],
+        depth: usize,
+    ) -> Result<(), Error> {
         let nulls = values.values.logical_nulls().filter(|nulls| nulls.null_count() > 0);
         let Some(slot) = nulls.and_then(|nulls| nulls.iter().position(|is_valid| !is_valid)) else {
             return Ok(());
         };
-        let problem = "has a NULL, which TFDS cannot hold; `--set` with `coalesce` gives it a value, `--where` leaves \
-                       out such rows, and `--exclude` the column";
-        let misfit = Misfit { slot, problem: problem.to_owned() };
+        let problem = nulls::problem(&self.path, self.sequences.len() + depth, values.values.data_type());
+        let misfit = Misfit { slot, problem };
         Err(self
             .refusal(feature, lists.iter().rev().fold(misfit, |misfit, level| misfit.within(&level.offsets))))
     }
@@ -118,9 +147,10 @@ impl Flattener {
 
     fn add_feature(&mut self, feature: &Feature, column: &Column) -> Result<(), Error> {
         let depth = self.sequences.len();
+        self.path.push(feature.name.clone());
         let mut inner = unpacked(column)?;
         for _ in 0..feature.sequences {
-            self.refuse_nulls(feature, &inner, &[])?;
+            self.refuse_nulls(feature, &inner, &[], 0)?;
             let Items { offsets, column } = items_of(&inner)?;
             if let Some(length) = feature.details.sequences.first().and_then(|sequence| sequence.length) {
                 feature.has_other_length.fetch_or(offsets.lengths().any(|own| own as u64 != length), Relaxed);
@@ -131,7 +161,7 @@ impl Flattener {
         match &feature.content {
             Content::Leaf(leaf) => self.add_leaf(feature, leaf, &inner)?,
             Content::Dict(dict) => {
-                self.refuse_nulls(feature, &inner, &[])?;
+                self.refuse_nulls(feature, &inner, &[], 0)?;
                 let members =
                     members_of(inner.values.data_type()).iter().zip(inner.values.as_struct().columns());
                 self.add_dict(
@@ -141,6 +171,7 @@ impl Flattener {
             }
         }
         self.sequences.truncate(depth);
+        self.path.pop();
         Ok(())
     }
 
@@ -152,7 +183,7 @@ impl Flattener {
             _ => false,
         };
         if !takes_nulls {
-            self.refuse_nulls(feature, column, &[])?;
+            self.refuse_nulls(feature, column, &[], 0)?;
         }
         let plain = |values| Nested { levels: Vec::new(), values };
         let nested = match &leaf.role {
@@ -185,7 +216,7 @@ impl Flattener {
     fn tensors(&self, feature: &Feature, leaf: &Leaf, column: &Column) -> Result<Nested, Error> {
         let mut levels: Vec<Level> = Vec::new();
         let mut inner = column.clone();
-        for _ in 0..leaf.lists {
+        for depth in 1..=leaf.lists {
             let Items { offsets, column } = items_of(&inner)?;
             let is_complete = levels.len() == leaf.stored.value.dims.lists();
             match levels.last_mut().filter(|_| is_complete) {
@@ -193,7 +224,19 @@ impl Flattener {
                 None => levels.push(Level { offsets, nulls: inner.values.nulls().cloned() }),
             }
             inner = column;
-            self.refuse_nulls(feature, &inner, &levels)?;
+            self.refuse_nulls(feature, &inner, &levels, depth)?;
+        }
+        let value = &leaf.stored.value;
+        let may_round =
+            value.element == Element::Float64 && !value.is_encoded() && !feature.details.is_optional;
+        if let Some(slot) = may_round.then(|| first_rounded(&inner.values)).flatten() {
+            let problem = format!(
+                "has a value that TFDS's plain list of floats would round; `--type '{}=float64'` stores it whole",
+                feature.key
+            );
+            let misfit = Misfit { slot, problem };
+            let misfit = levels.iter().rev().fold(misfit, |misfit, level| misfit.within(&level.offsets));
+            return Err(self.refusal(feature, misfit));
         }
         Ok(Nested { levels, values: inner.values })
     }
