@@ -153,7 +153,8 @@ def test_a_computed_label_loses_its_class_names(episodes):
         member = episodes.set({"steps.label": expression}).schema.field("steps").type.value_type.field("label")
         return (member.metadata or {}).get(b"tfarrow.meaning")
 
-    assert json.loads(meaning("0")) == {"labels": ["no", "yes"]}
+    assert meaning("0") is None
+    assert json.loads(meaning("-1")) == {"labels": ["no", "yes"]}
     assert meaning("array_transform(steps.label, n -> n + 10)") is None
 
 
