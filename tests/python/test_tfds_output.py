@@ -55,8 +55,8 @@ def test_an_edit_keeps_every_kind_of_feature(apart, tmp_path):
     assert [written[key] for key in ("name", "description", "citation")] == ["kinds", "Kinds.", "@misc{k}"]
     expected = apart(described, KINDS)
     del expected["words"]
-    # These are stored as bytes, to lose nothing, and a `Scalar` cannot be.
-    expected["scalars"] |= {dtype: ("Tensor", dtype, ()) for dtype in ["float64", "uint64"]}
+    # Its values are too large for a list of integers, so it is stored as bytes, and a `Scalar` cannot be.
+    expected["scalars"] |= {"uint64": ("Tensor", "uint64", ())}
     assert apart(described, tmp_path / "out") == expected
     rows = apart(loaded, KINDS)
     for row in rows["train"] + rows["held-out"]:
