@@ -27,6 +27,7 @@
 //! ```
 
 mod buffers;
+mod children;
 mod column;
 mod declared;
 mod decoder;

@@ -12,34 +12,9 @@ use arrow::compute::{cast, filter, is_not_null, is_null, nullif, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 
 use crate::Error;
+pub(crate) use crate::children::children_of;
+pub use crate::children::{item_of, members_of};
 use crate::meaning::marks::{marked_like, unmarked};
-
-/// The field of a list's items. A map is a list of its entries.
-pub fn item_of(data_type: &DataType) -> Option<&FieldRef> {
-    use DataType::*;
-    match data_type {
-        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => Some(item),
-        FixedSizeList(item, _) | Map(item, _) => Some(item),
-        _ => None,
-    }
-}
-
-/// The members of the struct that lies inside any number of lists. Other types have none.
-pub fn members_of(data_type: &DataType) -> &[FieldRef] {
-    match (data_type, item_of(data_type)) {
-        (DataType::Struct(members), _) => members,
-        (_, Some(item)) => members_of(item.data_type()),
-        _ => &[],
-    }
-}
-
-/// The members of a struct, or the item of a list or a map.
-pub(crate) fn children_of(data_type: &DataType) -> &[FieldRef] {
-    match data_type {
-        DataType::Struct(members) => members,
-        other => item_of(other).map(std::slice::from_ref).unwrap_or_default(),
-    }
-}
 
 /// `schema` with what `change` makes of each type that is no list, map or struct, depth first.
 pub fn map_leaves(schema: &Schema, change: &mut dyn FnMut(&DataType) -> DataType) -> SchemaRef {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::marks::{unmarked, with_item};
 use super::{Details, MEANING, Meaning, inside_lists};
-use crate::nested::item_of;
+use crate::children::item_of;
 use crate::types::{Dims, EXTENSION_PREFIX};
 
 /// The key of a schema's metadata under which `datasets` has its features.

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 
 use super::{DETAILS, Details, MEANING, Meaning, inside_lists};
-use crate::nested::{item_of, members_of};
+use crate::children::{item_of, members_of};
 
 /// The marks of a field and of its members. Shared with the other tfarrow crates; not a stable interface.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -2,7 +2,6 @@
 //!
 //! Parquet and Arrow give every value back. Other formats are compared by the columns that they give back.
 
-use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,10 +11,12 @@ use arrow::datatypes::{DataType, FieldRef, Float32Type};
 use tfarrow_bridge::{Format, RecordKind, hash_rows};
 
 use super::Writer;
+use crate::exec::stream_locally;
 use crate::find::Found;
-use crate::source::BatchIter;
+use crate::plan::{Pipeline, Plan};
+use crate::source::{BatchIter, Opener};
 use crate::store::InputFile;
-use crate::{Infer, ReadOptions, Result, Session};
+use crate::{Infer, ReadOptions, Result};
 
 /// The columns that two sides are compared by.
 #[derive(Clone, PartialEq)]
@@ -133,10 +134,10 @@ impl Writer {
             root: root.map(Path::to_owned).unwrap_or_default(),
             missing: Vec::new(),
         };
-        // The notices of this session are not about the run.
-        let session = Session::with_threads(options.clone(), NonZeroUsize::MIN);
-        let table = session.opener.open_found(found, &options)?;
-        let batches = session.stream(&session.plan_of(Arc::clone(&table)))?;
+        // An opener of its own, since the notices about these files are not about the run.
+        let table = Opener::new(1, None, true).open_found(found, &options)?;
+        let plan = Plan::new(Arc::clone(&table), None);
+        let batches = stream_locally(Pipeline::new(&plan, plan.demand_all())?, 1);
         if self.copies_records() {
             let compared = Compared::Payload;
             return Ok(EarlierRows { compared, lacking: Vec::new(), has_other_columns: false, batches });
