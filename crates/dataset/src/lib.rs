@@ -58,15 +58,16 @@ pub mod internal {
     pub use crate::exec::{PerFile, SMALL_LIMIT, stream_locally};
     pub use crate::loader::Turns;
     pub use crate::plan::{
-        Assigned, Assignment, ByFile, Columns, DataSplits, Demand, Formula, Inlined, Language, Pick, Pipeline, Properties, Step,
+        Assigned, Assignment, ByFile, Columns, DataSplits, Demand, Formula, Inlined, Language, Pick,
+        Pipeline, Properties, Step,
     };
     pub use crate::session::{hparams, to_paths};
     #[cfg(feature = "faults")]
     pub use crate::sink::faults::STEPS_LEFT;
     pub use crate::sink::{Draft, Target, WriteOption};
-    pub use crate::source::{Inputs, StreamColumns};
     pub use crate::source::{BatchIter, Bounds, Hints, Opener, RowFilter, Table, quiet_contained_panics};
     pub use crate::source::{FetchedPages, FooterTotals, ParquetFile};
+    pub use crate::source::{Inputs, StreamColumns};
     pub use crate::store::{FileIdentity, MARKER, Prefetch};
     pub use tfarrow_bridge::Members;
     pub use tfarrow_bridge::events::View;

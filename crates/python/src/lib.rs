@@ -39,7 +39,9 @@ mod _native {
     use crate::messages::exception;
     use crate::objects::objects;
     #[pymodule_export]
-    use crate::reports::{cache, check, clear_cache, compare, inspect, list_cache, schema, tensorflow_schema};
+    use crate::reports::{
+        cache, check, clear_cache, compare, inspect, list_cache, schema, tensorflow_schema,
+    };
     #[pymodule_export]
     use crate::rows::Rows;
     #[pymodule_export]

@@ -71,15 +71,16 @@ pub use tfarrow_bridge::{rows_without_marks, schema_without_marks};
 pub use tfarrow_dataset::internal::quote_name;
 #[doc(hidden)]
 pub use tfarrow_dataset::internal::{
-    Assignment, BatchIter, Columns, FileIdentity, Inputs, Pick, ReadOption, Step, StreamColumns, Turns, WriteOption,
-    quiet_contained_panics,
+    Assignment, BatchIter, Columns, FileIdentity, Inputs, Pick, ReadOption, Step, StreamColumns, Turns,
+    WriteOption, quiet_contained_panics,
 };
 pub use tfarrow_dataset::{
-    Batches, BrokenRule, CacheReport, CachedFile, CheckReport, Codec, ColumnInfo, CompareOptions, ComparedTable, Comparison,
-    Description, Duplicates, EqualRows, Error, ErrorKind, Exceeded, FeatureDrift, FeatureProfile,
-    FieldProfile, Finding, Format, Infer, Input, Inspection, Loader, LoaderOptions, LoaderState, Monitor,
-    Notice, OnCorrupt, OnMismatch, Output, Plan, Profile, Quantiles, ReadOptions, RecordKind, RowNumbers,
-    RowPlace, Rows, Sample, Selection, Shard, SharedBin, Splits, WriteOptions, parse_size,
+    Batches, BrokenRule, CacheReport, CachedFile, CheckReport, Codec, ColumnInfo, CompareOptions,
+    ComparedTable, Comparison, Description, Duplicates, EqualRows, Error, ErrorKind, Exceeded, FeatureDrift,
+    FeatureProfile, FieldProfile, Finding, Format, Infer, Input, Inspection, Loader, LoaderOptions,
+    LoaderState, Monitor, Notice, OnCorrupt, OnMismatch, Output, Plan, Profile, Quantiles, ReadOptions,
+    RecordKind, RowNumbers, RowPlace, Rows, Sample, Selection, Shard, SharedBin, Splits, WriteOptions,
+    parse_size,
 };
 
 type Result<T, E = Error> = std::result::Result<T, E>;

@@ -4,8 +4,8 @@ pub(crate) mod blobs;
 pub(crate) mod card;
 mod choose;
 mod compressed_copies;
-mod labels;
 mod hub;
+mod labels;
 mod manifest;
 mod media;
 mod outside;
@@ -28,7 +28,9 @@ pub(crate) use media::{MediaFolder, MediaKind, MetadataFile};
 pub(crate) use outside::OwnOutput;
 pub(crate) use partitions::{pairs as partition_pairs, partition_columns, spell_pair};
 pub(crate) use shards::{Series, ShardSpec};
-pub(crate) use splits::{SPLIT, SplitHints, no_such_split, path_says_split, split_names, without_split_names};
+pub(crate) use splits::{
+    SPLIT, SplitHints, no_such_split, path_says_split, split_names, without_split_names,
+};
 
 use self::choose::{Chosen, Wish, choose};
 use self::manifest::{Held, Manifests, Search};
@@ -142,9 +144,11 @@ impl NamedInput {
         if self.files.is_empty() {
             self.format = other.format;
         }
-        if let (true, Some(a), Some(b)) =
-            ((other.format, other.media) != (self.format, self.media), self.files.first(), other.files.first())
-        {
+        if let (true, Some(a), Some(b)) = (
+            (other.format, other.media) != (self.format, self.media),
+            self.files.first(),
+            other.files.first(),
+        ) {
             let message = format!("{} and {} are in different formats", a.file.name(), b.file.name());
             return Err(
                 Error::usage(message).with_hint("`tfarrow sql` can combine them, with UNION ALL BY NAME")
@@ -227,12 +231,28 @@ impl Finder {
         if all.files.is_empty() && all.missing.is_empty() {
             return Err(Error::usage("the inputs have no files but the output's"));
         }
-        let NamedInput { root, files, format, media, is_partial, mut missing, mut passed_over, mut faults, mut flaws } = all;
+        let NamedInput {
+            root,
+            files,
+            format,
+            media,
+            is_partial,
+            mut missing,
+            mut passed_over,
+            mut faults,
+            mut flaws,
+        } = all;
         let mut files = without_repeats(files, monitor);
         passed_over.extend(hub::take_cache_files(&mut files, monitor)?);
         let mut files: Vec<_> = files.into_iter().map(Arc::new).collect();
         let has_several_inputs = !others.is_empty();
-        let listed = media::Listed { files: &files, passed_over: &passed_over, root: &root, has_several_inputs, is_partial };
+        let listed = media::Listed {
+            files: &files,
+            passed_over: &passed_over,
+            root: &root,
+            has_several_inputs,
+            is_partial,
+        };
         let media = media.map(|kind| MediaFolder::of(kind, &listed, monitor)).transpose()?;
         passed_over.retain(|file| media.is_none() || !media::is_metadata(&file.path));
         mention_passed_over(&passed_over, &files, monitor);
@@ -433,7 +453,17 @@ impl Lister<'_> {
             file,
         };
         let files = chosen.files.into_iter().map(sighting).collect();
-        Ok(NamedInput { root, files, format: chosen.format, media: chosen.media, is_partial: glob.is_some(), missing, passed_over, faults, flaws })
+        Ok(NamedInput {
+            root,
+            files,
+            format: chosen.format,
+            media: chosen.media,
+            is_partial: glob.is_some(),
+            missing,
+            passed_over,
+            faults,
+            flaws,
+        })
     }
 }
 

@@ -117,7 +117,8 @@ impl Inputs {
 fn folders_of(files: &[Arc<InputFile>]) -> Vec<Place> {
     let mut folders = BTreeMap::new();
     let mut previous = None;
-    for file in files.iter().flat_map(|file| file.stored()).filter(|file| file.is_local() || file.is_remote()) {
+    for file in files.iter().flat_map(|file| file.stored()).filter(|file| file.is_local() || file.is_remote())
+    {
         // The files of a folder come together.
         let whereabouts = Some((file.path.parent(), file.relative.parent()));
         if std::mem::replace(&mut previous, whereabouts) == whereabouts {

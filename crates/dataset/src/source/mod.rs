@@ -37,15 +37,17 @@ pub use inputs::Inputs;
 pub(crate) use logs::hparams;
 pub use reader::BatchIter;
 pub(crate) use reader::{Decoded, Member, Part, ReadEvent, ReadEvents, Reader, Wanted, held_bytes};
-pub(crate) use record_files::{Coverage, Observed, Observer, RecordFiles, SampledRecords, Sampler, load_declarations, tfds};
 pub(crate) use record_files::{CachedScan, Needs, Route};
+pub(crate) use record_files::{
+    Coverage, Observed, Observer, RecordFiles, SampledRecords, Sampler, load_declarations, tfds,
+};
 pub(crate) use records::{Extent, OnDamage, Records, Skipped, is_damage};
 pub use shard::Shard;
 pub(crate) use shard::Share;
+pub use stream::StreamColumns;
 pub(crate) use table::Origin;
 pub use table::{Opener, Table};
 pub(crate) use text::as_inferred;
-pub use stream::StreamColumns;
 pub use untrusted::quiet_contained_panics;
 
 use crate::find::{Finder, Found, is_cache, partition_columns};

@@ -237,7 +237,9 @@ impl InputFile {
             }
             Location::Remote(store, object) => Box::new(Download::new(store, object, range, monitor)?),
             Location::Pipe(pipe) => Box::new(pipe.reader(pass)),
-            Location::Bundle(_) | Location::Nowhere => return Err(Error::usage("this is not a file").in_file(self.name())),
+            Location::Bundle(_) | Location::Nowhere => {
+                return Err(Error::usage("this is not a file").in_file(self.name()));
+            }
         };
         Ok(Box::new(Watched { bytes, owed: self.size.saturating_sub(offset), monitor: monitor.clone() }))
     }

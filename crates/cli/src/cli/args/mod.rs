@@ -219,7 +219,9 @@ pub(crate) struct Index {
 }
 
 #[derive(Debug, Args)]
-#[command(after_help = "The cache is in your cache folder, or in the folder or bucket that TFARROW_CACHE names.")]
+#[command(
+    after_help = "The cache is in your cache folder, or in the folder or bucket that TFARROW_CACHE names."
+)]
 pub(crate) struct Cache {
     /// Files, folders, globs, name@N or URLs
     #[arg(value_name = "INPUT", value_hint = ValueHint::AnyPath, required_unless_present_any = ["list", "clear"])]

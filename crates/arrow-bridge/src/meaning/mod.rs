@@ -11,7 +11,7 @@ use std::fmt;
 use arrow::datatypes::{DataType, Field};
 use serde::{Deserialize, Serialize};
 
-use crate::nested::item_of;
+use crate::children::item_of;
 
 pub(crate) const MEANING: &str = "tfarrow.meaning";
 pub(crate) const DETAILS: &str = "tfarrow.details";
