@@ -287,3 +287,14 @@ def test_a_fetched_record_is_verified(bucket, store):
     with pytest.warns(Warning, match="skipped"):
         kept = tfarrow.read(bucket, where="label = 7", on_corrupt="skip")["id"].to_pylist()
     assert kept == [7, 107, 307, 407, 507]
+
+
+def test_a_cache_in_a_bucket_serves_local_files(tmp_path, put, store, monkeypatch):
+    for name, value in store.env(TFARROW_CACHE="s3://b/cache").items():
+        monkeypatch.setenv(name, value)
+    put("a", shard(0))
+    tfarrow.cache(tmp_path / "a")
+    store.requests.clear()
+    assert rows_of(f"SELECT image FROM '{tmp_path}/a' WHERE id = 9") == [(image(9),)]
+    assert any(request.method == "GET" for request in store.requests)
+    assert same_with_no_cache(tmp_path / "a", lambda data: data.select("id")) == {"id": list(range(PER_FILE))}
