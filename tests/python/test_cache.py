@@ -87,6 +87,19 @@ def test_values_of_every_kind_are_kept_in_order_by_many_threads(put, cache, fold
         assert stored_values(path, name) == [row[name] for row in ROWS]
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_integers_of_every_length_are_observed_for_what_they_are(put, cache, command, threads):
+    values = {"one": [300], "two": [1, 300], "long": [1 << 48], "exact": [1 << 60], "inexact": [(1 << 53) + 1]}
+    whole = frame(example([entry(name, ints(own)) for name, own in values.items()]))
+    put("a", whole * 3 + frame(example([entry(name, floats([0.5])) for name in ("exact", "inexact")])))
+    cache("a", "--threads", threads)
+    types = {
+        column["name"]: column["type"] for column in json.loads(command("schema", "a", "--json").stdout)["columns"]
+    }
+    assert types.pop("inexact").startswith("struct")
+    assert types == {"one": "int64", "two": "list<int64>", "long": "int64", "exact": "float64"}
+
+
 def test_only_new_files_and_new_columns_are_read(put, cache):
     put("d/a", shard(range(10)))
     assert cache("d", "--columns", "la*")["columns"] == ["label"]
@@ -223,6 +236,42 @@ def test_only_a_groups_folder_is_shared(put, cache, tmp_path, mode, of_entry):
     assert [stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "shared/columns").iterdir()] == [of_entry]
 
 
+def test_a_cache_that_exists_is_opened_to_the_group_of_its_folder_and_no_other(put, cache, folder):
+    groups = [os.getegid() + 1] if os.geteuid() == 0 else sorted(set(os.getgroups()) - {os.getegid()})
+    if not groups:
+        pytest.skip("this user is in only one group")
+
+    def access():
+        return [(path.stat().st_gid, stat.S_IMODE(path.stat().st_mode)) for path in (folder, *folder.iterdir())]
+
+    put("d/a", shard(range(3)))
+    cache("d")
+    os.chown(folder.parent, -1, groups[0])
+    folder.parent.chmod(0o2770)
+    assert cache("d")["files_read"] == 0
+    assert access() == [(groups[0], 0o2770), (groups[0], 0o660)]
+    put("d/b", shard(range(3)))
+    cache("d")
+    assert access() == [(groups[0], 0o2770), (groups[0], 0o660), (groups[0], 0o660)]
+
+
+def test_a_listing_is_of_its_inputs_and_tells_ways_of_decoding_apart(put, cache, command):
+    put("d/a", shard(range(3)))
+    put("e/a", shard(range(3), lambda n: [entry("extra", ints([n]))]))
+    cache("d", "e")
+    cache("d", "--lists", "--type", "id=uint8")
+    listed = [(own["decoding"], own["columns"]) for own in cache("--list", "d")]
+    assert listed == [("", ["id", "label"]), ("--type id=uint8 --lists", ["id", "label"])]
+    assert cache("--list", "absent") == []
+    printed = command("cache", "--list").stdout
+    assert b"d/a [--type id=uint8 --lists]: 3 records" in printed and b"3 entries for 2 files" in printed
+
+
+def test_the_hint_at_a_misfit_names_a_check_that_finds_it(put, command):
+    put("a", shard([1, 200]))
+    assert b"`tfarrow check --type id=int8`" in command("cache", "a", "--type", "id=int8", status=1).stderr
+
+
 def test_a_bucket_holds_the_cache_and_no_secret(cache, store):
     store.objects["a"] = shard(range(10))
     env = store.env(TFARROW_CACHE="s3://bucket/cache")
@@ -239,6 +288,8 @@ def test_what_cannot_be_cached_is_refused(put, command, binary, folder, tmp_path
     put("a", shard(range(3)))
     command("convert", "a", "-o", "a.parquet")
     assert b"only files of records are cached" in command("cache", "a.parquet", status=2).stderr
+    put("logs/events.out.tfevents.1.host", frame(b"\x09" + struct.pack("<d", 1) + b"\x1a\x0dbrain.Event:2"))
+    assert b"TensorBoard's logs are not cached" in command("cache", "logs", status=2).stderr
     assert b"label" in command("cache", "a", "--columns", "lable", status=1).stderr
     env = {"HOME": str(tmp_path)}
     piped = subprocess.run([binary, "cache", "-"], input=shard(range(3)), env=env, capture_output=True)
@@ -302,5 +353,6 @@ def test_python_fills_lists_and_clears(put, tmp_path, monkeypatch):
     assert data.to_arrow().to_pydict() == {"id": [1, 4]}
     assert tfarrow.cache(tmp_path / "e", columns="id")["records"] == 7
     assert [listed["columns"] for listed in tfarrow.list_cache()] == [["id", "label"], ["id"]]
+    assert [listed["records"] for listed in tfarrow.list_cache(tmp_path / "e")] == [7]
     assert (tfarrow.clear_cache(tmp_path / "d"), tfarrow.clear_cache()) == (1, 1)
     assert data.to_arrow().to_pydict() == {"id": [1, 4]}

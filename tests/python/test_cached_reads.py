@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import json
 import os
 import shutil
 from pathlib import Path
@@ -200,6 +201,97 @@ def test_files_that_were_cached_apart_get_the_types_of_the_whole(tmp_path, put):
     put("d/c", record(n=ints([1, 2])))
     tfarrow.cache(tmp_path / "d/c")
     assert same_with_no_cache(tmp_path / "d")["n"] == [[1.0], [], [0.5], [1.0, 2.0]]
+
+
+@pytest.mark.parametrize("order", [("d", "d/a"), ("d/a", "d")])
+def test_a_folder_and_its_subfolder_share_their_entries(tmp_path, put, order):
+    first = record(v=ints([1]), s=blobs(b"a"), n=ints([3]), x=floats([0.5]), e=ints([]))
+    put("d/a/0", first + record(s=blobs(b"b"), n=ints([4]), e=ints([5])))
+    put("d/b/0", record(v=ints([2, 3]), s=blobs(b"\xff", b""), n=floats([0.5]), x=ints([1, 2]), e=ints([6, 7])))
+    for name in order:
+        tfarrow.cache(tmp_path / name)
+    assert [tfarrow.cache(tmp_path / name)["files_read"] for name in order] == [0, 0]
+    assert "the columns for 2 of 2 files" in tfarrow.open(tmp_path / "d").explain()
+    assert same_with_no_cache(tmp_path / "d/a") == {
+        "e": [None, 5],
+        "n": [3, 4],
+        "s": ["a", "b"],
+        "v": [1, None],
+        "x": [0.5, None],
+    }
+    assert same_with_no_cache(tmp_path / "d") == {
+        "e": [[], [5], [6, 7]],
+        "n": [3.0, 4.0, 0.5],
+        "s": [[b"a"], [b"b"], [b"\xff", b""]],
+        "v": [[1], None, [2, 3]],
+        "x": [[0.5], None, [1.0, 2.0]],
+    }
+
+
+def test_a_scalar_is_served_as_a_list_of_one(tmp_path, put):
+    put("d/a", record(v=ints([1]), s=blobs(b"a")) + record(s=blobs(b"")))
+    put("d/b", record(v=ints([2, 3]), s=blobs(b"\xff", b"c")))
+    tfarrow.cache(tmp_path / "d/a")
+    assert tfarrow.cache(tmp_path / "d")["files_read"] == 1
+    assert same_with_no_cache(tmp_path / "d") == {"s": [[b"a"], [b""], [b"\xff", b"c"]], "v": [[1], None, [2, 3]]}
+
+
+def tfds_folder(put, folder, members, records):
+    """A data set of one sequence, `steps`, whose members are integers."""
+
+    def feature(kind, **content):
+        return {"pythonClassName": f"tensorflow_datasets.core.features.{kind}", **content}
+
+    def together(features):
+        return feature("features_dict.FeaturesDict", featuresDict={"features": features})
+
+    integer = feature("tensor_feature.Tensor", tensor={"dtype": "int64", "encoding": "none", "shape": {}})
+    step = together(dict.fromkeys(members, integer))
+    steps = feature("sequence_feature.Sequence", sequence={"feature": step, "length": "-1"})
+    split = {"name": "train", "shardLengths": [str(len(records))]}
+    put(f"{folder}/features.json", json.dumps(together({"steps": steps})).encode())
+    put(f"{folder}/dataset_info.json", json.dumps({"name": "x", "splits": [split]}).encode())
+    stored = [record(**{f"steps/{name}": ints(values) for name, values in own.items()}) for own in records]
+    put(f"{folder}/x-train.tfrecord-00000-of-00001", b"".join(stored))
+
+
+def test_members_that_disagree_on_being_absent_are_the_same(tmp_path, put):
+    tfds_folder(put, "t", "ab", [{"a": [1], "b": [2]}, {"a": []}, {"b": []}])
+    query = f"SELECT steps.b FROM '{tmp_path}/t'"
+
+    def answers():
+        return tfarrow.open(tmp_path / "t").select("steps.b").to_arrow().to_pylist(), rows_of(query)
+
+    before = answers()
+    assert tfarrow.cache(tmp_path / "t")["columns"] == ["steps"]
+    assert answers() == before
+    same_with_no_cache(tmp_path / "t")
+
+
+def test_each_input_is_served_alone_and_all_together(tmp_path, put):
+    tfds_folder(put, "t", "ab", [{"a": [1], "b": [2]}])
+    tfds_folder(put, "u", "c", [{"c": [3]}])
+    tfds_folder(put, "v", "d", [{"d": [4]}])
+    put("plain/a", record(id=ints([7])))
+    t, u, v, other = (tmp_path / name for name in ("t", "u", "v", "plain"))
+    assert tfarrow.cache([t, other])["files"] == 2
+    assert same_with_no_cache(t)["steps"] == [[{"a": 1, "b": 2}]]
+    assert same_with_no_cache(other) == {"id": [7]}
+    assert "the columns for 2 of 2 files" in tfarrow.open([t, other]).explain()
+    assert [listed["decoding"] for listed in tfarrow.list_cache(t)] == ["", "TFDS"]
+    assert tfarrow.cache([t, other], columns=["steps", "id"])["files_read"] == 0
+    # These two cannot be read together.
+    assert tfarrow.cache([u, v])["files"] == 2
+    assert same_with_no_cache(v)["steps"] == [[{"d": 4}]]
+
+
+@pytest.mark.parametrize("no_cache", [False, True])
+def test_a_longer_file_in_the_place_of_an_open_one_is_not_taken_for_growth(shards, no_cache):
+    data = tfarrow.open(shards, columns="id", no_cache=no_cache)
+    (shards / "0").write_bytes(shard(7) + shard(8))
+    for read in (data.to_arrow, data.count):
+        with pytest.raises(tfarrow.FileError, match="replaced"):
+            read()
 
 
 def test_another_way_of_decoding_is_not_served(shards):

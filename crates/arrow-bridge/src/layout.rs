@@ -95,6 +95,20 @@ impl Layout {
         self.remarks.typed.contains(feature)
     }
 
+    /// Whether `feature` was seen with an empty list, which a scalar column cannot tell from none.
+    /// Shared with `tfarrow-dataset`; not a stable interface.
+    #[doc(hidden)]
+    pub fn has_empty_lists(&self, feature: &str) -> bool {
+        self.remarks.sometimes_empty.contains(feature)
+    }
+
+    /// Whether [narrowing](Self::narrowed) may do more than leave members out. A TFDS sequence is NULL where a
+    /// record lacks the first member that is decoded. Shared with `tfarrow-dataset`; not a stable interface.
+    #[doc(hidden)]
+    pub fn narrowing_may_change_nulls(&self) -> bool {
+        self.remarks.lacks_described_list
+    }
+
     /// This layout with only `members` in its structs, if that leaves any out.
     /// Shared with `tfarrow-dataset`; not a stable interface.
     #[doc(hidden)]

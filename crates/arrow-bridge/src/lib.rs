@@ -119,4 +119,4 @@ pub use type_name::type_name;
 pub use types::{BytesDecoder, TextDecoder};
 pub use write::{Codec, Format, RecordPlan, TableWriter, WriteOptions, Written};
 #[doc(hidden)]
-pub use write::{HubLayout, HubSurvey, TfdsEncoder, conform, memory_size, rounding_loses};
+pub use write::{HubLayout, HubSurvey, TfdsEncoder, conform, memory_size, plain_parquet, rounding_loses};

@@ -130,8 +130,11 @@ pub(crate) fn cache(
 }
 
 #[pyfunction]
-pub(crate) fn list_cache(py: Python<'_>) -> PyResult<String> {
-    json(&interruptible(py, Session::new(Default::default()), |session| session.list_cache())?)
+pub(crate) fn list_cache(py: Python<'_>, inputs: Option<Vec<PathBuf>>, options: Options) -> PyResult<String> {
+    json(&interruptible(py, Session::new(options.0), |session| match inputs {
+        Some(inputs) => session.list_cache_of(inputs),
+        None => session.list_cache(),
+    })?)
 }
 
 #[pyfunction]

@@ -175,6 +175,10 @@ pub(crate) struct Remarks {
     pub(crate) oddities: Vec<example::Oddity>,
     /// The features that have been given a type.
     pub(crate) typed: BTreeSet<String>,
+    /// The features that have been seen with an empty list.
+    pub(crate) sometimes_empty: BTreeSet<String>,
+    /// Whether some record lacks a list that TFDS describes.
+    pub(crate) lacks_described_list: bool,
 }
 
 /// What is checked besides the values that are decoded.

@@ -9,6 +9,7 @@ mod nesting;
 mod parquet;
 mod parquet_columns;
 mod parquet_pages;
+mod parquet_plain;
 mod parquet_settings;
 mod parquet_types;
 mod records;
@@ -29,6 +30,7 @@ use serde::{Deserialize, Serialize};
 
 pub use conform::conform;
 pub use hub::{HubLayout, HubSurvey};
+pub use parquet_plain::plain_parquet;
 pub use records::{RecordPlan, TfdsEncoder, rounding_loses};
 pub use size::memory_size;
 

@@ -181,7 +181,9 @@ fn schema(args: &args::Schema) -> Result<()> {
 fn cache(args: &args::Cache) -> Result<()> {
     let session = start(&args.reading)?;
     if args.list {
-        let entries = watch(&session, false, || session.list_cache())?;
+        let list =
+            || if args.paths.is_empty() { session.list_cache() } else { session.list_cache_of(&args.paths) };
+        let entries = watch(&session, false, list)?;
         return print(&entries, args.json, |out, entries| reports::cached_files(out, entries));
     }
     if args.clear {
@@ -190,7 +192,7 @@ fn cache(args: &args::Cache) -> Result<()> {
         };
         let removed = watch(&session, false, clear)?;
         return print(&serde_json::json!({ "removed": removed }), args.json, |out, _| {
-            writeln!(out, "removed {} from the cache", console::counted(removed, "file"))
+            writeln!(out, "removed {} from the cache", reports::counted_entries(removed))
         });
     }
     let report = watch(&session, false, || session.cache(&args.paths, args.columns.as_deref()))?;

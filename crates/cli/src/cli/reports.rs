@@ -1,5 +1,6 @@
 //! The text that `schema`, `inspect`, `compare`, `check` and `cache` print.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 
 use tfarrow_sql::datafusion::arrow::datatypes::{DataType, Field};
@@ -311,21 +312,28 @@ pub(crate) fn cache(out: &mut impl Write, report: &CacheReport) -> io::Result<()
 }
 
 pub(crate) fn cached_files(out: &mut impl Write, entries: &[CachedFile]) -> io::Result<()> {
-    for CachedFile { file, records, columns, bytes, is_outdated, .. } in entries {
+    for CachedFile { file, decoding, records, columns, bytes, is_outdated, .. } in entries {
         let Some(file) = file else {
             writeln!(out, "(damaged, or from another release): {}", size(*bytes))?;
             continue;
         };
+        let decoding = if decoding.is_empty() { String::new() } else { format!(" [{}]", escape(decoding)) };
         let state = if *is_outdated { " (outdated)" } else { "" };
         let columns = if columns.is_empty() { "no columns".to_owned() } else { some_names(columns) };
         writeln!(
             out,
-            "{}{state}: {}, {}; {columns}",
+            "{}{decoding}{state}: {}, {}; {columns}",
             escape(file),
             counted(*records, "record"),
             size(*bytes)
         )?;
     }
     let bytes = entries.iter().map(|entry| entry.bytes).sum();
-    writeln!(out, "{}, {}", counted(entries.len() as u64, "file"), size(bytes))
+    let files: HashSet<_> = entries.iter().filter_map(|entry| entry.file.as_ref()).collect();
+    let files = counted(files.len() as u64, "file");
+    writeln!(out, "{} for {files}, {}", counted_entries(entries.len() as u64), size(bytes))
+}
+
+pub(crate) fn counted_entries(count: u64) -> String {
+    format!("{} {}", indicatif::HumanCount(count), if count == 1 { "entry" } else { "entries" })
 }

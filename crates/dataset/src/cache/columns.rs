@@ -3,15 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
-use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
-use parquet::basic::Compression;
-use parquet::errors::ParquetError;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use tfarrow_bridge::Layout;
+use tfarrow_bridge::{Layout, plain_parquet};
 
+use super::PlainFeature;
+use super::format::StoredColumn;
 use super::key::digest;
 use crate::Result;
 
@@ -22,20 +20,34 @@ pub(crate) fn is_small(bytes_per_row: u64) -> bool {
     bytes_per_row <= SMALL_BYTES
 }
 
-/// A column of a table, with how it is decoded. An entry serves it only if it was decoded in just that way.
+/// A column of a table, with how it is decoded.
 #[derive(Debug, Clone)]
 pub(crate) struct Column {
     field: FieldRef,
     digest: u64,
+    feature: Option<PlainFeature>,
 }
 
 impl Column {
     /// The column at `position` of `layout`. One that is narrowed to some members is another column.
     pub(crate) fn of(layout: &Layout, position: usize) -> Self {
         let field = Arc::clone(&layout.schema().fields()[position]);
-        let described = serde_json::to_string(&layout.describe(position)).unwrap_or_default();
+        let described = layout.describe(position);
+        let feature = PlainFeature::of(layout, &described);
+        let described = serde_json::to_string(&described).unwrap_or_default();
         let type_name = tfarrow_bridge::type_name(field.data_type());
-        Self { digest: digest(&(layout.record_kind().word(), described, type_name)), field }
+        Self { digest: digest(&(layout.record_kind().word(), described, type_name)), field, feature }
+    }
+
+    /// The column that an entry has, if that is a plain feature of one kind.
+    pub(super) fn of_stored(stored: &StoredColumn) -> Option<Self> {
+        let field = Arc::new(Field::new(&stored.name, stored.plain_type?.data_type(), true));
+        Some(Self { field, digest: stored.digest, feature: stored.feature.clone() })
+    }
+
+    /// Where its values are in the records, if it is a feature as it is stored.
+    pub(crate) fn feature(&self) -> Option<&PlainFeature> {
+        self.feature.as_ref()
     }
 
     pub(crate) fn field(&self) -> &FieldRef {
@@ -66,25 +78,12 @@ impl Column {
         trial.is_ok_and(|parquet| self.decode(parquet.into(), 1).is_some())
     }
 
-    /// One Parquet file with all of `parts`. The settings are those that are quickest to write and to read.
+    /// One Parquet file with all of `parts`.
     pub(super) fn encode<'a>(&self, parts: impl IntoIterator<Item = &'a ArrayRef>) -> Result<Vec<u8>> {
-        let properties = WriterProperties::builder()
-            .set_compression(Compression::LZ4_RAW)
-            .set_dictionary_enabled(false)
-            .set_statistics_enabled(EnabledStatistics::None)
-            .set_offset_index_disabled(true)
-            .set_write_batch_size(8192)
-            .build();
-        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
         let schema = self.schema();
-        let write = || {
-            let mut writer = ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(&schema), options)?;
-            for values in parts {
-                writer.write(&RecordBatch::try_new(Arc::clone(&schema), vec![Arc::clone(values)])?)?;
-            }
-            writer.into_inner()
-        };
-        write().map_err(|error: ParquetError| std::io::Error::other(error).into())
+        let batch = |values: &ArrayRef| RecordBatch::try_new(Arc::clone(&schema), vec![Arc::clone(values)]);
+        let batches = parts.into_iter().map(batch).collect::<Result<Vec<_>, _>>()?;
+        plain_parquet(&schema, &batches).map_err(|error| std::io::Error::other(error).into())
     }
 
     fn schema(&self) -> SchemaRef {

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use tfarrow_core::places::{Places, Span};
 
 use super::format::{Head, Section, SpanStep, StoredColumn, Trailer};
-use super::{Column, Key};
+use super::{Column, Key, PlainFeature};
 use crate::Monitor;
 use crate::store::{InputFile, Place, read_at};
 
@@ -96,6 +96,11 @@ impl Entry {
     /// Whether it has the values of `column`, decoded in the same way. This reads nothing.
     pub(crate) fn has(&self, column: &Column) -> bool {
         self.find(column).is_some()
+    }
+
+    /// Its column of `feature`, whatever [plain type](super::PlainType) that was given.
+    pub(crate) fn column_of(&self, feature: &PlainFeature) -> Option<Column> {
+        Column::of_stored(self.head.columns.iter().find(|stored| stored.feature.as_ref() == Some(feature))?)
     }
 
     /// How many groups of rows the columns are stored in. A group has up to about 65,536 rows, or some MiB.

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
-use super::{Column, Key};
+use super::{Column, Key, PlainFeature, PlainType};
 
 /// Raise this when the bytes change, what inference observes included, or when records decode to other values.
 pub(super) const VERSION: u32 = 1;
@@ -39,6 +39,10 @@ pub(super) struct Head {
     pub(super) key: Key,
     /// The file's real path, or its URL with no secret in it.
     pub(super) file: String,
+    /// The way of decoding, in words for the user.
+    pub(super) decoding: String,
+    /// Of a local file. By this a reader tells whether a longer file in its place has grown or been rewritten.
+    pub(super) digest_of_ends: Option<u64>,
     pub(super) records: u64,
     pub(super) is_compressed: bool,
     pub(super) has_chunks: bool,
@@ -58,6 +62,10 @@ pub(super) struct StoredColumn {
     pub(super) name: String,
     /// The [digest](Column::digest) of how it was decoded.
     pub(super) digest: u64,
+    pub(super) feature: Option<PlainFeature>,
+    pub(super) plain_type: Option<PlainType>,
+    /// False where it is all NULL, as a column is that only other files have.
+    pub(super) has_values: bool,
     /// One for each group of rows.
     pub(super) sections: Vec<Section>,
 }

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tfarrow_bridge::Declarations;
+use tfarrow_bridge::{Declarations, RecordKind, Step};
+use tfarrow_core::DEFAULT_MAX_RECORD_SIZE;
 use twox_hash::XxHash64;
 
 use super::format::VERSION;
+use crate::error::redact;
 use crate::store::{InputFile, Location, Place, StoredIdentity, spell};
 use crate::{Monitor, ReadOptions};
 
@@ -28,6 +30,51 @@ impl Decoding {
             declared.steps(),
         )))
     }
+
+    /// The options that choose a way of decoding, as they are typed in a shell, and with no secret in them.
+    pub(crate) fn arguments(options: &ReadOptions) -> Vec<String> {
+        let mut arguments = Vec::new();
+        let mut add = |option: &str, value: &str| arguments.push(format!("--{option} {}", quoted(value)));
+        if options.record != RecordKind::Auto {
+            add("record", options.record.word());
+        }
+        for (feature, spelling) in &options.types {
+            add("type", &format!("{feature}={spelling}"));
+        }
+        let schemas = options.schema.iter().map(|path| ("schema", path));
+        let protos = options.proto.iter().map(|path| ("proto", path));
+        let folders = options.proto_path.iter().map(|path| ("proto-path", path));
+        for (option, path) in schemas.chain(protos).chain(folders) {
+            add(option, &redact(&path.to_string_lossy()));
+        }
+        if let Some(name) = &options.environment {
+            add("environment", name);
+        }
+        if let Some(name) = &options.message {
+            add("message", name);
+        }
+        if options.max_record_size != DEFAULT_MAX_RECORD_SIZE {
+            add("max-record-size", &options.max_record_size.to_string());
+        }
+        if options.lists {
+            arguments.push("--lists".to_owned());
+        }
+        arguments
+    }
+
+    /// What tells a user one way of decoding from another. It is empty for the default.
+    pub(crate) fn words(options: &ReadOptions, declared: &Declarations) -> String {
+        let mut words = Self::arguments(options);
+        if declared.steps().iter().any(|step| matches!(step, Step::Tfds(..))) {
+            words.insert(0, "TFDS".to_owned());
+        }
+        words.join(" ")
+    }
+}
+
+fn quoted(value: &str) -> String {
+    let is_plain = value.chars().all(|letter| letter.is_alphanumeric() || "=/._-:".contains(letter));
+    if is_plain { value.to_owned() } else { format!("'{}'", value.replace('\'', r"'\''")) }
 }
 
 /// The three digests that make an entry's name.

@@ -18,9 +18,11 @@ use crate::{Monitor, Result, parallel};
 pub struct CachedFile {
     /// Its real path or its URL. `None` if the entry is damaged, or of another version of the format.
     pub file: Option<String>,
+    /// The way of decoding that the entry is for, such as `--lists` or `TFDS`. It is empty for the default.
+    pub decoding: String,
     /// How many records it has.
     pub records: u64,
-    /// The columns whose values are cached.
+    /// The cached columns in which the file has any value.
     pub columns: Vec<String>,
     /// The size of the entry.
     pub bytes: u64,
@@ -35,18 +37,44 @@ struct Listed {
     size: u64,
 }
 
+/// Chooses the entries of some files, and of files that were at or below some places.
+pub(crate) struct EntryFilter {
+    digests: HashSet<u64>,
+    starts: Vec<String>,
+}
+
+impl EntryFilter {
+    pub(crate) fn new(files: &[Arc<InputFile>], places: &[Place]) -> Self {
+        Self {
+            digests: place_digests(files).collect(),
+            starts: places.iter().map(|place| spell(&place.real().shown())).collect(),
+        }
+    }
+
+    fn chooses(&self, listed: &Listed, monitor: &Monitor) -> bool {
+        let is_below =
+            |entry: Entry| self.starts.iter().any(|start| Path::new(&entry.head.file).starts_with(start));
+        self.digests.contains(&listed.key.place)
+            || Entry::open(&listed.place, listed.key, monitor).is_some_and(is_below)
+    }
+}
+
 impl Cache {
     /// The folder of the entries, as the user would write it.
     pub(crate) fn shown(&self) -> PathBuf {
         self.folder.shown()
     }
 
-    /// All the entries, in the order of their files' names.
-    pub(crate) fn list(&self, monitor: &Monitor) -> Result<Vec<CachedFile>> {
-        let mut files = parallel::map(&self.listed(monitor)?, self.folder.threads(), |listed| {
+    /// All the entries or those of `filter`, in the order of their files' names.
+    pub(crate) fn list(&self, filter: Option<&EntryFilter>, monitor: &Monitor) -> Result<Vec<CachedFile>> {
+        let files = parallel::map(&self.listed(monitor)?, self.folder.threads(), |listed| {
+            if filter.is_some_and(|filter| !filter.chooses(listed, monitor)) {
+                return Ok(None);
+            }
             let head = Entry::open(&listed.place, listed.key, monitor).map(|entry| entry.head);
-            let columns = head.iter().flat_map(|head| &head.columns);
-            Ok(CachedFile {
+            let columns = head.iter().flat_map(|head| &head.columns).filter(|column| column.has_values);
+            Ok(Some(CachedFile {
+                decoding: head.as_ref().map(|head| head.decoding.clone()).unwrap_or_default(),
                 records: head.as_ref().map_or(0, |head| head.records),
                 columns: columns.map(|column| column.name.clone()).collect(),
                 bytes: listed.size,
@@ -55,33 +83,17 @@ impl Cache {
                     local.path.is_absolute() && !listed.key.is_for_file_at(&local, monitor)
                 }),
                 file: head.map(|head| head.file),
-            })
+            }))
         })?;
         monitor.check_cancelled()?;
-        files.sort_by(|a, b| a.file.cmp(&b.file));
+        let mut files: Vec<_> = files.into_iter().flatten().collect();
+        files.sort_by(|a, b| (&a.file, &a.decoding).cmp(&(&b.file, &b.decoding)));
         Ok(files)
     }
 
-    /// Removes all entries, and returns their number.
-    pub(crate) fn clear(&self, monitor: &Monitor) -> Result<u64> {
-        self.remove_if(monitor, |_| true)
-    }
-
-    /// Removes the entries of `files`, and of files that were at or below `places`, and returns their number.
-    pub(crate) fn clear_of(
-        &self,
-        files: &[Arc<InputFile>],
-        places: &[Place],
-        monitor: &Monitor,
-    ) -> Result<u64> {
-        let digests: HashSet<_> = place_digests(files).collect();
-        let starts: Vec<_> = places.iter().map(|place| spell(&place.real().shown())).collect();
-        let is_below =
-            |entry: Entry| starts.iter().any(|start| Path::new(&entry.head.file).starts_with(start));
-        self.remove_if(monitor, |listed| {
-            digests.contains(&listed.key.place)
-                || Entry::open(&listed.place, listed.key, monitor).is_some_and(is_below)
-        })
+    /// Removes all the entries or those of `filter`, and returns their number.
+    pub(crate) fn clear(&self, filter: Option<&EntryFilter>, monitor: &Monitor) -> Result<u64> {
+        self.remove_if(monitor, |listed| filter.is_none_or(|filter| filter.chooses(listed, monitor)))
     }
 
     /// Removes the entries for other versions of the files that `keys` are for.

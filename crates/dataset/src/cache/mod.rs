@@ -5,9 +5,12 @@
 
 mod columns;
 mod entry;
+mod feature;
 mod format;
 mod key;
 mod manage;
+#[cfg(unix)]
+mod sharing;
 mod staging;
 mod writer;
 
@@ -18,9 +21,11 @@ use tfarrow_bridge::Declarations;
 
 pub(crate) use columns::{Column, is_small};
 pub(crate) use entry::Entry;
+pub(crate) use feature::{PlainFeature, PlainType, has_plain_features};
 pub(crate) use key::{Decoding, Key};
 pub use manage::CachedFile;
-pub(crate) use writer::{EntryWriter, Group, Summary};
+pub(crate) use manage::EntryFilter;
+pub(crate) use writer::{EntryWriter, Group, Summary, group_bytes};
 
 use crate::store::{InputFile, Place};
 use crate::{Error, Monitor, ReadOptions, Result, parallel};
@@ -62,6 +67,14 @@ impl Cache {
         Ok(cache)
     }
 
+    /// Opens the entries that are there to the group that the cache has been given to since they were made.
+    pub(crate) fn share(&self) {
+        #[cfg(unix)]
+        if self.folder.store.is_none() {
+            sharing::share_folder(&self.folder.path);
+        }
+    }
+
     /// The cache, if it may have entries for a read with `options`. On a disk this costs one system call.
     pub(crate) fn for_reading(options: &ReadOptions) -> Option<Self> {
         // An entry has a row for every record, whatever rules that breaks.
@@ -88,6 +101,10 @@ impl Cache {
         let threads = self.folder.threads().max(files.len().div_ceil(ENTRIES_PER_THREAD).min(8));
         let found = parallel::map(&jobs, threads, |(file, key)| {
             let entry = key.and_then(|key| Entry::open(&self.folder.join(key.name()), key, monitor));
+            // The file will not be opened, so only its entry can tell later whether it has grown or been rewritten.
+            if let Some(digest) = entry.as_ref().and_then(|entry| entry.head.digest_of_ends) {
+                file.digest_of_ends.get_or_init(|| digest);
+            }
             // A file that has other records than its data set lists must be read, to say so.
             let is_as_listed = |entry: &Entry| file.listed_records().is_none_or(|n| n == entry.records());
             Ok(entry.filter(is_as_listed).map(Arc::new))

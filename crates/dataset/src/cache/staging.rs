@@ -72,23 +72,10 @@ fn local_draft(folder: &Path) -> io::Result<NamedTempFile> {
     // Where there are no locks, a sweep cannot take one either, and so leaves the draft alone.
     draft.as_file().lock().ok();
     #[cfg(unix)]
-    share_with_group(folder, draft.as_file())?;
-    Ok(draft)
-}
-
-/// A folder is a group's if the group may write to it, and its files inherit the group.
-#[cfg(unix)]
-fn share_with_group(folder: &Path, draft: &File) -> io::Result<()> {
-    use std::fs::Permissions;
-    use std::os::unix::fs::PermissionsExt;
-
-    const OF_A_GROUP: u32 = 0o2020;
-    if folder.join("..").metadata()?.permissions().mode() & OF_A_GROUP == OF_A_GROUP {
-        // This fails for all but the member who has made the folder, and has done it then.
-        fs::set_permissions(folder, Permissions::from_mode(0o2770)).ok();
-        draft.set_permissions(Permissions::from_mode(0o660))?;
+    if let Some(group) = super::sharing::share_folder(folder) {
+        super::sharing::share_file(draft.as_file(), group);
     }
-    Ok(())
+    Ok(draft)
 }
 
 /// Removes the drafts that killed runs have left in a local `folder`.

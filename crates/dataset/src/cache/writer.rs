@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, RecordBatch};
 use serde::Serialize;
 use tfarrow_core::places::Span;
 
 use super::format::{Head, MAGIC, Section, SpanStep, StoredColumn, Trailer, checksum};
 use super::staging::Staged;
-use super::{Cache, Column, Key};
+use super::{Cache, Column, Key, PlainType};
 use crate::store::{InputFile, StoredIdentity};
 use crate::{Error, Monitor, Result};
 
@@ -19,6 +19,11 @@ const GROUP_BYTES: usize = 4 << 20;
 const GROUP_BYTES_PER_COLUMN: usize = 32 << 10;
 /// How many spans one section lists.
 const SECTION_SPANS: usize = 1 << 16;
+
+/// How many bytes of rows in memory make a group of so many `columns`.
+pub(crate) fn group_bytes(columns: usize) -> usize {
+    GROUP_BYTES.max(GROUP_BYTES_PER_COLUMN * columns)
+}
 
 /// An entry in the making.
 pub(crate) struct EntryWriter {
@@ -46,6 +51,8 @@ pub(crate) struct EncodedGroup {
 
 /// What is known of a file once all its records have been read.
 pub(crate) struct Summary<T> {
+    pub(crate) decoding: String,
+    pub(crate) digest_of_ends: Option<u64>,
     pub(crate) is_compressed: bool,
     pub(crate) has_chunks: bool,
     pub(crate) observed: T,
@@ -73,11 +80,16 @@ impl EntryWriter {
         let stored = |column: &Column| StoredColumn {
             name: column.field().name().clone(),
             digest: column.digest(),
+            feature: column.feature().cloned(),
+            plain_type: PlainType::of(column.field().data_type()),
+            has_values: false,
             sections: Vec::new(),
         };
         let head = Head {
             key,
             file: StoredIdentity::of_all(std::slice::from_ref(file)).map(|identity| identity.path).collect(),
+            decoding: String::new(),
+            digest_of_ends: None,
             records: 0,
             is_compressed: false,
             has_chunks: false,
@@ -123,9 +135,12 @@ impl EntryWriter {
     pub(crate) fn add_rows(&mut self, rows: RecordBatch) -> Option<Group> {
         self.head.records += rows.num_rows() as u64;
         self.batch_bytes += rows.get_array_memory_size();
+        for (column, values) in self.head.columns.iter_mut().zip(rows.columns()) {
+            column.has_values |= values.logical_null_count() < values.len();
+        }
         self.batches.push(rows);
         let is_full = self.head.records - self.head.group_ends.last().unwrap_or(&0) >= GROUP_ROWS
-            || self.batch_bytes >= GROUP_BYTES.max(GROUP_BYTES_PER_COLUMN * self.head.columns.len());
+            || self.batch_bytes >= group_bytes(self.head.columns.len());
         if is_full { self.end_group() } else { None }
     }
 
@@ -157,6 +172,8 @@ impl EntryWriter {
     /// Puts the entry in place of any with its key. Every group must have been stored.
     pub(crate) fn commit(mut self, summary: Summary<impl Serialize>) -> Result<()> {
         self.flush_spans()?;
+        self.head.decoding = summary.decoding;
+        self.head.digest_of_ends = summary.digest_of_ends;
         self.head.is_compressed = summary.is_compressed;
         self.head.has_chunks = summary.has_chunks;
         self.head.observed = serialized(&summary.observed)?;

@@ -3,12 +3,13 @@
 pub(super) mod stored;
 
 use std::fs::{File, Metadata};
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::Hasher;
 use std::io;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash64;
 
 use super::names::is_named_like_log;
 use super::{InputFile, Location, read_at};
@@ -212,10 +213,10 @@ impl InputFile {
     }
 }
 
-/// Stands for the first and the last bytes among the first `size` of `file`.
+/// Stands for the first and the last bytes among the first `size` of `file`. The column cache stores it.
 fn digest_of_ends(file: &mut File, size: u64) -> io::Result<u64> {
     let mut bytes = vec![0; size.min(END_BYTES) as usize];
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = XxHash64::with_seed(0);
     for offset in [0, size - bytes.len() as u64] {
         read_at(file, offset, &mut bytes)?;
         hasher.write(&bytes);

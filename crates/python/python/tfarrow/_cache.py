@@ -26,9 +26,13 @@ def cache(inputs: Inputs, columns: str | Iterable[str] | None = None, **options:
     return report
 
 
-def list_cache() -> list[dict[str, Any]]:
-    """The entries of the column cache, each with `file`, `records`, `columns`, `bytes` and `is_outdated`."""
-    entries: list[dict[str, Any]] = json.loads(_native.list_cache())
+def list_cache(inputs: Inputs | None = None, **options: Unpack[ReadOptions]) -> list[dict[str, Any]]:
+    """The column cache's entries for `inputs`, or all of them.
+
+    Each has `file`, `decoding`, `records`, `columns`, `bytes` and `is_outdated`.
+    """
+    listed = _native.list_cache(None if inputs is None else paths(inputs), local_words(options))
+    entries: list[dict[str, Any]] = json.loads(listed)
     return entries
 
 

@@ -21,7 +21,7 @@ pub(super) fn observe(section: Section, mut value: &[u8], numbers: &mut Vec<i64>
     Some(seen)
 }
 
-/// Most features are one float, one small integer or one short word.
+/// Most features are one float, a few small integers or one short word.
 #[inline(always)]
 pub(super) fn simple_feature(feature: &[u8]) -> Option<Seen> {
     let (kind, content) = compact::sole_item(feature)?;
@@ -34,6 +34,13 @@ pub(super) fn simple_feature(feature: &[u8]) -> Option<Seen> {
         }
         (Kind::Float, [_, _, _, _]) => seen.bytes = 4,
         (Kind::Int64, [0..0x80]) => seen.bytes = 8,
+        (Kind::Int64, [earlier @ .., 0..0x80]) if !may_have_long_value(content) => {
+            seen.bytes = 8 * content.len() as u64;
+            if earlier.iter().any(|byte| *byte < 0x80) {
+                seen.add_list(kind, Length::Many);
+                return Some(seen);
+            }
+        }
         _ => return None,
     }
     seen.add_list(kind, Length::One);
@@ -97,13 +104,18 @@ fn observe_strings(mut list: &[u8], seen: &mut Seen) -> Option<usize> {
 #[inline(always)]
 fn observe_integers(packed: &[u8], seen: &mut Seen, numbers: &mut Vec<i64>) -> Option<bool> {
     let (last, earlier) = packed.split_last()?;
-    // A value that is too long, or too large for a float64, has seven continuation bits in a
-    // row. Those cover one of these words, so nearly all lists need no decoding.
-    let is_continued = |word: &[u8; 4]| u32::from_ne_bytes(*word) & 0x8080_8080 == 0x8080_8080;
-    if *last >= 0x80 || packed.as_chunks().0.iter().fold(false, |any, word| any | is_continued(word)) {
+    if *last >= 0x80 || may_have_long_value(packed) {
         numbers.clear();
         varint::decode(packed, numbers).ok()?;
         seen.beyond_float64 |= !numbers.iter().copied().all(fits_float64);
     }
     Some(earlier.iter().any(|byte| *byte < 0x80))
+}
+
+/// A value that is too long, or too large for a float64, has seven continuation bits in a row.
+/// Those cover one whole word of `packed`, so nearly all lists need no decoding.
+#[inline(always)]
+fn may_have_long_value(packed: &[u8]) -> bool {
+    let is_continued = |word: &[u8; 4]| u32::from_ne_bytes(*word) & 0x8080_8080 == 0x8080_8080;
+    packed.len() >= 8 && packed.as_chunks().0.iter().fold(false, |any, word| any | is_continued(word))
 }

@@ -195,7 +195,11 @@ impl<'a> Planner<'a> {
         if !self.planned.insert((section, feature.to_owned())) {
             return Err(Error::Declaration(format!("feature {feature:?} is declared twice")));
         }
-        Ok(self.unplanned[section as usize].remove(feature).unwrap_or_default())
+        let seen = self.unplanned[section as usize].remove(feature).unwrap_or_default();
+        if seen.empty_lists > 0 {
+            self.remarks.sometimes_empty.insert(feature.to_owned());
+        }
+        Ok(seen)
     }
 
     fn rest(&self) -> impl Iterator<Item = (Section, &'a str)> {
@@ -269,6 +273,8 @@ impl<'a> Planner<'a> {
         is_list: bool,
     ) -> Result<usize, Error> {
         let seen = self.claim(Section::Context, feature)?;
+        let is_always_there = seen.filled_lists() + seen.empty_lists == self.sample.records;
+        self.remarks.lacks_described_list |= is_list && !is_always_there;
         let item = match value.element {
             _ if value.is_encoded() => Item::Binary,
             Element::Text => seen.bytes_item(),

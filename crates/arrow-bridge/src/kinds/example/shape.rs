@@ -43,6 +43,8 @@ pub(super) struct Seen {
     pub(super) bytes: u64,
     /// How many of them are byte strings.
     pub(super) strings: u64,
+    /// How many lists have a kind and no value.
+    pub(super) empty_lists: u64,
     /// How many lists have each [`Quirk`].
     pub(super) quirks: [u64; QUIRKS.len()],
 }
@@ -97,6 +99,7 @@ impl Seen {
     #[inline]
     pub(super) fn add_list(&mut self, kind: Kind, length: Length) {
         self.lengths |= (length as u16) << (3 * kind as u16);
+        self.empty_lists += u64::from(matches!(length, Length::Empty));
         self.quirks[Quirk::of(kind) as usize] += u64::from(!matches!(length, Length::Empty));
         self.quirks[Quirk::Several as usize] += u64::from(matches!(length, Length::Many));
     }
@@ -114,6 +117,7 @@ impl Seen {
         self.control_votes += other.control_votes;
         self.bytes += other.bytes;
         self.strings += other.strings;
+        self.empty_lists += other.empty_lists;
         self.quirks.iter_mut().zip(other.quirks).for_each(|(own, theirs)| *own += theirs);
     }
 
@@ -121,6 +125,7 @@ impl Seen {
         self.control_votes -= other.control_votes;
         self.bytes -= other.bytes;
         self.strings -= other.strings;
+        self.empty_lists -= other.empty_lists;
         self.quirks.iter_mut().zip(other.quirks).for_each(|(own, theirs)| *own -= theirs);
     }
 
@@ -131,9 +136,14 @@ impl Seen {
             .filter(move |&quirk| self.quirks[quirk as usize] > 0 && before.quirks[quirk as usize] == 0)
     }
 
+    /// How many lists have a value.
+    pub(super) fn filled_lists(&self) -> u64 {
+        KINDS.map(|kind| self.quirks[Quirk::of(kind) as usize]).iter().sum()
+    }
+
     /// Those that few of its lists have, with their number. With `lists`, several values change nothing.
     pub(super) fn rare_quirks(&self, lists: bool) -> impl Iterator<Item = (Quirk, u64)> + use<> {
-        let all: u64 = KINDS.map(|kind| self.quirks[Quirk::of(kind) as usize]).iter().sum();
+        let all = self.filled_lists();
         let is_binary_anyway = self.control_votes > 0;
         QUIRKS.into_iter().zip(self.quirks).filter(move |&(quirk, count)| match quirk {
             Quirk::Several if lists => false,

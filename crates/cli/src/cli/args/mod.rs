@@ -229,8 +229,8 @@ pub(crate) struct Cache {
     /// Keep these columns, whatever their size: names, or patterns such as 'image/*' [default: the small ones]
     #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with_all = ["list", "clear"])]
     pub(crate) columns: Option<Vec<String>>,
-    /// Show what is cached
-    #[arg(long, conflicts_with_all = ["paths", "clear"])]
+    /// Show what is cached of the inputs, or with none, everything
+    #[arg(long, conflicts_with = "clear")]
     pub(crate) list: bool,
     /// Remove what is cached of the inputs, or with none, everything
     #[arg(long)]

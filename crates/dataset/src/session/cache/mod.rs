@@ -3,6 +3,7 @@
 //! Columns are stored with the types that they have in the whole data set, which are known only once every record
 //! has been observed. So the first round goes by the sample, and a second reads again the files that it got wrong.
 
+mod inputs;
 mod pass;
 
 use std::collections::BTreeSet;
@@ -13,9 +14,9 @@ use std::sync::Arc;
 use serde::Serialize;
 use tfarrow_bridge::{Declarations, Layout};
 
-use self::pass::{FilePass, Outcome};
+use self::pass::{FilePass, Outcome, bytes_per_thread};
 use super::to_paths;
-use crate::cache::{Cache, CachedFile, Column, Decoding, Entry, Key, is_small};
+use crate::cache::{Cache, CachedFile, Column, Decoding, Entry, EntryFilter, Key, is_small};
 use crate::parallel::thread_share;
 use crate::plan::find_columns;
 use crate::source::{Coverage, Observed, SampledRecords, Table};
@@ -46,11 +47,13 @@ impl Session {
     /// Reads the files of `input` that the column cache lacks, and keeps for each its exact schema, its records'
     /// places, and the values of `columns`, or else of its small columns. The steps of `input` do not count.
     ///
+    /// Where one of several inputs is decoded in another way when it is read alone, its files get entries for both.
+    ///
     /// A damaged file gets no entry. Unless damage is skipped, it is an error once the other files are done.
     pub fn cache(&self, input: impl Into<Input>, columns: Option<&[String]>) -> Result<CacheReport> {
         let cache = Cache::for_writing(&self.options)?;
-        let mut opened = self.open_checked(input.into())?;
-        self.with_plan(&mut opened, |plan, _| Filling::new(self, &cache, plan.table(), columns)?.run())
+        cache.share();
+        self.cache_inputs(&cache, input.into(), columns)
     }
 
     /// [Caches](Self::cache) the files of `plan`, and gives the same plan on a table that knows their entries.
@@ -62,27 +65,38 @@ impl Session {
 
     /// What the column cache has.
     pub fn list_cache(&self) -> Result<Vec<CachedFile>> {
-        Cache::locate(&self.options)?.list(self.monitor())
+        Cache::locate(&self.options)?.list(None, self.monitor())
+    }
+
+    /// What the column cache has of `inputs`, which need not exist any more.
+    pub fn list_cache_of(
+        &self,
+        inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<Vec<CachedFile>> {
+        Cache::locate(&self.options)?.list(Some(&self.entry_filter(to_paths(inputs))?), self.monitor())
     }
 
     /// Empties the column cache, and returns the number of its entries.
     pub fn clear_cache(&self) -> Result<u64> {
-        Cache::for_writing(&self.options)?.clear(self.monitor())
+        Cache::for_writing(&self.options)?.clear(None, self.monitor())
     }
 
     /// Removes what the column cache has of `inputs`, which need not exist any more. Returns the number of entries.
     pub fn clear_cache_of(&self, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<u64> {
-        let cache = Cache::for_writing(&self.options)?;
+        Cache::for_writing(&self.options)?.clear(Some(&self.entry_filter(to_paths(inputs))?), self.monitor())
+    }
+
+    fn entry_filter(&self, inputs: Vec<PathBuf>) -> Result<EntryFilter> {
         let mut files = Vec::new();
         let mut places = Vec::new();
-        for input in to_paths(inputs) {
+        for input in inputs {
             places.push(Place::parse(&input, &self.options)?);
             match self.opener.finder.find(&[input], &self.options, self.monitor()) {
                 Err(error) if error.kind() == ErrorKind::Io(io::ErrorKind::NotFound) => {}
                 found => files.extend(found?.files),
             }
         }
-        cache.clear_of(&files, &places, self.monitor())
+        Ok(EntryFilter::new(&files, &places))
     }
 }
 
@@ -126,12 +140,16 @@ impl<'a> Filling<'a> {
         asked: Option<&'a [String]>,
     ) -> Result<Self> {
         let Some(records) = table.records() else {
-            let error = Error::usage(format!(
-                "only files of records are cached, and this input is {}",
-                table.format()
-            ));
-            return Err(error
-                .with_hint("the cache is for TFRecord and ArrayRecord files other than TensorBoard's logs"));
+            // Logs are TFRecord files too.
+            let error = match table.format() {
+                "tfrecord" => Error::usage("TensorBoard's logs are not cached")
+                    .with_hint("`tfarrow convert` saves their rows as Parquet, which is as quick to query"),
+                format => {
+                    Error::usage(format!("only files of records are cached, and this input is {format}"))
+                        .with_hint("the cache is for TFRecord and ArrayRecord files")
+                }
+            };
+            return Err(error);
         };
         if table.options.skips_mismatches() {
             return Err(Error::usage(
@@ -252,7 +270,10 @@ impl<'a> Filling<'a> {
         let prefetch = Prefetch::of_files(&inputs, self.monitor);
         self.monitor.start_step(total);
         let jobs: Vec<_> = due.iter().copied().enumerate().collect();
-        let outcomes = parallel::map(&jobs, self.threads, |&(job, position)| {
+        let most_kept = due.iter().map(|&file| self.files[file].kept.len()).max().unwrap_or(0);
+        let columns = (choice.stored.len() + most_kept).min(layout.schema().fields().len());
+        let threads = self.monitor.budget.threads(self.threads, bytes_per_thread(columns));
+        let outcomes = parallel::map(&jobs, threads, |&(job, position)| {
             let _fetched = prefetch.begin(job);
             let FileState { key, kept, .. } = &self.files[position];
             let kept = kept.iter().filter_map(|name| layout.schema().index_of(name).ok());
@@ -266,7 +287,7 @@ impl<'a> Filling<'a> {
                 positions: choice.stored.iter().copied().chain(kept).collect(),
                 options: &self.options,
                 declared: self.declared,
-                threads: thread_share(self.threads, inputs[job].size, total),
+                threads: thread_share(threads, inputs[job].size, total),
                 monitor: self.monitor,
             };
             pass.run()
@@ -298,8 +319,8 @@ impl<'a> Filling<'a> {
             return Ok(());
         }
         let others = counted((self.files.len() - faults.len()) as u64, "file");
-        let hint =
-            format!("cached {others}, and left out {}; `tfarrow check` lists the faults", faults.len());
+        let check = [vec!["tfarrow check".to_owned()], Decoding::arguments(&self.options)].concat().join(" ");
+        let hint = format!("cached {others}, and left out {}; `{check}` lists the faults", faults.len());
         Err(first.clone().with_hint(hint))
     }
 

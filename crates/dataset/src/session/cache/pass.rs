@@ -1,6 +1,7 @@
 //! Reads one file once, and makes its entry: every record is verified, observed and decoded.
 //!
-//! One thread reads the records into blocks, so that a file of any container and codec can keep several busy.
+//! With several threads, one copies the records into blocks, so that a file of any container and codec can keep the
+//! others busy.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,7 +14,7 @@ use tfarrow_core::container::Format;
 use tfarrow_core::places::Span;
 use tfarrow_core::{Compression, Position, Record};
 
-use crate::cache::{Cache, Column, EntryWriter, Group, Key, Summary};
+use crate::cache::{Cache, Column, Decoding, EntryWriter, Group, Key, Summary, group_bytes};
 use crate::source::{Observed, Records, SampledRecords};
 use crate::store::{InputFile, Pass};
 use crate::{Error, ErrorKind, Monitor, ReadOptions, Result, lock, parallel};
@@ -62,6 +63,12 @@ struct Block {
 struct Worker {
     sample: SampledRecords,
     decoder: Decoder,
+    /// False if there is no column, or a record has not fitted.
+    is_decoding: bool,
+    /// How many records the current block has had, the rows that are finished, and what has not fitted.
+    records: usize,
+    batches: Vec<RecordBatch>,
+    misfit: Option<Error>,
 }
 
 /// Puts the blocks' rows back in order.
@@ -71,6 +78,11 @@ struct Assembly {
     early: BTreeMap<usize, Vec<RecordBatch>>,
     next_block: usize,
     misfit: Option<Error>,
+}
+
+/// About what one thread of a pass holds: a group of rows, the same encoded, a block and the file's stored bytes.
+pub(super) fn bytes_per_thread(columns: usize) -> u64 {
+    (2 * group_bytes(columns) + 4 * BLOCK_BYTES) as u64
 }
 
 impl FilePass<'_> {
@@ -99,17 +111,34 @@ impl FilePass<'_> {
 
     fn read(&self, columns: &[Column], assembly: &Mutex<Assembly>) -> Result<Summary<Observed>> {
         let builder = Decoder::builder(self.layout).projection(self.positions.clone())?;
-        let start = || {
-            Ok(Worker { sample: SampledRecords::new(self.options, self.declared), decoder: builder.build() })
+        let start = || Worker {
+            sample: SampledRecords::new(self.options, self.declared),
+            decoder: builder.build(),
+            is_decoding: !columns.is_empty(),
+            records: 0,
+            batches: Vec::new(),
+            misfit: None,
         };
-        let step = |worker: &mut Worker, block: Block| worker.take(&block, columns, assembly);
         let mut records = Records::open(self.file, Pass::Final, self.options, self.monitor)?;
-        let blocks = (0..).map_while(|number| next_block(&mut records, number, assembly).transpose());
         let workers = if self.threads > 1 {
-            parallel::fold_stream(blocks, self.threads, start, step)?
+            let blocks = (0..).map_while(|number| next_block(&mut records, number, assembly).transpose());
+            let step = |worker: &mut Worker, block: Block| {
+                block.records().for_each(|record| worker.push(record));
+                worker.end_block(block.number, columns, assembly)
+            };
+            parallel::fold_stream(blocks, self.threads, || Ok(start()), step)?
         } else {
-            let mut worker = start()?;
-            blocks.into_iter().try_for_each(|block| step(&mut worker, block?))?;
+            let mut worker = start();
+            for number in 0.. {
+                read_records(&mut records, assembly, |record| {
+                    worker.push(record);
+                    worker.batches.is_empty()
+                })?;
+                if worker.records == 0 {
+                    break;
+                }
+                worker.end_block(number, columns, assembly)?;
+            }
             vec![worker]
         };
 
@@ -128,6 +157,8 @@ impl FilePass<'_> {
         }
         sample.add_bytes(records.position().offset);
         Ok(Summary {
+            decoding: Decoding::words(self.options, self.declared),
+            digest_of_ends: self.file.digest_of_ends.get().copied(),
             is_compressed: records.compression() != Compression::None,
             has_chunks: records.format() != Format::TfRecord,
             observed: sample.into(),
@@ -136,18 +167,19 @@ impl FilePass<'_> {
     }
 }
 
-/// Reads the next records, and tells the entry where they are.
-fn next_block(records: &mut Records, number: usize, assembly: &Mutex<Assembly>) -> Result<Option<Block>> {
-    let mut block =
-        Block { number, payloads: Vec::with_capacity(BLOCK_BYTES + BLOCK_BYTES / 4), ..Block::default() };
+/// Gives `take` the records of one block, while it says that it wants more, and tells the entry where they are.
+fn read_records(
+    records: &mut Records,
+    assembly: &Mutex<Assembly>,
+    mut take: impl FnMut(Record<'_>) -> bool,
+) -> Result<()> {
     let mut spans = Vec::new();
-    while block.payloads.len() < BLOCK_BYTES && block.records.len() < BLOCK_RECORDS {
+    let mut wants_more = true;
+    while wants_more && spans.len() < BLOCK_RECORDS {
         let mut own = 0;
-        let was_there = records.next(|Record { payload, position, .. }| {
-            let start = block.payloads.len();
-            block.payloads.extend_from_slice(payload);
-            block.records.push((position, start..block.payloads.len()));
-            own = position.record;
+        let was_there = records.next(|record: Record<'_>| {
+            own = record.position.record;
+            wants_more = take(record);
             Ok(())
         })?;
         if !was_there {
@@ -156,7 +188,18 @@ fn next_block(records: &mut Records, number: usize, assembly: &Mutex<Assembly>) 
         spans.push(Span { bytes: records.last_span(), records: own..own + 1 });
     }
     let writer = &mut lock(assembly).writer;
-    spans.iter().try_for_each(|span| writer.add_span(span))?;
+    spans.iter().try_for_each(|span| writer.add_span(span))
+}
+
+fn next_block(records: &mut Records, number: usize, assembly: &Mutex<Assembly>) -> Result<Option<Block>> {
+    let mut block =
+        Block { number, payloads: Vec::with_capacity(BLOCK_BYTES + BLOCK_BYTES / 4), ..Block::default() };
+    read_records(records, assembly, |Record { payload, position, .. }| {
+        let start = block.payloads.len();
+        block.payloads.extend_from_slice(payload);
+        block.records.push((position, start..block.payloads.len()));
+        block.payloads.len() < BLOCK_BYTES
+    })?;
     Ok((!block.records.is_empty()).then_some(block))
 }
 
@@ -167,41 +210,57 @@ impl Block {
 }
 
 impl Worker {
-    fn take(&mut self, block: &Block, columns: &[Column], assembly: &Mutex<Assembly>) -> Result<()> {
-        block.records().for_each(|record| self.sample.observe(NO_NAME, record));
-        let has_given_up = lock(assembly).misfit.is_some();
-        let decoded = if has_given_up || columns.is_empty() { None } else { Some(self.decode(block)) };
-        let batches = match decoded {
-            Some(Ok(batches)) => batches,
-            undecoded => {
-                if let Some(Err(misfit)) = undecoded {
-                    lock(assembly).give_up(misfit);
-                }
-                let rows = RecordBatchOptions::new().with_row_count(Some(block.records.len()));
-                vec![RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &rows)?]
-            }
-        };
-        let (groups, has_given_up) = {
-            let mut assembly = lock(assembly);
-            (assembly.add(block.number, batches), assembly.misfit.is_some())
-        };
-        for group in groups.into_iter().filter(|_| !has_given_up) {
-            let encoded = group.encode(columns)?;
-            lock(assembly).writer.store(&encoded)?;
+    fn push(&mut self, record: Record<'_>) {
+        self.sample.observe(NO_NAME, record);
+        self.records += 1;
+        if !self.is_decoding {
+            return;
         }
-        Ok(())
+        match self.decoder.push(record) {
+            Ok(()) if self.decoder.is_full() => self.flush(),
+            Ok(()) => {}
+            Err(misfit) => self.stop_decoding(misfit.into()),
+        }
     }
 
-    fn decode(&mut self, block: &Block) -> Result<Vec<RecordBatch>> {
-        let mut batches = Vec::new();
-        for record in block.records() {
-            self.decoder.push(record)?;
-            if self.decoder.is_full() {
-                batches.extend(self.decoder.flush()?);
+    fn flush(&mut self) {
+        match self.decoder.flush() {
+            Ok(batch) => self.batches.extend(batch),
+            Err(misfit) => self.stop_decoding(misfit.into()),
+        }
+    }
+
+    fn stop_decoding(&mut self, misfit: Error) {
+        self.is_decoding = false;
+        self.misfit = Some(misfit);
+    }
+
+    /// Hands in the rows of the block `number`, and stores the groups that they complete.
+    fn end_block(&mut self, number: usize, columns: &[Column], assembly: &Mutex<Assembly>) -> Result<()> {
+        if self.is_decoding {
+            self.flush();
+        }
+        let records = std::mem::take(&mut self.records);
+        let mut batches = std::mem::take(&mut self.batches);
+        if !self.is_decoding {
+            let rows = RecordBatchOptions::new().with_row_count(Some(records));
+            batches = vec![RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &rows)?];
+        }
+        let groups = {
+            let mut assembly = lock(assembly);
+            if let Some(misfit) = self.misfit.take() {
+                assembly.give_up(misfit);
+            }
+            self.is_decoding &= assembly.misfit.is_none();
+            assembly.add(number, batches)
+        };
+        if self.is_decoding {
+            for group in groups {
+                let encoded = group.encode(columns)?;
+                lock(assembly).writer.store(&encoded)?;
             }
         }
-        batches.extend(self.decoder.flush()?);
-        Ok(batches)
+        Ok(())
     }
 }
 

@@ -27,7 +27,7 @@ impl<'a> Coverage<'a> {
         Self { columns, options, declared }
     }
 
-    /// For each column, whether `entry` has it, has it with a type that widens, or shows that its file lacks it.
+    /// For each column, whether `entry` has it, has it with a type that converts, or shows that its file lacks it.
     pub(crate) fn of(&self, entry: &Entry) -> Vec<bool> {
         let own = LazyCell::new(|| {
             let sample = SampledRecords::new(self.options, self.declared).add(entry.observed()?);
