@@ -57,8 +57,8 @@ fn take_gives_the_rows_of_a_full_read() {
         options.provenance = true;
         if seed % 3 == 0 {
             options.on_corrupt = OnCorrupt::Skip;
-            let extension = output.format.unwrap().extension();
-            let path = stored.join(format!("day=0/part.{extension}"));
+            let name = if output.format == Some(Format::TfRecord) { "part" } else { "part.array_record" };
+            let path = stored.join("day=0").join(name);
             let mut bytes = fs::read(&path).unwrap();
             (0..2).for_each(|_| bytes[random.usize(100..700)] ^= 1);
             fs::write(path, bytes).unwrap();
