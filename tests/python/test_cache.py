@@ -100,6 +100,15 @@ def test_integers_of_every_length_are_observed_for_what_they_are(put, cache, com
     assert types == {"one": "int64", "two": "list<int64>", "long": "int64", "exact": "float64"}
 
 
+def test_text_is_told_from_bytes_wherever_a_character_starts(put, cache, command):
+    values = {f"text{n}": b"a" * n + "\U0001f600".encode() for n in range(12, 18)}
+    values |= {f"binary{n}": b"a" * n + b"\xf0\x9f" for n in range(12, 18)}
+    put("a", frame(example([entry(name, blobs(value)) for name, value in values.items()])))
+    cache("a")
+    columns = json.loads(command("schema", "a", "--json").stdout)["columns"]
+    assert [column["type"] for column in columns] == ["binary"] * 6 + ["string"] * 6
+
+
 def test_only_new_files_and_new_columns_are_read(put, cache):
     put("d/a", shard(range(10)))
     assert cache("d", "--columns", "la*")["columns"] == ["label"]

@@ -87,7 +87,7 @@ fn observe_strings(mut list: &[u8], seen: &mut Seen) -> Option<usize> {
         }
         if value.len() <= 32 && short::is_printable(value) {
             seen.control_votes -= 1;
-        } else if simdutf8::compat::from_utf8(value).is_err() {
+        } else if !is_utf8(value) {
             seen.invalid_utf8 = true;
             is_text = false;
             seen.quirks[Quirk::NotText as usize] += 1;
@@ -98,6 +98,15 @@ fn observe_strings(mut list: &[u8], seen: &mut Seen) -> Option<usize> {
         }
     }
     Some(count)
+}
+
+/// Most binary values give themselves away in their first bytes, sooner than a vector's worth is checked.
+#[inline(always)]
+fn is_utf8(value: &[u8]) -> bool {
+    let start = &value[..value.len().min(16)];
+    // An error with no length is a character that goes on past the start.
+    let starts_badly = str::from_utf8(start).is_err_and(|error| error.error_len().is_some());
+    !starts_badly && simdutf8::compat::from_utf8(value).is_ok()
 }
 
 /// Returns whether there is more than one value. `packed` is not empty.

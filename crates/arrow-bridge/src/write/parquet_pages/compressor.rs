@@ -11,7 +11,8 @@ use parquet::errors::{ParquetError, Result};
 /// Compresses the pages of any number of columns, one at a time.
 #[derive(Default)]
 pub(in crate::write) struct Compressor {
-    zstd: zstd::bulk::Compressor<'static>,
+    /// Made when it is first needed, since that asks the processor what it can do, which is slow in a virtual machine.
+    zstd: Option<zstd::bulk::Compressor<'static>>,
 }
 
 impl Compressor {
@@ -19,8 +20,9 @@ impl Compressor {
         let compressed = match compression {
             Compression::UNCOMPRESSED => return Ok(page.into()),
             Compression::ZSTD(level) => {
-                self.zstd.set_compression_level(level.compression_level())?;
-                self.zstd.compress(&page)?
+                let zstd = self.zstd.get_or_insert_default();
+                zstd.set_compression_level(level.compression_level())?;
+                zstd.compress(&page)?
             }
             Compression::SNAPPY => snap::raw::Encoder::new().compress_vec(&page).map_err(io::Error::from)?,
             Compression::LZ4_RAW => lz4_flex::block::compress(&page),
