@@ -70,6 +70,18 @@ def test_google_reads_our_files_by_random_access(apart, tmp_path, compression, g
     assert taken == [records[n] for n in numbers] and one_by_one == taken[:20]
 
 
+@pytest.mark.parametrize("compression", ["none", "zstd"])
+def test_google_reads_a_footer_of_many_blocks(apart, tmp_path, compression):
+    chance = random.Random(4)
+    records = [chance.randbytes(chance.randrange(150)) for _ in range(50_000)]
+    (tmp_path / "in").write_bytes(b"".join(map(frame, records)))
+    path = tmp_path / "out.array_record"
+    tfarrow.convert(tmp_path / "in", path, record="raw", compression=compression)
+    numbers = chance.sample(range(len(records)), 100)
+    count, taken, _, everything, _ = apart(google_reads, path, numbers)
+    assert (count, everything) == (len(records), records) and taken == [records[n] for n in numbers]
+
+
 @pytest.mark.filterwarnings("ignore::tfarrow.DataWarning")
 @pytest.mark.parametrize("threads", [1, 4])
 def test_a_padded_file_that_has_lost_or_repeated_a_whole_chunk_is_damaged_in_any_range(apart, tmp_path, threads):

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use arrow::buffer::Buffer;
 use tfarrow_core::DEFAULT_MAX_RECORD_SIZE;
 use tfarrow_core::riegeli::{self, Packed, Packer};
 use tfarrow_core::wire::FRAMING;
@@ -18,7 +19,8 @@ pub(super) struct Chunker<W> {
     codec: riegeli::Codec,
     group_size: u64,
     /// The framed records that no job has yet.
-    waiting: Vec<u8>,
+    waiting: Vec<Buffer>,
+    waiting_bytes: usize,
     /// Where the last full group among them ends, and how many records follow it.
     groups_end: usize,
     ungrouped: u64,
@@ -48,14 +50,15 @@ impl<W: Write> Chunker<W> {
             codec,
             group_size: options.group_size.map_or(1, |size| size.get().into()),
             waiting: Vec::new(),
+            waiting_bytes: 0,
             groups_end: 0,
             ungrouped: 0,
             jobs: InOrder::new(options.threads),
         })
     }
 
-    pub(super) fn write(&mut self, framed: Vec<u8>) -> Result<(), Error> {
-        let mut end = self.waiting.len();
+    pub(super) fn write(&mut self, framed: Buffer) -> Result<(), Error> {
+        let mut end = self.waiting_bytes;
         for payload in payloads(&framed) {
             end = end + payload.len() + FRAMING;
             self.ungrouped += 1;
@@ -68,33 +71,41 @@ impl<W: Write> Chunker<W> {
                 self.ungrouped = 0;
             }
         }
-        if self.waiting.is_empty() {
-            self.waiting = framed
-        } else {
-            self.waiting.extend(framed)
+        if self.groups_end < JOB_BYTES {
+            self.waiting.push(framed);
+            self.waiting_bytes = end;
+            return Ok(());
         }
-        if self.groups_end >= JOB_BYTES {
-            let rest = self.waiting.split_off(std::mem::take(&mut self.groups_end));
-            let groups = std::mem::replace(&mut self.waiting, rest);
-            self.pack(groups)?;
+        // Earlier groups did not fill a job, so the last one ends in `framed`.
+        let grouped = std::mem::take(&mut self.groups_end) - self.waiting_bytes;
+        self.waiting.push(framed.slice_with_length(0, grouped));
+        self.pack_waiting()?;
+        self.waiting_bytes = framed.len() - grouped;
+        if self.waiting_bytes > 0 {
+            self.waiting.push(framed.slice(grouped));
         }
         Ok(())
     }
 
-    fn pack(&mut self, framed: Vec<u8>) -> io::Result<()> {
+    fn pack_waiting(&mut self) -> io::Result<()> {
+        let waiting = std::mem::take(&mut self.waiting);
         let codec = self.codec;
         let group_size = self.group_size;
         let job = move || {
             let mut packer = Packer::new(codec)?;
-            payloads(&framed).try_for_each(|payload| packer.push(payload, group_size))?;
+            // A chunk's header is longer than a frame, which matters only for short records.
+            let bytes: usize = waiting.iter().map(Buffer::len).sum();
+            packer.reserve(bytes + bytes / 8);
+            for payload in waiting.iter().flat_map(|framed| payloads(framed)) {
+                packer.push(payload, group_size)?;
+            }
             packer.take()
         };
         self.jobs.push(job)?.map_or(Ok(()), |packed| self.writer.write(&packed?))
     }
 
     pub(super) fn finish(mut self) -> io::Result<W> {
-        let last = std::mem::take(&mut self.waiting);
-        self.pack(last)?;
+        self.pack_waiting()?;
         while let Some(packed) = self.jobs.pop() {
             self.writer.write(&packed?)?;
         }

@@ -1,6 +1,7 @@
 //! Chooses the kind of record that rows become.
 
 use arrow::array::{AsArray, RecordBatch};
+use arrow::buffer::Buffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Schema};
 use tfarrow_core::RecordWriter;
@@ -114,17 +115,23 @@ impl RecordPlan {
         }
     }
 
+    /// Whether the rows are framed records already.
+    pub(super) fn takes_frames(&self) -> bool {
+        matches!(self.form, Form::Framed)
+    }
+
     /// The rows of `batch` as framed records. Errors count rows from `first_row`.
-    pub(super) fn encode(&self, batch: &RecordBatch, first_row: u64) -> Result<Vec<u8>, Error> {
+    pub(super) fn encode(&self, batch: &RecordBatch, first_row: u64) -> Result<Buffer, Error> {
         match &self.form {
-            Form::Features(plan) => plan.encode(batch, first_row),
-            Form::Ranking(plan) => plan.encode(batch, first_row),
-            Form::Raw => frame(batch, first_row),
+            Form::Features(plan) => plan.encode(batch, first_row).map(Buffer::from_vec),
+            Form::Ranking(plan) => plan.encode(batch, first_row).map(Buffer::from_vec),
+            Form::Raw => frame(batch, first_row).map(Buffer::from_vec),
             Form::Framed => {
                 let records = cast(batch.column(0), &DataType::LargeBinary)?;
                 let records = records.as_binary::<i64>();
-                let offsets = records.offsets();
-                Ok(records.value_data()[offsets[0] as usize..offsets[batch.num_rows()] as usize].to_vec())
+                let start = records.offsets()[0] as usize;
+                let end = records.offsets()[batch.num_rows()] as usize;
+                Ok(records.values().slice_with_length(start, end - start))
             }
         }
     }

@@ -20,6 +20,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::buffer::Buffer;
 use arrow::datatypes::Schema;
 
 pub use form::RecordPlan;
@@ -49,7 +50,7 @@ fn pieces_of(batch: &RecordBatch) -> impl Iterator<Item = RecordBatch> {
 pub(super) struct RecordsWriter<W> {
     file: File<W>,
     plan: Arc<RecordPlan>,
-    pieces: InOrder<Result<Vec<u8>, Error>>,
+    pieces: InOrder<Result<Buffer, Error>>,
     next_row: u64,
     bytes: u64,
 }
@@ -91,14 +92,16 @@ impl<W: Write> RecordsWriter<W> {
             let first_row = self.next_row;
             self.next_row += piece.num_rows() as u64;
             let job = move || plan.encode(&piece, first_row);
-            if let Some(records) = self.pieces.push(job)? {
+            // Finished records leave a thread nothing to do.
+            let done = if self.plan.takes_frames() { Some(job()) } else { self.pieces.push(job)? };
+            if let Some(records) = done {
                 self.put(records?)?;
             }
         }
         Ok(())
     }
 
-    fn put(&mut self, records: Vec<u8>) -> Result<(), Error> {
+    fn put(&mut self, records: Buffer) -> Result<(), Error> {
         self.bytes += records.len() as u64;
         match &mut self.file {
             File::Plain(sink) => Ok(sink.write_all(&records)?),

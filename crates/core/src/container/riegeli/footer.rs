@@ -80,6 +80,12 @@ impl Entry {
         Some(Self { start, unpacked_size, records })
     }
 
+    /// How many bytes [`put`](Self::put) appends.
+    pub(super) fn size(self) -> usize {
+        let with_tag = |number: u64| 2 + number.max(1).ilog2() as usize / 7;
+        with_tag(self.start) + with_tag(self.unpacked_size) + with_tag(self.records)
+    }
+
     pub(super) fn put(self, out: &mut Vec<u8>) {
         put_numbers(out, &[self.start, self.unpacked_size, self.records]);
     }

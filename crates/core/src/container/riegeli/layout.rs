@@ -19,9 +19,29 @@ pub(super) const PADDING: u8 = b'p';
 pub(super) const SIMPLE: u8 = b'r';
 pub(super) const TRANSPOSED: u8 = b't';
 
+/// The hash of bytes that come in parts.
+pub(super) struct Hasher(HighwayHasher);
+
+impl Default for Hasher {
+    #[inline]
+    fn default() -> Self {
+        const HALF_KEY: [u64; 2] = [u64::from_le_bytes(*b"Riegeli/"), u64::from_le_bytes(*b"records\n")];
+        Self(HighwayHasher::new(Key([HALF_KEY[0], HALF_KEY[1], HALF_KEY[0], HALF_KEY[1]])))
+    }
+}
+
+impl Hasher {
+    pub(super) fn append(&mut self, bytes: &[u8]) {
+        self.0.append(bytes);
+    }
+
+    pub(super) fn finish(self) -> u64 {
+        self.0.finalize64()
+    }
+}
+
 pub(super) fn hash(bytes: &[u8]) -> u64 {
-    const HALF_KEY: [u64; 2] = [u64::from_le_bytes(*b"Riegeli/"), u64::from_le_bytes(*b"records\n")];
-    HighwayHasher::new(Key([HALF_KEY[0], HALF_KEY[1], HALF_KEY[0], HALF_KEY[1]])).hash64(bytes)
+    Hasher::default().0.hash64(bytes)
 }
 
 /// The words that follow a hash of themselves, if that holds.

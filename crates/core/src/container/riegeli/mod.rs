@@ -6,7 +6,9 @@
 mod chunk;
 mod codec;
 mod footer;
+mod footer_data;
 mod layout;
+mod listing;
 mod reader;
 mod search;
 mod transposed;
