@@ -164,3 +164,23 @@ def test_the_page_of_event_logs_has_curves_and_hyperparameters(command, tmp_path
     assert "&lt;b&gt;fast" in dom and "0.25" in dom and "&lt;script&gt;" in dom and "NaN," not in dom
     assert (dom.count("<script"), dom.count("<b>"), dom.count("://")) == (0, 0, 0)
     assert dom.count("<path style=") == tfarrow.inspect(tmp_path / "runs").to_html().count("<path style=") == 2
+
+
+@pytest.mark.parametrize("name", ["wide.tfrecord", "wide.parquet"])
+def test_a_small_memory_limit_makes_a_wide_table_coarser_and_says_so(command, tmp_path, name):
+    values = np.random.default_rng(0).permuted(np.tile(np.arange(400) * 3 - 500, (100, 1)), axis=1)
+    tfarrow.write({f"c{column:02}": own for column, own in enumerate(values)}, tmp_path / name)
+    tfarrow.write({"c00": values[0]}, tmp_path / f"one-{name}")
+
+    def features(*arguments):
+        return json.loads(command(*arguments, "--json").stdout)["features"]
+
+    limit = ["--memory-limit", "16MiB"]
+    for feature in features("inspect", name) + features("inspect", f"one-{name}", *limit):
+        assert feature["exact"] and feature["distinct"] == 400
+    compared = features("compare", name, name, *limit)
+    assert {feature["jensen_shannon"] for feature in compared} == {0}
+    for feature in features("inspect", name, *limit) + [feature["a"] for feature in compared]:
+        assert not feature["exact"] and feature["distinct"] == pytest.approx(400, rel=0.05)
+        assert feature["values"] == {"min": -500, "mean": values.mean(), "max": 697}
+        assert feature["quantiles"]["p25"] == pytest.approx(np.percentile(values[0], 25), abs=12)

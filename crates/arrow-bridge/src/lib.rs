@@ -107,7 +107,7 @@ pub use profile::{
     Range, SharedBin,
 };
 #[doc(hidden)]
-pub use profile::{TableProfiler, short_number};
+pub use profile::{Detail, TableProfiler, short_number};
 pub use reader::BatchReader;
 pub use record_kind::{Likeness, RecordKind};
 #[doc(hidden)]

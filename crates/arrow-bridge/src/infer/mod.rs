@@ -114,6 +114,11 @@ impl Inference {
         self.records
     }
 
+    /// How many features and feature lists have been observed.
+    pub fn feature_count(&self) -> usize {
+        self.observers.example.feature_count()
+    }
+
     /// The name of the records' [kind](Self::kind) in prose, or the full name of the message.
     pub fn record_name(&self) -> &str {
         self.observers.of(self.kind()).record_name(self.kind(), &self.declared)

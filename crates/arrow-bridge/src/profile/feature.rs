@@ -6,6 +6,7 @@ use tfarrow_core::Kind;
 
 use super::FeatureProfile;
 use super::content::Examined;
+use super::detail::Capacity;
 use super::frequent::Frequencies;
 use super::histogram::{Histogram, Measured, Spread};
 use super::report::ExactRange;
@@ -16,27 +17,6 @@ use crate::nested::{Column, item_of};
 use crate::scalars::Scalars;
 use crate::type_name::field_type_name;
 use crate::{Error, type_name, varint};
-
-/// Past this many features, each keeps less.
-const ROOMY_FEATURES: usize = 1000;
-
-/// How many distinct values a feature counts exactly.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Capacity {
-    pub(super) frequencies: usize,
-    buckets: usize,
-}
-
-impl Capacity {
-    /// That of the feature which comes after so many others.
-    pub(super) fn after(features: usize) -> Self {
-        if features < ROOMY_FEATURES {
-            Self { frequencies: 1024, buckets: 1750 }
-        } else {
-            Self { frequencies: 48, buckets: 100 }
-        }
-    }
-}
 
 /// Some finite numbers.
 #[derive(Debug)]

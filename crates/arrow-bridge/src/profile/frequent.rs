@@ -140,6 +140,7 @@ impl Frequencies {
         }
         if self.candidates.len() > self.capacity {
             self.thin();
+            self.candidates.shrink_to(self.capacity + 1);
         }
     }
 

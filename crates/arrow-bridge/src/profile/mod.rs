@@ -1,6 +1,7 @@
 //! Statistics of what is in a data set, from one pass in bounded memory.
 
 mod content;
+mod detail;
 mod drift;
 mod feature;
 mod fields;
@@ -13,6 +14,7 @@ mod table;
 
 use arrow::datatypes::FieldRef;
 
+pub use detail::Detail;
 pub use drift::{FeatureDrift, SharedBin};
 pub use report::{
     Bin, Content, FeatureProfile, FieldProfile, Frequent, Number, Profile, Quantiles, Range, short_number,
@@ -23,7 +25,7 @@ use crate::column::FEATURE_LIST;
 use crate::events::as_example;
 use crate::kinds::example::{Entry, Section, ranking_as_sequence};
 use crate::{Error, Inference, Layout, Likeness, RecordKind};
-use feature::{Capacity, FeatureStats};
+use feature::FeatureStats;
 use fields::FieldTree;
 use histogram::Spread;
 
@@ -31,6 +33,7 @@ use histogram::Spread;
 #[derive(Debug)]
 pub struct Profiler {
     kind: RecordKind,
+    detail: Detail,
     inference: Inference,
     sizes: Spread,
     /// For the context and the feature lists, by inference's index of each name.
@@ -51,6 +54,7 @@ impl Profiler {
         };
         Self {
             kind,
+            detail: Detail::default(),
             inference: Inference::default().with_kind(observed).with_lists(lists),
             sizes: Spread::default(),
             features: Default::default(),
@@ -59,11 +63,18 @@ impl Profiler {
         }
     }
 
+    /// Keeps this much of each feature, and not the most. Shared with `tfarrow-dataset`; not a stable interface.
+    #[doc(hidden)]
+    pub fn with_detail(mut self, detail: Detail) -> Self {
+        self.detail = detail;
+        self
+    }
+
     /// Takes one record into account, unless it is malformed.
     pub fn observe(&mut self, payload: &[u8]) -> Likeness {
-        let Self { inference, features, integers, .. } = self;
+        let Self { detail, inference, features, integers, .. } = self;
         let mut visit = |entry: Entry<'_>| {
-            stats_at(&mut features[entry.section as usize], entry.index).observe(&entry, integers)
+            stats_at(&mut features[entry.section as usize], entry.index, *detail).observe(&entry, integers)
         };
         let likeness = match self.kind {
             RecordKind::Ranking => ranking_as_sequence(payload)
@@ -94,7 +105,7 @@ impl Profiler {
         for (section, theirs) in [Section::Context, Section::Lists].into_iter().zip(other.features) {
             for (index, stats) in theirs.into_iter().enumerate() {
                 if let Some(own) = own_names.index_of(section, their_names.name(section, index)) {
-                    stats_at(&mut self.features[section as usize], own).merge(stats);
+                    stats_at(&mut self.features[section as usize], own, self.detail).merge(stats);
                 }
             }
         }
@@ -122,9 +133,9 @@ impl Profiler {
 }
 
 #[inline]
-fn stats_at(features: &mut Vec<FeatureStats>, index: usize) -> &mut FeatureStats {
+fn stats_at(features: &mut Vec<FeatureStats>, index: usize, detail: Detail) -> &mut FeatureStats {
     while features.len() <= index {
-        features.push(FeatureStats::new(Capacity::after(features.len())));
+        features.push(FeatureStats::new(detail.capacity_after(features.len())));
     }
     &mut features[index]
 }

@@ -6,15 +6,15 @@ use foldhash::quality::FixedState;
 
 use super::sketch::Key;
 
-/// A level that has this many keys hands every other one to the next level.
-const LEVEL_KEYS: usize = 1024;
 /// Once there are more levels than this, a random sample of the keys goes straight to the lowest of the top ones.
 const SORTED_LEVELS: usize = 8;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub(super) struct Ranks {
     /// A key at level n stands for 2ⁿ numbers.
     levels: Vec<Vec<Key>>,
+    /// A level that has this many keys hands every other one to the next level.
+    level_keys: usize,
     count: u64,
     /// Equal for equal numbers, in whatever order they came.
     checksum: u64,
@@ -23,6 +23,10 @@ pub(super) struct Ranks {
 }
 
 impl Ranks {
+    pub(super) fn new(level_keys: usize) -> Self {
+        Self { levels: Vec::new(), level_keys, count: 0, checksum: 0, draws: 0 }
+    }
+
     #[inline]
     fn draw(&mut self) -> u64 {
         self.draws += 1;
@@ -57,7 +61,7 @@ impl Ranks {
             self.levels.resize(level + 1, Vec::new());
         }
         self.levels[level].push(key);
-        if self.levels[level].len() == LEVEL_KEYS {
+        if self.levels[level].len() == self.level_keys {
             let mut keys = std::mem::take(&mut self.levels[level]);
             keys.sort_unstable();
             let first = (self.draw() & 1) as usize;

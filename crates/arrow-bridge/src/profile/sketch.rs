@@ -43,7 +43,8 @@ pub(super) struct Sketch {
     capacity: usize,
     /// How many of a number's last bits do not count.
     dropped_bits: u32,
-    keeps_ranks: bool,
+    /// How many keys each level of its ranks has. It keeps no ranks if this is 0.
+    rank_keys: usize,
     /// From the first dropped bit on. Until then the buckets say it all.
     ranks: Option<Ranks>,
 }
@@ -88,12 +89,12 @@ fn pair_up(sides: [Vec<(Key, Bucket)>; 2]) -> Vec<(Bucket, [u64; 2])> {
 impl Sketch {
     /// It is exact for up to `capacity` distinct numbers.
     pub(super) fn new(capacity: usize) -> Self {
-        Self { buckets: HashMap::default(), capacity, dropped_bits: 0, keeps_ranks: false, ranks: None }
+        Self { buckets: HashMap::default(), capacity, dropped_bits: 0, rank_keys: 0, ranks: None }
     }
 
     /// For one that is to be [compared](Self::side_by_side), before it has any number.
-    pub(super) fn keep_ranks(&mut self) {
-        self.keeps_ranks = true;
+    pub(super) fn keep_ranks(&mut self, rank_keys: usize) {
+        self.rank_keys = rank_keys;
     }
 
     #[inline(always)]
@@ -116,19 +117,23 @@ impl Sketch {
 
     #[cold]
     fn shrink(&mut self) {
-        while self.buckets.len() > self.capacity {
-            if self.keeps_ranks && self.ranks.is_none() {
-                self.ranks = Some(self.to_ranks());
-            }
-            self.coarsen(self.dropped_bits + 1);
+        let Some(nth_join) = self.buckets.len().checked_sub(self.capacity + 1) else { return };
+        if self.rank_keys > 0 && self.ranks.is_none() {
+            self.ranks = Some(self.to_ranks());
         }
+        let mut keys: Vec<_> = self.buckets.keys().copied().collect();
+        keys.sort_unstable();
+        // Two neighbours become one bucket once the highest bit in which they differ is dropped.
+        let mut joining_bits: Vec<_> = keys.windows(2).map(|pair| (pair[0] ^ pair[1]).ilog2() + 1).collect();
+        let more_bits = *joining_bits.select_nth_unstable(nth_join).1;
+        self.coarsen(self.dropped_bits + more_bits);
     }
 
     fn to_ranks(&self) -> Ranks {
         self.ranks.clone().unwrap_or_else(|| {
             let mut counted: Vec<_> = self.buckets.iter().map(|(key, bucket)| (*key, bucket.count)).collect();
             counted.sort_unstable();
-            let mut ranks = Ranks::default();
+            let mut ranks = Ranks::new(self.rank_keys);
             for (key, count) in counted {
                 ranks.add_many(key, count);
             }
@@ -168,6 +173,7 @@ impl Sketch {
             self.put(key, bucket);
         }
         self.shrink();
+        self.buckets.shrink_to(self.capacity + 1);
     }
 
     /// Both have to [keep their ranks](Self::keep_ranks).

@@ -6,8 +6,9 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, Schema};
 
 use super::Profile;
+use super::detail::Detail;
 use super::drift::{FeatureDrift, Side};
-use super::feature::{Capacity, FeatureStats};
+use super::feature::FeatureStats;
 use super::sketch::Sketch;
 use crate::nested::Column;
 use crate::{Error, type_name};
@@ -26,8 +27,14 @@ pub struct TableProfiler {
 }
 
 impl TableProfiler {
+    /// The most detail in which the features of `schema` fit into `room` bytes.
+    pub fn detail_within(room: u64, schema: &Schema, is_for_comparing: bool) -> Result<Detail, Error> {
+        let leaves = Column::leaves_of(schema.fields().iter().map(Column::empty))?;
+        Ok(Detail::within(room, leaves.len(), is_for_comparing))
+    }
+
     /// One that is to be [compared](Self::compare) keeps more of byte strings.
-    pub fn new(schema: &Schema, is_for_comparing: bool) -> Result<Self, Error> {
+    pub fn new(schema: &Schema, is_for_comparing: bool, detail: Detail) -> Result<Self, Error> {
         let leaves = Column::leaves_of(schema.fields().iter().map(Column::empty))?;
         let holds_strings = |leaf: &Column| {
             leaf.flatten()
@@ -37,7 +44,7 @@ impl TableProfiler {
         let mut features = Vec::new();
         let mut names = HashSet::new();
         for leaf in leaves {
-            let mut capacity = Capacity::after(features.len());
+            let mut capacity = detail.capacity_after(features.len());
             let mut name = leaf.field.name().clone();
             if is_for_comparing && holds_strings(&leaf) {
                 capacity.frequencies = share.clamp(capacity.frequencies, MOST_COMPARED_STRINGS);
@@ -46,7 +53,7 @@ impl TableProfiler {
             stats.sizes.sketch = is_for_comparing.then(|| Sketch::new(SIZE_BUCKETS));
             if is_for_comparing {
                 for sketch in stats.numbers.sketch.iter_mut().chain(&mut stats.sizes.sketch) {
-                    sketch.keep_ranks();
+                    sketch.keep_ranks(capacity.rank_keys);
                 }
             }
             // A column can be named as a member's path is.

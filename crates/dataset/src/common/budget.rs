@@ -39,6 +39,11 @@ impl Budget {
         (self.half() / bytes_each).min(wanted as u64).max(1) as usize
     }
 
+    /// The most that the statistics of one thread may hold. Only a limit that was given makes them coarser.
+    pub(crate) fn for_statistics(self) -> u64 {
+        self.0.map_or(u64::MAX, |limit| limit / 2)
+    }
+
     /// The most that downloads and uploads may hold.
     pub(crate) fn for_transfers(self) -> u64 {
         self.0.map_or(u64::MAX, |limit| limit / 4)

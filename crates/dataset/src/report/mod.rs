@@ -23,7 +23,7 @@ use crate::source::Origin;
 use crate::source::load_declarations;
 use crate::{Batches, Input, Plan, Result, Session, parallel};
 
-/// About what a thread holds of statistics.
+/// About what a thread holds of statistics, unless they are of very many features.
 const THREAD_BYTES: u64 = 64 << 20;
 
 /// Whether its rows are from CSV or JSON, which have hardly any types.
@@ -61,10 +61,11 @@ impl Session {
         load_declarations(&options, self.monitor())
     }
 
-    /// Folds each batch, with the number of its first row, into one of several states.
+    /// Folds each batch, with the number of its first row, into one of several states, each of about `state_bytes`.
     fn fold_batches<S: Send>(
         &self,
         batches: Batches<'_>,
+        state_bytes: u64,
         start: impl Fn() -> Result<S> + Sync,
         step: impl Fn(&mut S, RecordBatch, u64) -> Result<()> + Sync,
     ) -> Result<Vec<S>> {
@@ -75,7 +76,7 @@ impl Session {
             next_row += batch.num_rows() as u64;
             Ok((batch, first_row))
         });
-        let threads = self.monitor().budget.threads(self.opener.threads, THREAD_BYTES);
+        let threads = self.monitor().budget.threads(self.opener.threads, state_bytes.max(THREAD_BYTES));
         parallel::fold_stream(numbered, threads, start, |state, (batch, first_row)| {
             step(state, batch, first_row)
         })

@@ -26,7 +26,9 @@ impl Session {
             let batches = self.batches(pipeline, SpillDir::temporary(self.monitor()), can_restart);
             let start = || Ok(Census::default());
             let mut census = Census::default();
-            for part in self.fold_batches(batches, start, |census, batch, _| count(census, &batch, plan))? {
+            for part in self.fold_batches(batches, super::THREAD_BYTES, start, |census, batch, _| {
+                count(census, &batch, plan)
+            })? {
                 census.merge(part);
             }
             let description = plan.describe();

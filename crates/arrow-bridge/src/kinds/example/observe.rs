@@ -186,6 +186,11 @@ impl Observer {
         self.features.maps[section as usize].names.find(name.as_bytes())
     }
 
+    /// How many features and feature lists have been seen.
+    pub(crate) fn feature_count(&self) -> usize {
+        self.features.maps.iter().map(|map| map.seen().count()).sum()
+    }
+
     pub(crate) fn has_feature_lists(&self) -> bool {
         self.features.maps[Section::Lists as usize].seen().next().is_some()
     }

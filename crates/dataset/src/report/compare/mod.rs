@@ -281,20 +281,24 @@ impl Session {
 
         let spill_dir = SpillDir::temporary(self.monitor());
         let all_prints = Mutex::new(Fingerprints::new(&spill_dir));
-        let start = || Ok(TableProfiler::new(&compared, true)?);
+        // The statistics of both sides are held at once.
+        let detail =
+            TableProfiler::detail_within(self.monitor().budget.for_statistics() / 2, &compared, true)?;
+        let start = || Ok(TableProfiler::new(&compared, true, detail)?);
         let rows = self.batches(pipeline, spill_dir, can_restart);
-        let mut profilers = self.fold_batches(rows, start, |profiler, batch, first_row| {
-            let compared = alignment.apply(&batch.project(&features)?)?;
-            let keys = if key == features && alignment.applies_to_cells() {
-                Column::all_of(&compared).collect()
-            } else {
-                alignment.cells(&batch.project(&key)?)?
-            };
-            let prints = fingerprints(&keys, batch.num_rows())?;
-            let entries = Fingerprints::entries(prints, places.packed(&batch, first_row))?;
-            lock(&all_prints).add(entries)?;
-            Ok(profiler.observe(&compared)?)
-        })?;
+        let mut profilers =
+            self.fold_batches(rows, detail.bytes(), start, |profiler, batch, first_row| {
+                let compared = alignment.apply(&batch.project(&features)?)?;
+                let keys = if key == features && alignment.applies_to_cells() {
+                    Column::all_of(&compared).collect()
+                } else {
+                    alignment.cells(&batch.project(&key)?)?
+                };
+                let prints = fingerprints(&keys, batch.num_rows())?;
+                let entries = Fingerprints::entries(prints, places.packed(&batch, first_row))?;
+                lock(&all_prints).add(entries)?;
+                Ok(profiler.observe(&compared)?)
+            })?;
         let mut profiler = profilers.pop().map_or_else(start, Ok)?;
         for other in profilers {
             profiler.merge(other);

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use tfarrow_bridge::validate::Held;
-use tfarrow_bridge::{Likeness, Profile, Profiler, RecordKind};
+use tfarrow_bridge::{Detail, Likeness, Profile, Profiler, RecordKind};
 use tfarrow_core::Record;
 use tfarrow_core::wire::FRAMING;
 
@@ -86,9 +86,9 @@ struct Worker {
 }
 
 impl Worker {
-    fn new(kind: RecordKind, lists: bool) -> Self {
+    fn new(kind: RecordKind, lists: bool, detail: Detail) -> Self {
         Self {
-            profiler: Profiler::new(kind, lists),
+            profiler: Profiler::new(kind, lists).with_detail(detail),
             gallery: Default::default(),
             compression: Default::default(),
             held: Default::default(),
@@ -139,10 +139,11 @@ impl Session {
 
         let is_selection =
             properties.chooses_rows || (options.skips_mismatches() && kind != RecordKind::Event);
+        let detail = Detail::within(monitor.budget.for_statistics(), sample.inference.feature_count(), false);
         let Worker { profiler, gallery, compression, .. } = if is_selection {
-            self.profile_selected(input, kind)?
+            self.profile_selected(input, kind, detail)?
         } else {
-            self.profile(&found.files, kind)?
+            self.profile(&found.files, kind, detail)?
         };
         let (profile, layout) = profiler.finish()?;
         for warning in layout.warnings() {
@@ -168,8 +169,8 @@ impl Session {
         Ok(inspection)
     }
 
-    fn profile(&self, files: &[Arc<InputFile>], kind: RecordKind) -> Result<Worker> {
-        let threads = self.opener.threads;
+    fn profile(&self, files: &[Arc<InputFile>], kind: RecordKind, detail: Detail) -> Result<Worker> {
+        let threads = self.monitor().budget.threads(self.opener.threads, detail.bytes().max(1));
         self.monitor().start_step(total_size(files));
         let shared: Vec<_> = files
             .iter()
@@ -179,7 +180,7 @@ impl Session {
         // Each file is offered again at the end, so that idle threads help with those still being read.
         let jobs: Vec<_> =
             shared.iter().chain(shared.iter().cycle().take(shared.len().max(threads) + threads)).collect();
-        let start = || Worker::new(kind, self.options.lists);
+        let start = || Worker::new(kind, self.options.lists, detail);
         let prefetch = Prefetch::of_files(files, self.monitor());
         let workers = parallel::fold(&jobs, threads, start, |worker, shared| {
             let _fetched = prefetch.begin(shared.index);

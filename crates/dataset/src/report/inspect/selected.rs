@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
-use tfarrow_bridge::RecordKind;
+use tfarrow_bridge::{Detail, RecordKind};
 use tfarrow_core::{Position, Record};
 
 use super::gallery::Candidate;
@@ -17,11 +17,11 @@ use crate::store::{InputFile, lookers};
 use crate::{Input, Result, Session, parallel};
 
 impl Session {
-    pub(super) fn profile_selected(&self, input: Input, kind: RecordKind) -> Result<Worker> {
+    pub(super) fn profile_selected(&self, input: Input, kind: RecordKind, detail: Detail) -> Result<Worker> {
         let mut input = self.open(input)?;
         let mut worker = self.with_plan(&mut input, |plan, can_restart| {
             let demand = Demand::of_hidden(&[Hidden::Payload, Hidden::File, Hidden::Record, Hidden::Offset]);
-            let mut worker = Worker::new(kind, self.options.lists);
+            let mut worker = Worker::new(kind, self.options.lists, detail);
             let mut numbers = 0..;
             for batch in
                 self.batches(Pipeline::new(plan, demand)?, SpillDir::temporary(self.monitor()), can_restart)

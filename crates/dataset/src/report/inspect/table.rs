@@ -25,13 +25,20 @@ impl Session {
             let places = Places::demand(plan, &mut demand);
             let batches =
                 self.batches(Pipeline::new(plan, demand)?, SpillDir::temporary(self.monitor()), can_restart);
-            let start = || Ok((TableProfiler::new(plan.schema(), false)?, Gallery::default()));
-            let mut parts = self.fold_batches(batches, start, |(profiler, gallery), batch, first_row| {
-                let rows = batch.project(&own)?;
-                let place = |row: usize| places.unpack(places.packed(&batch, first_row)[row]).to_string();
-                gallery.consider_rows(&rows, first_row, place)?;
-                Ok(profiler.observe(&rows)?)
-            })?;
+            let room = self.monitor().budget.for_statistics();
+            let detail = TableProfiler::detail_within(room, plan.schema(), false)?;
+            let start = || Ok((TableProfiler::new(plan.schema(), false, detail)?, Gallery::default()));
+            let mut parts = self.fold_batches(
+                batches,
+                detail.bytes(),
+                start,
+                |(profiler, gallery), batch, first_row| {
+                    let rows = batch.project(&own)?;
+                    let place = |row: usize| places.unpack(places.packed(&batch, first_row)[row]).to_string();
+                    gallery.consider_rows(&rows, first_row, place)?;
+                    Ok(profiler.observe(&rows)?)
+                },
+            )?;
             let (mut profiler, mut gallery) = parts.pop().map_or_else(start, Ok)?;
             for (other_profiler, other_gallery) in parts {
                 profiler.merge(other_profiler);
