@@ -1,5 +1,6 @@
 //! Reaches into lists and structs, whichever of Arrow's layouts they have.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -156,6 +157,11 @@ pub struct Items {
     pub offsets: OffsetBuffer<i64>,
     /// All of them, and no others.
     pub column: Column,
+}
+
+/// The fields by their names, since `Fields::find` in a loop is quadratic. Of two with one name, the first counts.
+pub fn fields_by_name(fields: &Fields) -> HashMap<&str, &FieldRef> {
+    fields.iter().rev().map(|field| (field.name().as_str(), field)).collect()
 }
 
 impl Column {

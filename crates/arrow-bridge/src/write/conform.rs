@@ -1,5 +1,6 @@
 //! Gives rows the schema of files that were written earlier, where that changes no value.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -8,7 +9,7 @@ use arrow::array::{
 use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
 
-use crate::nested::{Column, Items, item_of};
+use crate::nested::{Column, Items, fields_by_name, item_of};
 use crate::{Error, type_name};
 
 /// `rows` with the columns of `kept`. What they lack is NULL. Shared with `tfarrow-dataset`; not a stable interface.
@@ -18,11 +19,13 @@ pub fn conform(rows: &RecordBatch, kept: &SchemaRef) -> Result<RecordBatch, Erro
 }
 
 fn by_name(own: &[Column], kept: &Fields, rows: usize, prefix: &str) -> Result<Vec<ArrayRef>, Error> {
-    if let Some(new) = own.iter().find(|column| kept.find(column.field.name()).is_none()) {
+    let kept_by_name = fields_by_name(kept);
+    if let Some(new) = own.iter().find(|column| !kept_by_name.contains_key(column.field.name().as_str())) {
         let name = format!("{prefix}{}", new.field.name());
         return Err(Error::Unsupported(format!("the files that are there already have no column {name:?}")));
     }
-    let values_for = |field: &FieldRef| match own.iter().find(|column| column.field.name() == field.name()) {
+    let own: HashMap<_, _> = own.iter().rev().map(|column| (column.field.name(), column)).collect();
+    let values_for = |field: &FieldRef| match own.get(field.name()) {
         Some(column) => as_type(column, field.data_type(), &format!("{prefix}{}", field.name())),
         None => Ok(new_null_array(field.data_type(), rows)),
     };

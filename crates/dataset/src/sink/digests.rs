@@ -2,6 +2,7 @@
 //!
 //! Parquet and Arrow give every value back. Other formats are compared by the columns that they give back.
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, LargeStringArray, RecordBatch, new_empty_array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, FieldRef, Float32Type};
+use tfarrow_bridge::nested::fields_by_name;
 use tfarrow_bridge::{Format, RecordKind, hash_rows};
 
 use super::Writer;
@@ -93,8 +95,13 @@ impl Compared {
         match self {
             Self::Payload => columns.extend(batch.columns().first().cloned()),
             Self::Named(names) => {
+                let schema = batch.schema_ref();
+                let numbered = schema.fields().iter().enumerate();
+                let positions: HashMap<_, _> =
+                    numbered.rev().map(|(nth, field)| (field.name(), nth)).collect();
                 for (name, form) in names {
-                    columns.push(form.apply(batch.column(batch.schema_ref().index_of(name)?))?);
+                    let position = positions.get(name).copied().map_or_else(|| schema.index_of(name), Ok)?;
+                    columns.push(form.apply(batch.column(position))?);
                 }
             }
         }
@@ -144,11 +151,12 @@ impl Writer {
 
         let key_names: Vec<_> = self.keys.iter().map(|&key| self.batch_schema.field(key).name()).collect();
         let stored = table.source.schema().fields();
+        let stored_by_name = fields_by_name(stored);
         let mut names = Vec::new();
         let mut lacking = Vec::new();
         for field in self.schema.fields().iter().filter(|field| !key_names.contains(&field.name())) {
-            match stored.find(field.name()) {
-                Some((_, old)) => {
+            match stored_by_name.get(field.name().as_str()) {
+                Some(old) => {
                     let form = Form::of(field.data_type(), old.data_type(), format);
                     names.extend(form.map(|form| (field.name().clone(), form)));
                 }
@@ -161,7 +169,8 @@ impl Writer {
             let known = key_names.iter().filter(|name| table.schema.fields().find(name).is_some());
             names.extend(known.map(|name| (name.to_string(), Form::Text)));
         }
-        let is_other = |field: &FieldRef| self.batch_schema.fields().find(field.name()).is_none();
+        let own_by_name = fields_by_name(self.batch_schema.fields());
+        let is_other = |field: &FieldRef| !own_by_name.contains_key(field.name().as_str());
         let has_other_columns = stored.iter().any(is_other);
         Ok(EarlierRows { compared: Compared::Named(names), lacking, has_other_columns, batches })
     }

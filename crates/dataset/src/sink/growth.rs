@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
+use tfarrow_bridge::nested::fields_by_name;
 use tfarrow_bridge::{Format, conform, type_name};
 
 use super::Writer;
@@ -43,14 +44,16 @@ pub(crate) struct Growth {
 
 impl Growth {
     fn fields(&mut self, kept: &Fields, own: &Fields, prefix: &str) -> Fields {
+        let kept_by_name = fields_by_name(kept);
+        let own_by_name = fields_by_name(own);
         let mut fields = Vec::new();
         for field in kept {
-            fields.push(match own.find(field.name()) {
-                Some((_, own)) => self.field(field, own, &format!("{prefix}{}", field.name())),
+            fields.push(match own_by_name.get(field.name().as_str()) {
+                Some(own) => self.field(field, own, &format!("{prefix}{}", field.name())),
                 None => Field::clone(field).with_nullable(true),
             });
         }
-        for field in own.iter().filter(|field| kept.find(field.name()).is_none()) {
+        for field in own.iter().filter(|field| !kept_by_name.contains_key(field.name().as_str())) {
             self.changes.push(format!("{:?} is new", format!("{prefix}{}", field.name())));
             fields.push(Field::clone(field).with_nullable(true));
         }
@@ -130,9 +133,10 @@ pub(crate) fn grown_by_records(
     own: &SchemaRef,
     rows: impl FnOnce() -> Result<BatchIter>,
 ) -> Result<SchemaRef> {
+    let kept_by_name = fields_by_name(kept.fields());
     // A copy cannot store 2.0 as the integer that it is.
     for field in own.fields() {
-        let Some((_, old)) = kept.fields().find(field.name()) else { continue };
+        let Some(old) = kept_by_name.get(field.name().as_str()) else { continue };
         let old = leaf_of(old.data_type());
         let new = leaf_of(field.data_type());
         if old.is_numeric() && new.is_numeric() && old.is_integer() != new.is_integer() {

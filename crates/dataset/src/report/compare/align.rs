@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use arrow::array::{AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::{cast, not, nullif};
 use arrow::datatypes::{DataType, Schema};
-use tfarrow_bridge::nested::Column;
+use tfarrow_bridge::nested::{Column, fields_by_name};
 use tfarrow_bridge::{Format, Restored, blanks_as_null, restore, type_name};
 
 use crate::report::{columns_from_text, is_text};
@@ -34,8 +34,9 @@ impl Alignment {
         let both_are_text = is_text(own) && is_text(other);
         let mut types = HashMap::new();
         let mut cell_types = HashMap::new();
+        let their_fields = fields_by_name(other.schema().fields());
         for field in own.schema().fields() {
-            let Ok(theirs) = other.schema().field_with_name(field.name()) else { continue };
+            let Some(theirs) = their_fields.get(field.name().as_str()) else { continue };
             let own_name = type_name(field.data_type());
             let their_name = type_name(theirs.data_type());
             let differs = own_name != their_name;
