@@ -3,7 +3,8 @@
 
     making.py BINARY [--pictures N]
 
-tfarrow is timed as a whole process, and TFDS from after its imports. Each has its best time. TFDS then loads both
+tfarrow is timed as a whole process, and TFDS from after its imports. Each has its best time. TFDS writes only TFRecord,
+so tfarrow is timed with `--container tfrecord`, and with its default, which writes ArrayRecord too. TFDS then loads the
 folders, which must have the same pictures in each class. The peak memory is tfarrow's, for a tenth of the pictures
 and for all.
 """
@@ -36,6 +37,7 @@ MOST_GROWTH = 1.5
 CLASSES = [f"class{n:02}" for n in range(20)]
 DISTINCT_PICTURES = 50
 RUNS = 3
+CONTAINERS = {"TFRecord": ["--container", "tfrecord"], "both containers": []}
 
 
 def jpeg(seed: int) -> bytes:
@@ -55,12 +57,12 @@ def write_pictures(folder: Path, count: int) -> None:
         (folder / CLASSES[n % len(CLASSES)] / f"{n:06}.jpg").write_bytes(pictures[n % len(pictures)] + b"%d" % n)
 
 
-def ours(binary: Path, pictures: Path, out: Path) -> tuple[float, float]:
+def ours(binary: Path, pictures: Path, out: Path, options: list[str]) -> tuple[float, float]:
     """Seconds and peak MiB."""
     results = []
     for _ in range(RUNS):
         shutil.rmtree(out, ignore_errors=True)
-        results.append(run([binary, "convert", pictures, "--format", "tfds", "-o", f"{out}/"]))
+        results.append(run([binary, "convert", pictures, "--format", "tfds", "-o", f"{out}/", *options]))
     return min(seconds for seconds, _ in results), max(peak for _, peak in results)
 
 
@@ -113,18 +115,22 @@ def main() -> int:
         folder = Path(scratch)
         write_pictures(folder / "tenth", count // 10)
         write_pictures(folder / "all", count)
-        _, small_peak = ours(binary, folder / "tenth", folder / "out")
-        seconds, peak = ours(binary, folder / "all", folder / "out")
         with contextlib.redirect_stdout(io.StringIO()):
             their_seconds, their_folder = theirs(folder / "all", folder / "tfds")
-        if contents(folder / "out") != contents(their_folder):
-            sys.exit("the two folders have different pictures or labels")
-
-    ratio = their_seconds / seconds
-    most = small_peak * MOST_GROWTH + count * LISTED_BYTES / 2**20
-    print(f"{count:,} pictures: tfarrow {seconds:.2f} s, TFDS {their_seconds:.2f} s, {ratio:.1f}x (target {TARGET})")
-    print(f"peak memory: {small_peak:.0f} MiB for a tenth, {peak:.0f} MiB for all (target at most {most:.0f})")
-    return int(ratio < TARGET or peak > most)
+        expected = contents(their_folder)
+        print(f"{count:,} pictures: TFDS {their_seconds:.2f} s")
+        all_hold = True
+        for name, options in CONTAINERS.items():
+            _, small_peak = ours(binary, folder / "tenth", folder / "out", options)
+            seconds, peak = ours(binary, folder / "all", folder / "out", options)
+            if contents(folder / "out") != expected:
+                sys.exit("the two folders have different pictures or labels")
+            ratio = their_seconds / seconds
+            most = small_peak * MOST_GROWTH + count * LISTED_BYTES / 2**20
+            print(f"tfarrow, {name}: {seconds:.2f} s, {ratio:.1f}x (target {TARGET})")
+            print(f"  peak memory: {small_peak:.0f} MiB for a tenth, {peak:.0f} MiB for all (at most {most:.0f})")
+            all_hold &= ratio >= TARGET and peak <= most
+    return int(not all_hold)
 
 
 if __name__ == "__main__":
