@@ -59,3 +59,28 @@ def test_pyarrow_duckdb_and_polars_read_what_went_in(command, tmp_path, seed):
         for name, values in zip(table.column_names, expected, strict=True):
             is_equal = spelled(found[name]) == values
             assert is_equal, f"{reader} reads other values in {name}"
+
+
+def test_long_rare_and_short_lists_take_turns_in_one_page(command, tmp_path):
+    rng, rows = np.random.default_rng(0), []
+    for _ in range(60):
+        longest, share = [(200, 1), (200, 0.5), (4, 0.03), (4, 0), (4, 1)][rng.integers(5)]
+        rows += [list(range(rng.integers(longest))) if rng.random() < share else None for _ in range(101)]
+    table = pa.table({"ids": pa.array(rows, pa.list_(pa.int64()))})
+    with pa.ipc.new_file(tmp_path / "in.arrow", table.schema) as file:
+        file.write_table(table, max_chunksize=101)
+    command("convert", "in.arrow", "-o", "out.parquet")
+
+    path = str(tmp_path / "out.parquet")
+    assert pq.read_table(path)["ids"].to_pylist() == rows
+    assert pa.table(duckdb.read_parquet(path))["ids"].to_pylist() == rows
+    assert pl.read_parquet(path)["ids"].to_list() == rows
+
+
+def test_a_finished_file_takes_no_more_disk_than_its_bytes(command, tmp_path):
+    table = pa.table({"noise": np.random.default_rng(0).integers(-(2**63), 2**63, 400_000)})
+    pq.write_table(table, tmp_path / "in.parquet")
+    command("convert", "in.parquet", "-o", "out.parquet")
+    status = (tmp_path / "out.parquet").stat()
+    assert 512 * getattr(status, "st_blocks", 0) < 1.1 * status.st_size
+    assert pq.read_table(tmp_path / "out.parquet").equals(table)

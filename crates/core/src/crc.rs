@@ -11,7 +11,7 @@ pub(crate) fn crc32c(bytes: &[u8]) -> u32 {
 
 /// The processor's instruction can start three times before it has a result, so three parts are
 /// summed at once and then joined. crc-fast works out the joining factors at each call, which makes
-/// it three times slower on 1 kB.
+/// it nearly twice as slow on 1 kB, unless the processor lets it use 512-bit vectors.
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
 mod three_lanes {
@@ -19,6 +19,8 @@ mod three_lanes {
 
     const MOST_LANE_WORDS: usize = 128;
     pub(super) const MOST_BYTES: usize = 3 * MOST_LANE_WORDS * 8;
+    /// With 512-bit vectors, crc-fast is the faster one past this length.
+    const MOST_BYTES_BESIDE_VECTORS: usize = 1 << 10;
     /// Joining shorter lanes would cost more than they save.
     const LEAST_LANE_WORDS: usize = 4;
     /// Castagnoli's polynomial, with the highest power in the lowest bit.
@@ -44,8 +46,10 @@ mod three_lanes {
     #[inline]
     pub(super) fn crc32c(bytes: &[u8]) -> Option<u32> {
         let can = is_x86_feature_detected!("sse4.2") && is_x86_feature_detected!("pclmulqdq");
+        let has_vectors = || is_x86_feature_detected!("avx512vl") && is_x86_feature_detected!("vpclmulqdq");
+        let pays = bytes.len() <= MOST_BYTES_BESIDE_VECTORS || bytes.len() <= MOST_BYTES && !has_vectors();
         // SAFETY: the processor has both features, as was just checked.
-        (can && bytes.len() <= MOST_BYTES).then(|| unsafe { sum(bytes) })
+        (can && pays).then(|| unsafe { sum(bytes) })
     }
 
     #[target_feature(enable = "sse4.2,pclmulqdq")]

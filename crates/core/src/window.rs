@@ -6,6 +6,7 @@ use std::io::{self, Read};
 const READ_SIZE: usize = 256 << 10;
 /// A small file never pays for a large buffer.
 const FIRST_SIZE: usize = 16 << 10;
+const CACHE_LINE: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct Window<R> {
@@ -116,9 +117,11 @@ impl<R: Read> Window<R> {
         let was_full = self.end == size;
         // Moving no more than was consumed keeps all the copying linear.
         if self.start >= live {
-            self.buffer.copy_within(self.start..self.end, 0);
-            self.start = 0;
-            self.end = live;
+            // The system copies faster where a byte has the same place in its cache line as in the file.
+            let start = self.start % CACHE_LINE;
+            self.buffer.copy_within(self.start..self.end, start);
+            self.start = start;
+            self.end = start + live;
         }
         // Growth follows the bytes that have arrived, never a length that the input claims.
         if self.end == size || (was_full && size < READ_SIZE) {

@@ -1,7 +1,7 @@
 //! Parquet, in row groups that are capped by bytes and can be encoded in parallel.
 
 use std::collections::VecDeque;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{Builder, JoinHandle};
@@ -33,6 +33,8 @@ const MAX_ENCODERS: usize = 8;
 const STACK_BYTES: usize = 8 << 20;
 /// The settings are chosen from the first batches, up to this many rows or bytes.
 const SAMPLE: (usize, usize) = (4096, 2 << 20);
+/// The parquet crate copies a chunk 8 KiB at a time, and a file takes such writes at 2.5 times the cost of these.
+const WRITE_BYTES: usize = 256 << 10;
 
 type Encoded = Result<Vec<Chunk>, ParquetError>;
 
@@ -107,6 +109,7 @@ impl<W: Write + Send> ParquetWriter<W> {
             .with_skip_arrow_metadata(nesting::too_deep(&self.schema).is_some());
         // Later batches may bring other categories, which would be listed in a false order.
         let unordered = dictionaries::unordered(&self.schema);
+        let sink = BufWriter::with_capacity(WRITE_BYTES, sink);
         let (writer, _) =
             ArrowWriter::try_new_with_options(sink, unordered, options)?.into_serialized_writer()?;
         let fields = self.schema.fields();
@@ -129,7 +132,7 @@ impl<W: Write + Send> ParquetWriter<W> {
 }
 
 struct File<W: Write + Send> {
-    writer: SerializedFileWriter<W>,
+    writer: SerializedFileWriter<BufWriter<W>>,
     /// One for each [`FIELDS_AT_ONCE`] fields.
     parts: Arc<[FieldGroup]>,
     encoders: usize,
@@ -236,6 +239,6 @@ impl<W: Write + Send> File<W> {
         self.append_closed(0)?;
         // Unlike `into_inner`, a flush keeps the kind of the sink's error.
         self.writer.flush()?;
-        Ok(self.writer.into_inner()?)
+        Ok(self.writer.into_inner()?.into_inner().map_err(|error| error.into_error())?)
     }
 }

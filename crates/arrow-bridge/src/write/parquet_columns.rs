@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{FieldRef, Schema};
-use bytes::Bytes;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
@@ -16,7 +15,7 @@ use parquet::file::properties::WriterPropertiesPtr;
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::parquet_pages::{ChunkEncoder, Compressor};
+use super::parquet_pages::{ChunkBytes, ChunkEncoder, Compressor};
 
 /// Some neighbouring fields of the schema, which are encoded together.
 pub(super) struct FieldGroup {
@@ -43,7 +42,7 @@ enum FieldEncoder {
 
 /// A column chunk that waits for its place in the file.
 pub(super) enum Chunk {
-    Ours(Bytes, ColumnCloseResult),
+    Ours(ChunkBytes, ColumnCloseResult),
     Crate(ArrowColumnChunk),
 }
 

@@ -16,6 +16,7 @@ mod hub;
 mod index;
 mod layouts;
 mod ledger;
+mod local_file;
 mod mixed_splits;
 mod names;
 mod neighbours;

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::local_file::LocalFile;
 use super::overlap::Watch;
 use super::rule::Arrivals;
 use super::scratch::{Scratch, place_in_draft};
@@ -180,7 +181,10 @@ impl Staging {
             (None, scratch) => {
                 let scratch = scratch.as_ref().map_or(Path::new(""), Scratch::path);
                 let file = place_in_draft(scratch, name).and_then(File::create_new);
-                (fill(&mut file.map_err(|error| place.fault(error))?)?, None)
+                let mut file = LocalFile::new(file.map_err(|error| place.fault(error))?);
+                let outcome = fill(&mut file)?;
+                file.finish().map_err(|error| place.fault(error))?;
+                (outcome, None)
             }
         };
         lock(&self.finished).push((name.to_owned(), upload));

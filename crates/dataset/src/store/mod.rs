@@ -298,6 +298,10 @@ pub(crate) fn is_small(files: &[Arc<InputFile>]) -> bool {
     total_size(files) <= 1 << 30 && !files.iter().any(|file| file.is_pipe())
 }
 
+fn shrank() -> Error {
+    Error::io(io::ErrorKind::UnexpectedEof, "the file shrank while it was being read")
+}
+
 /// Reports progress, obeys cancellation, and notices a file that ends before its listed size.
 struct Watched {
     bytes: ByteStream,
@@ -310,9 +314,7 @@ impl Read for Watched {
         self.monitor.check_cancelled()?;
         let count = self.bytes.read(buffer)?;
         if count == 0 && self.owed > 0 && !buffer.is_empty() {
-            return Err(
-                Error::io(io::ErrorKind::UnexpectedEof, "the file shrank while it was being read").into()
-            );
+            return Err(shrank().into());
         }
         self.owed = self.owed.saturating_sub(count as u64);
         self.monitor.advance(count);

@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{OBJECT_STORE_COALESCE_DEFAULT, coalesce_ranges};
 
 use super::remote::ONE_BLOCK_BYTES;
-use super::{InputFile, Location, Object, Pass, Store, block_on, requests};
+use super::{InputFile, Location, Object, Pass, Store, block_on, requests, shrank};
 use crate::{Error, Monitor, Result};
 
 /// A long range takes several connections.
@@ -62,8 +62,19 @@ impl InputFile {
     }
 
     fn read_in_one_go(&self, range: &Range<u64>, monitor: &Monitor) -> Result<Bytes> {
-        let mut bytes = vec![0; usize::try_from(range.end - range.start).map_err(io::Error::other)?];
-        self.open(range.start, Pass::Final, monitor)?.read_exact(&mut bytes)?;
+        let length = usize::try_from(range.end - range.start).map_err(io::Error::other)?;
+        if !matches!(self.location, Location::Local(_)) {
+            let mut bytes = vec![0; length];
+            self.open(range.start, Pass::Final, monitor)?.read_exact(&mut bytes)?;
+            return Ok(bytes.into());
+        }
+        // Only a bare file can be read into memory that has not been cleared first.
+        monitor.check_cancelled()?;
+        let mut bytes = Vec::with_capacity(length);
+        if self.open_local(range.start)?.take(length as u64).read_to_end(&mut bytes)? < length {
+            return Err(shrank());
+        }
+        monitor.advance(length);
         Ok(bytes.into())
     }
 }

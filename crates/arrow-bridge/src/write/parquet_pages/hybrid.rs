@@ -54,13 +54,23 @@ pub(super) fn encode_whole_groups<T: Packable>(values: &[T], width: usize, out: 
             continue;
         }
         pack(&values[unwritten..next], width, out);
-        put_varint(out, (run as u64) << 1);
-        out.extend_from_slice(&group[0].into().to_le_bytes()[..width.div_ceil(8)]);
+        put_run(group[0], run, width, out);
         next += run;
         unwritten = next;
     }
     pack(&values[unwritten..next], width, out);
     next
+}
+
+/// Appends `count` times `value`.
+#[inline(always)]
+pub(super) fn put_run<T: Packable>(value: T, count: usize, width: usize, out: &mut Vec<u8>) {
+    let bytes = value.into().to_le_bytes();
+    if count < 0x40 && width <= 8 {
+        return out.extend_from_slice(&[(count as u8) << 1, bytes[0]]);
+    }
+    put_varint(out, (count as u64) << 1);
+    out.extend_from_slice(&bytes[..width.div_ceil(8)]);
 }
 
 fn run_length<T: Copy + Eq>(values: &[T]) -> usize {

@@ -12,6 +12,8 @@ use super::hybrid;
 const SLACK: usize = 8;
 /// Levels are encoded once this many wait. As bytes, those of a wide table's empty columns would fill the memory.
 const MOST_WAITING: usize = 512;
+/// With this many levels for each list, the lists are long or rare, and runs take no more room than bits.
+const LEVELS_FOR_RUNS: usize = 20;
 const ONES: u64 = u64::from_ne_bytes([1; 8]);
 
 /// A flat array or a list of one, as rows of items.
@@ -73,7 +75,7 @@ impl Levels {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.definitions.encoded_count + self.definitions.waiting.len()
+        self.definitions.encoded_count + self.definitions.run_length + self.definitions.waiting.len()
     }
 
     /// The bytes that the levels take now.
@@ -103,12 +105,13 @@ impl Levels {
                 valid.extend(nulls.valid_slices().map(|(start, end)| range.start + start..range.start + end));
             }
             (Some(empty), nulls) => {
-                let list = |row| (row, rows.items_of(range.start + row..range.start + row + 1));
-                // In a loop of its own, the offsets of a sparse column come from memory many at a time.
-                let lists: Vec<_> = match nulls {
-                    Some(nulls) => nulls.valid_indices().map(list).collect(),
-                    None => (0..range.len()).map(list).collect(),
+                let list_rows: Vec<_> = match nulls {
+                    Some(nulls) => nulls.valid_indices().collect(),
+                    None => (0..range.len()).collect(),
                 };
+                // In a loop of its own, the offsets of a sparse column come from memory many at a time.
+                let list = |&row: &usize| (row, rows.items_of(range.start + row..range.start + row + 1));
+                let lists: Vec<_> = list_rows.iter().map(list).collect();
                 let item_nulls =
                     rows.items.nulls().filter(|nulls| present > empty + 1 && nulls.null_count() > 0);
                 self.push_lists(range.len(), &lists, empty, item_nulls, valid);
@@ -129,6 +132,9 @@ impl Levels {
     ) {
         let present = self.definitions.greatest;
         let count = rows + lists.iter().map(|(_, items)| items.len().saturating_sub(1)).sum::<usize>();
+        if item_nulls.is_none() && count >= LEVELS_FOR_RUNS * lists.len().max(1) {
+            return self.push_lists_as_runs(rows, lists, empty, valid);
+        }
         // A null row has zeros, and so has the repetition of every row's first level.
         let definitions = self.definitions.add_zeros(count + SLACK);
         let repetitions = self.repetitions.add_zeros(count + SLACK);
@@ -153,6 +159,39 @@ impl Levels {
         }
     }
 
+    /// Like [`push_lists`](Self::push_lists), with work for each list and none for each level. No item is null.
+    fn push_lists_as_runs(
+        &mut self,
+        rows: usize,
+        lists: &[(usize, Range<usize>)],
+        empty: u8,
+        valid: &mut Vec<Range<usize>>,
+    ) {
+        let Self { definitions, repetitions, .. } = self;
+        let present = definitions.greatest;
+        definitions.encode_waiting();
+        repetitions.encode_waiting();
+        let mut next_row = 0;
+        for (row, items) in lists {
+            let null_rows = row - next_row;
+            next_row = row + 1;
+            definitions.add_run(0, null_rows);
+            repetitions.add_run(0, null_rows + 1);
+            if items.is_empty() {
+                definitions.add_run(empty, 1);
+                continue;
+            }
+            definitions.add_run(present, items.len());
+            repetitions.add_run(1, items.len() - 1);
+            match valid.last_mut() {
+                Some(last) if last.end == items.start => last.end = items.end,
+                _ => valid.push(items.clone()),
+            }
+        }
+        definitions.add_run(0, rows - next_row);
+        repetitions.add_run(0, rows - next_row);
+    }
+
     /// Moves the levels to the start of a page.
     pub(super) fn drain_into(&mut self, page: &mut Vec<u8>) {
         self.repetitions.drain_into(page);
@@ -160,18 +199,27 @@ impl Levels {
     }
 }
 
-/// A page's levels of one kind: the earlier ones encoded, and the latest as a byte each.
+/// A page's levels of one kind: the earlier ones encoded, and the latest as one run or as a byte each.
 struct Series {
     /// Where this is 0, the page stores no levels of the kind.
     greatest: u8,
     encoded: Vec<u8>,
     encoded_count: usize,
+    run_level: u8,
+    run_length: usize,
     waiting: Vec<u8>,
 }
 
 impl Series {
     fn new(greatest: u8) -> Self {
-        Self { greatest, encoded: Vec::new(), encoded_count: 0, waiting: Vec::new() }
+        Self {
+            greatest,
+            encoded: Vec::new(),
+            encoded_count: 0,
+            run_level: 0,
+            run_length: 0,
+            waiting: Vec::new(),
+        }
     }
 
     fn size(&self) -> usize {
@@ -183,9 +231,38 @@ impl Series {
     }
 
     fn add_zeros(&mut self, count: usize) -> &mut [u8] {
+        self.end_run();
         let start = self.waiting.len();
         self.waiting.resize(start + count, 0);
         &mut self.waiting[start..]
+    }
+
+    /// No bytes may be waiting.
+    #[inline(always)]
+    fn add_run(&mut self, level: u8, count: usize) {
+        if count > 0 && level != self.run_level {
+            self.end_run();
+            self.run_level = level;
+        }
+        self.run_length += count;
+    }
+
+    #[inline(always)]
+    fn end_run(&mut self) {
+        if self.run_length > 0 {
+            hybrid::put_run(self.run_level, self.run_length, u8::BITS as usize, &mut self.encoded);
+            self.encoded_count += std::mem::take(&mut self.run_length);
+        }
+    }
+
+    /// Makes way for runs. Only a page's last group may be short, so the last few levels become runs too.
+    fn encode_waiting(&mut self) {
+        let waiting = std::mem::take(&mut self.waiting);
+        let done = hybrid::encode_whole_groups(&waiting, self.width(), &mut self.encoded);
+        self.encoded_count += done;
+        for &level in &waiting[done..] {
+            self.add_run(level, 1);
+        }
     }
 
     fn encode_if_many(&mut self) {
@@ -201,6 +278,7 @@ impl Series {
     }
 
     fn drain_into(&mut self, page: &mut Vec<u8>) {
+        self.end_run();
         if self.greatest > 0 {
             hybrid::encode(&self.waiting, self.width(), &mut self.encoded);
             page.extend_from_slice(&(self.encoded.len() as u32).to_le_bytes());

@@ -7,6 +7,7 @@
 //! would list them in the order in which they occur.
 
 mod categories;
+mod chunk_bytes;
 mod compressor;
 mod hybrid;
 mod levels;
@@ -20,17 +21,18 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, FieldRef};
 use bytes::Bytes;
 use parquet::basic::{Compression, Encoding, PageType, Type};
-use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::column::page::{CompressedPage, Page};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{
     ColumnChunkMetaData, ColumnIndexBuilder, OffsetIndexBuilder, PageEncodingStats,
 };
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::file::reader::Length;
 use parquet::schema::types::ColumnDescPtr;
 
 use self::categories::HeldRows;
+pub(super) use self::chunk_bytes::ChunkBytes;
 pub(super) use self::compressor::Compressor;
 use self::levels::{ItemRows, Levels};
 use self::values::{PageValues, Values};
@@ -266,7 +268,7 @@ impl ChunkEncoder {
     }
 
     /// The chunk's bytes, and what the file's metadata says of it.
-    pub(super) fn close(mut self, compressor: &mut Compressor) -> Result<(Bytes, ColumnCloseResult)> {
+    pub(super) fn close(mut self, compressor: &mut Compressor) -> Result<(ChunkBytes, ColumnCloseResult)> {
         self.encode_held(compressor)?;
         if self.filled.rows > 0 || self.ended.is_empty() {
             self.end_page(compressor)?;
@@ -282,8 +284,7 @@ impl ChunkEncoder {
         }
         pages.append(&mut self.ended);
 
-        let size = pages.iter().map(|(page, _)| page.compressed_size() + 64).sum();
-        let mut sink = TrackedWrite::new(Vec::with_capacity(size));
+        let mut bytes = ChunkBytes::default();
         let mut offsets = OffsetIndexBuilder::new();
         let mut rows = 0;
         let mut levels = 0;
@@ -297,7 +298,7 @@ impl ChunkEncoder {
                 Some(last) if (last.page_type, last.encoding) == (page_type, encoding) => last.count += 1,
                 _ => kinds.push(PageEncodingStats { page_type, encoding, count: 1 }),
             }
-            let written = SerializedPageWriter::new(&mut sink).write_page(page)?;
+            let written = bytes.push(page)?;
             uncompressed += written.uncompressed_size;
             if page_type == PageType::DATA_PAGE {
                 first_data.get_or_insert(written.offset);
@@ -307,7 +308,6 @@ impl ChunkEncoder {
                 levels += i64::from(written.num_values);
             }
         }
-        let bytes = Bytes::from(sink.into_inner()?);
         let mut metadata = ColumnChunkMetaData::builder(self.column)
             .set_compression(self.compression)
             .set_encodings(kinds.iter().map(|kind| kind.encoding).chain([Encoding::RLE]).collect())
@@ -322,7 +322,7 @@ impl ChunkEncoder {
             metadata = metadata.set_statistics(self.values.statistics(self.nulls));
         }
         let closed = ColumnCloseResult {
-            bytes_written: bytes.len() as u64,
+            bytes_written: bytes.len(),
             rows_written: rows as u64,
             metadata: metadata.build()?,
             bloom_filter: None,

@@ -20,6 +20,9 @@ const SMALL: u64 = 1 << 17;
 /// A dictionary starts with room for its first values, up to so many. In a small file, growing it would cost more than filling it.
 const FIRST_ENTRIES: usize = 256;
 
+/// Numbers are tested for being all the same in groups of this many.
+const GROUP: usize = 16;
+
 fn first_room(valid: &[Range<usize>], page: &PageValues) -> usize {
     let count = valid.iter().take(FIRST_ENTRIES).map(Range::len).sum::<usize>();
     if matches!(page, PageValues::Indices(_)) { count.min(FIRST_ENTRIES) } else { 0 }
@@ -148,6 +151,21 @@ impl<T: ArrowPrimitiveType<Native: Number>> Numbers<T> {
         }
     }
 
+    /// Masks and padding are long runs, which need no lookup for each value.
+    #[inline]
+    fn push_indices(&mut self, values: &[T::Native], indices: &mut Vec<u32>) {
+        let (groups, rest) = values.as_chunks::<GROUP>();
+        for group in groups {
+            let key = group[0].key();
+            if group.iter().fold(0, |differences, value| differences | (value.key() ^ key)) == 0 {
+                indices.extend_from_slice(&[self.index_of(group[0]); GROUP]);
+            } else {
+                indices.extend(group.iter().map(|&value| self.index_of(value)));
+            }
+        }
+        indices.extend(rest.iter().map(|&value| self.index_of(value)));
+    }
+
     fn hashed_index_of(&mut self, value: T::Native) -> u32 {
         let key = value.key();
         let index = *self.by_key.entry(key).or_insert_with(|| {
@@ -183,9 +201,7 @@ impl<T: ArrowPrimitiveType<Native: Number>> Values for Numbers<T> {
         for values in valid.iter().map(|range| &all[range.clone()]) {
             self.count += values.len();
             match page {
-                PageValues::Indices(indices) => {
-                    indices.extend(values.iter().map(|&value| self.index_of(value)))
-                }
+                PageValues::Indices(indices) => self.push_indices(values, indices),
                 PageValues::Plain(bytes) => bytes.extend_from_slice(values.to_byte_slice()),
             }
             if self.has_statistics {
@@ -242,12 +258,19 @@ const LONGEST_BOUND: usize = 1024;
 
 fn include(bounds: &mut Option<Bounds>, value: &[u8]) {
     match bounds {
-        Some(Bounds { least, greatest })
-            if least.first() < value.first() && value.first() < greatest.first() => {}
         Some(Bounds { least, .. }) if value < &**least => value.clone_into(least),
         Some(Bounds { greatest, .. }) if value > &**greatest => value.clone_into(greatest),
         Some(_) => {}
         None => *bounds = Some(Bounds { least: value.to_vec(), greatest: value.to_vec() }),
+    }
+}
+
+/// A string with a lesser prefix than another is the lesser one.
+#[inline(always)]
+fn prefix(value: &[u8]) -> u32 {
+    match value.first_chunk() {
+        Some(start) => u32::from_be_bytes(*start),
+        None => value.iter().zip([24, 16, 8]).fold(0, |bits, (&byte, shift)| bits | u32::from(byte) << shift),
     }
 }
 
@@ -284,6 +307,18 @@ impl Strings {
         index
     }
 
+    /// The [prefixes](prefix) of strings that cannot change the bounds of the page.
+    fn inner_prefixes(&self) -> Range<u64> {
+        match &self.page {
+            _ if !self.has_statistics => 0..u64::MAX,
+            Some(Bounds { least, greatest }) => {
+                let start = u64::from(prefix(least)) + 1;
+                start..start.max(prefix(greatest).into())
+            }
+            None => 0..0,
+        }
+    }
+
     fn push_from<O: OffsetSizeTrait>(
         &mut self,
         starts: &[O],
@@ -294,6 +329,7 @@ impl Strings {
         if self.indices.is_empty() {
             self.indices = HashTable::with_capacity(first_room(valid, page));
         }
+        let mut inner = self.inner_prefixes();
         for range in valid {
             for ends in starts[range.start..=range.end].windows(2) {
                 let value = &bytes[ends[0].as_usize()..ends[1].as_usize()];
@@ -309,8 +345,11 @@ impl Strings {
                         true
                     }
                 };
-                if is_new_in_page && self.has_statistics {
+                // Whether a value is new cannot be predicted, and a wrong guess ends the lookups that run ahead.
+                let is_inner = u64::from(prefix(value)).wrapping_sub(inner.start) < inner.end - inner.start;
+                if std::hint::select_unpredictable(is_inner, 0, u8::from(is_new_in_page)) > 0 {
                     include(&mut self.page, value);
+                    inner = self.inner_prefixes();
                 }
             }
         }

@@ -89,6 +89,12 @@ impl EncodingLayout {
         let with_range = |row| (row, range_of(offsets, row));
         self.present.clear();
         match nulls {
+            Some(nulls) if offsets.is_some() && 2 * nulls.null_count() > nulls.len() => {
+                self.present.extend(nulls.valid_indices().map(|row| (row, 0..0)));
+                for (row, range) in &mut self.present {
+                    *range = range_of(offsets, *row);
+                }
+            }
             Some(nulls) => nulls.valid_indices().for_each(|row| self.present.push(with_range(row))),
             None => self.present.extend((0..self.maps.len()).map(with_range)),
         }

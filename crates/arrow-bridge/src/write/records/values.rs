@@ -106,8 +106,8 @@ impl Values for &LargeBinaryArray {
     }
 }
 
-/// Integers are looked at this many at a time. Where all are small, their sizes take no branch.
-const GROUP: usize = 8;
+/// Long lists are looked at this many integers at a time. Where all are small, their sizes take no branch.
+const GROUP: usize = 16;
 /// Integers below this take at most four bytes.
 const SMALL: u64 = 1 << 28;
 
@@ -120,46 +120,141 @@ fn all_bits(group: &[i64; GROUP]) -> u64 {
 #[inline(always)]
 fn small_varint(value: i32) -> (i32, i32) {
     let digits = value & 0x7f | value << 1 & 0x7f00 | value << 2 & 0x7f_0000 | value << 3 & 0x7f00_0000;
-    let [second, third, fourth] = [7, 14, 21].map(|bits| i32::from(value >= 1 << bits));
+    let second = i32::from(value >= 1 << 7);
+    let third = i32::from(value >= 1 << 14);
+    let fourth = i32::from(value >= 1 << 21);
     (digits | second << 7 | third << 15 | fourth << 23, 1 + second + third + fourth)
 }
 
+#[inline(always)]
+fn size_of_each(integers: &[i64]) -> usize {
+    integers.iter().map(|integer| varint_size(integer.cast_unsigned())).sum()
+}
+
+#[inline(always)]
+fn put_each(integers: &[i64], out: &mut Cursor<'_>) {
+    for integer in integers {
+        out.put_varint(integer.cast_unsigned());
+    }
+}
+
+#[inline(always)]
+fn size_in_groups(integers: &[i64]) -> usize {
+    let (groups, rest) = integers.as_chunks();
+    let mut size = size_of_each(rest);
+    for group in groups {
+        size += match all_bits(group) {
+            ..0x80 => GROUP,
+            0x80..SMALL => group.iter().map(|integer| small_varint(*integer as i32).1).sum::<i32>() as usize,
+            _ => size_of_each(group),
+        };
+    }
+    size
+}
+
+#[inline(always)]
+fn put_in_groups(integers: &[i64], mut out: Cursor<'_>) {
+    let (groups, rest) = integers.as_chunks();
+    for group in groups {
+        match (all_bits(group), out.0.first_chunk_mut::<{ 4 * GROUP + 4 }>()) {
+            (..0x80, _) => {
+                for (byte, integer) in out.take(GROUP).iter_mut().zip(group) {
+                    *byte = *integer as u8;
+                }
+            }
+            (0x80..SMALL, Some(room)) => {
+                let mut words = [0; GROUP];
+                let mut sizes = [0; GROUP];
+                for nth in 0..GROUP {
+                    (words[nth], sizes[nth]) = small_varint(group[nth] as i32);
+                }
+                // Each store is of four bytes, and the next overwrites what was too much.
+                let mut at = 0;
+                for (word, size) in words.iter().zip(&sizes) {
+                    room[at % (4 * GROUP)..][..4].copy_from_slice(&word.to_le_bytes());
+                    at += *size as usize;
+                }
+                out.take(at);
+            }
+            _ => put_each(group, &mut out),
+        }
+    }
+    put_each(rest, &mut out);
+}
+
+/// The same loops, compiled for wider vectors.
+#[cfg(target_arch = "x86_64")]
+mod avx2 {
+    use super::Cursor;
+
+    #[target_feature(enable = "avx2")]
+    pub(super) fn size_in_groups(integers: &[i64]) -> usize {
+        super::size_in_groups(integers)
+    }
+
+    #[target_feature(enable = "avx2")]
+    pub(super) fn put_in_groups(integers: &[i64], out: Cursor<'_>) {
+        super::put_in_groups(integers, out);
+    }
+}
+
+#[allow(unsafe_code)]
 impl Values for &[i64] {
     const KIND: Kind = Kind::Int64;
 
     #[inline(always)]
     fn size(self, range: Range<usize>) -> usize {
-        let sizes =
-            |integers: &[i64]| integers.iter().map(|integer| varint_size(integer.cast_unsigned())).sum();
-        let group_size = |group: &[i64; GROUP]| match all_bits(group) {
-            ..0x80 => GROUP,
-            0x80..SMALL => group.iter().map(|integer| small_varint(*integer as i32).1).sum::<i32>() as usize,
-            _ => sizes(group),
-        };
-        let (groups, rest) = self[range].as_chunks();
-        groups.iter().map(group_size).sum::<usize>() + sizes(rest)
+        let integers = &self[range];
+        #[cfg(target_arch = "x86_64")]
+        if integers.len() >= GROUP && is_x86_feature_detected!("avx2") {
+            // SAFETY: the processor has the feature, as was just checked.
+            return unsafe { avx2::size_in_groups(integers) };
+        }
+        size_in_groups(integers)
     }
 
     #[inline(always)]
-    fn put(self, range: Range<usize>, mut out: Cursor<'_>) {
-        let (groups, rest) = self[range].as_chunks();
-        for group in groups {
-            match (all_bits(group), out.0.first_chunk_mut::<{ 4 * GROUP }>()) {
-                (..0x80, _) => out.put(&group.map(|integer| integer as u8)),
-                // Each store is of four bytes, and the next overwrites what was too much.
-                (0x80..SMALL, Some(room)) => {
-                    let mut at = 0;
-                    for (word, size) in group.map(|integer| small_varint(integer as i32)) {
-                        room[at..at + 4].copy_from_slice(&word.to_le_bytes());
-                        at += size as usize;
-                    }
-                    out.take(at);
-                }
-                _ => group.iter().for_each(|integer| out.put_varint(integer.cast_unsigned())),
-            }
+    fn put(self, range: Range<usize>, out: Cursor<'_>) {
+        let integers = &self[range];
+        #[cfg(target_arch = "x86_64")]
+        if integers.len() >= GROUP && is_x86_feature_detected!("avx2") {
+            // SAFETY: the processor has the feature, as was just checked.
+            return unsafe { avx2::put_in_groups(integers, out) };
         }
-        for integer in rest {
-            out.put_varint(integer.cast_unsigned());
+        put_in_groups(integers, out);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use prost::encoding::encode_varint;
+
+    use super::*;
+
+    /// Runs of integers of up to some width, so that every branch meets every other.
+    fn integers() -> impl Strategy<Value = Vec<i64>> {
+        let run = prop::sample::select(&[7_u32, 8, 14, 21, 28, 29, 64][..]).prop_flat_map(|bits| {
+            vec((any::<u64>(), 0..bits).prop_map(move |(value, less)| value >> (64 - bits) >> less), 0..70)
+        });
+        vec(run, 0..5).prop_map(|runs| runs.concat().into_iter().map(u64::cast_signed).collect())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn both_paths_encode_integers_as_prost_does(integers in integers()) {
+            let mut expected = Vec::new();
+            for integer in &integers { encode_varint(integer.cast_unsigned(), &mut expected); }
+            let mut chosen = vec![0; Values::size(&integers[..], 0..integers.len())];
+            Values::put(&integers[..], 0..integers.len(), Cursor(&mut chosen));
+            let mut portable = vec![0; size_in_groups(&integers)];
+            put_in_groups(&integers, Cursor(&mut portable));
+            prop_assert_eq!(&chosen, &expected);
+            prop_assert_eq!(&portable, &expected);
         }
     }
 }
