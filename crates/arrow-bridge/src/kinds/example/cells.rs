@@ -43,13 +43,6 @@ fn one_float(packed: &[u8]) -> Option<f32> {
     packed.try_into().ok().map(f32::from_le_bytes)
 }
 
-/// A few ids, as sparse features have them.
-#[inline(never)]
-fn set_short_list(lengths: &mut Lengths, items: &mut Items, slot: usize, packed: &[u8]) -> Option<()> {
-    lengths.set(slot, items.append(Values { kind: Kind::Int64, bytes: packed })?);
-    Some(())
-}
-
 impl Cells {
     pub(super) fn new(shape: &Shape) -> Self {
         let data = match *shape {
@@ -87,9 +80,6 @@ impl Cells {
             }
             (Some((Kind::Int64, packed)), Data::Int64(values)) if !packed.is_empty() => {
                 *values.at(slot) = one_integer(packed)?;
-            }
-            (Some((Kind::Int64, packed)), Data::Lists { lengths, items, always_empty: false, .. }) => {
-                return set_short_list(lengths, items, slot, packed);
             }
             _ => return self.set_any(slot, feature),
         }

@@ -258,19 +258,12 @@ const LONGEST_BOUND: usize = 1024;
 
 fn include(bounds: &mut Option<Bounds>, value: &[u8]) {
     match bounds {
+        Some(Bounds { least, greatest })
+            if least.first() < value.first() && value.first() < greatest.first() => {}
         Some(Bounds { least, .. }) if value < &**least => value.clone_into(least),
         Some(Bounds { greatest, .. }) if value > &**greatest => value.clone_into(greatest),
         Some(_) => {}
         None => *bounds = Some(Bounds { least: value.to_vec(), greatest: value.to_vec() }),
-    }
-}
-
-/// A string with a lesser prefix than another is the lesser one.
-#[inline(always)]
-fn prefix(value: &[u8]) -> u32 {
-    match value.first_chunk() {
-        Some(start) => u32::from_be_bytes(*start),
-        None => value.iter().zip([24, 16, 8]).fold(0, |bits, (&byte, shift)| bits | u32::from(byte) << shift),
     }
 }
 
@@ -307,18 +300,6 @@ impl Strings {
         index
     }
 
-    /// The [prefixes](prefix) of strings that cannot change the bounds of the page.
-    fn inner_prefixes(&self) -> Range<u64> {
-        match &self.page {
-            _ if !self.has_statistics => 0..u64::MAX,
-            Some(Bounds { least, greatest }) => {
-                let start = u64::from(prefix(least)) + 1;
-                start..start.max(prefix(greatest).into())
-            }
-            None => 0..0,
-        }
-    }
-
     fn push_from<O: OffsetSizeTrait>(
         &mut self,
         starts: &[O],
@@ -329,7 +310,6 @@ impl Strings {
         if self.indices.is_empty() {
             self.indices = HashTable::with_capacity(first_room(valid, page));
         }
-        let mut inner = self.inner_prefixes();
         for range in valid {
             for ends in starts[range.start..=range.end].windows(2) {
                 let value = &bytes[ends[0].as_usize()..ends[1].as_usize()];
@@ -345,11 +325,8 @@ impl Strings {
                         true
                     }
                 };
-                // Whether a value is new cannot be predicted, and a wrong guess ends the lookups that run ahead.
-                let is_inner = u64::from(prefix(value)).wrapping_sub(inner.start) < inner.end - inner.start;
-                if std::hint::select_unpredictable(is_inner, 0, u8::from(is_new_in_page)) > 0 {
+                if is_new_in_page && self.has_statistics {
                     include(&mut self.page, value);
-                    inner = self.inner_prefixes();
                 }
             }
         }
