@@ -143,6 +143,10 @@ impl SqlSession {
     /// The plan of the session's table `name`, if that is one of ours.
     fn registered(&self, name: &TableReference) -> Result<Option<Plan>> {
         let engine = self.engine.get()?;
+        // Most names are paths, for which the look-up below would start a thread only to fail.
+        if !engine.context.table_exist(name.clone()).unwrap_or(false) {
+            return Ok(None);
+        }
         let provider = engine.run(engine.context.table_provider(name.clone())).ok();
         Ok(provider.and_then(|provider| Some(provider.downcast_ref::<TfRecordTable>()?.plan.clone())))
     }

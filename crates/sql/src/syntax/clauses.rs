@@ -310,7 +310,8 @@ fn check_call(call: &Function) -> Result<()> {
         list.clauses.iter().any(|clause| matches!(clause, FunctionArgumentClause::OrderBy(_)))
     });
     let name = name.to_string().to_ascii_lowercase();
-    let is_scalar = SCALARS.contains(&name);
+    // Most calls have no clause, and need not wait for the list of names.
+    let is_scalar = || SCALARS.contains(&name);
     refuse_unnesting(
         name == "unnest" && list.is_some_and(|list| list.args.len() > 1),
         "a second argument of unnest",
@@ -320,11 +321,11 @@ fn check_call(call: &Function) -> Result<()> {
         (matches!(args, FunctionArguments::Subquery(_)), "a subquery with no brackets of its own"),
         (over.is_some() && !within_group.is_empty(), "WITHIN GROUP together with OVER"),
         (has_inner_order && !within_group.is_empty(), "WITHIN GROUP together with ORDER BY"),
-        (is_distinct && (is_scalar || (over.is_some() && WINDOWS.contains(&name))), "DISTINCT"),
-        (is_scalar && filter.is_some(), "FILTER"),
-        (is_scalar && over.is_some(), "OVER"),
-        (is_scalar && !within_group.is_empty(), "WITHIN GROUP"),
-        (is_scalar && (has_inner_clause || null_treatment.is_some()), "ORDER BY or IGNORE NULLS"),
+        (is_distinct && (is_scalar() || (over.is_some() && WINDOWS.contains(&name))), "DISTINCT"),
+        (filter.is_some() && is_scalar(), "FILTER"),
+        (over.is_some() && is_scalar(), "OVER"),
+        (!within_group.is_empty() && is_scalar(), "WITHIN GROUP"),
+        ((has_inner_clause || null_treatment.is_some()) && is_scalar(), "ORDER BY or IGNORE NULLS"),
     ];
     refuse(refused).map_err(|error| Error::query(format!("{} for {name}", error.message())))
 }

@@ -18,7 +18,7 @@ pub(crate) struct Inputs {
     pub(crate) paths: Vec<PathBuf>,
 }
 
-/// The options that choose rows and columns. Every command that gives rows, or reports on them, has the same.
+// The options that choose rows and columns. Every command that gives rows, or reports on them, has the same.
 #[derive(Debug, Args)]
 pub(crate) struct Choosing {
     /// Only these columns, in this order: names, paths such as steps.reward, or patterns such as 'image/*'

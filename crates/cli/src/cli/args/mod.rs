@@ -30,7 +30,10 @@ Examples:
   tfarrow sql \"SELECT label, count(*) FROM 'data/train-*' GROUP BY 1\"
   tfarrow convert data/ -o data.parquet";
 
+// Only the arguments of the command that runs are built. A doc comment on a struct of arguments would replace
+// the command's description.
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Run SQL, or open a shell if there is none
     Sql(Sql),
