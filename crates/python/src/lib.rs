@@ -14,6 +14,7 @@ mod reports;
 mod rows;
 mod source;
 mod stream;
+mod tables;
 mod work;
 
 use pyo3::prelude::*;

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
-use arrow::datatypes::SchemaRef;
-use arrow_pyarrow::{IntoPyArrow, ToPyArrow};
+use arrow::array::RecordBatch;
+use arrow_pyarrow::ToPyArrow;
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
@@ -13,6 +12,7 @@ use tfarrow_sql::{Monitor, Session, Sql};
 
 use crate::messages::{exception, warn};
 use crate::objects::{dictionaries, keys_of};
+use crate::tables::to_table;
 use crate::work::interruptible;
 
 #[pyclass(frozen, module = "tfarrow._native")]
@@ -84,15 +84,4 @@ impl Rows {
         let rows = tfarrow_sql::Rows::unpack(packed, Arc::new(Sql::default()));
         rows.map(|rows| rows.map(|rows| Self::new(py, rows))).map_err(|error| exception(py, &error))
     }
-}
-
-/// A `pyarrow.Table`.
-pub(crate) fn to_table(
-    py: Python<'_>,
-    batches: Vec<RecordBatch>,
-    schema: SchemaRef,
-) -> PyResult<Bound<'_, PyAny>> {
-    let batches = batches.into_iter().map(Ok);
-    let reader: Box<dyn RecordBatchReader + Send> = Box::new(RecordBatchIterator::new(batches, schema));
-    reader.into_pyarrow(py)?.call_method0("read_all")
 }

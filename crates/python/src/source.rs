@@ -19,8 +19,8 @@ use crate::lazy_rows::{LazyRows, NamedTable, RowOrigin, Script};
 use crate::loader::{Loader, Settings};
 use crate::messages::{exception, usage_error};
 use crate::provider::Provider;
-use crate::rows::to_table;
 use crate::stream::Stream;
+use crate::tables::to_table_in_parallel;
 use crate::work::interruptible;
 
 #[pyclass(frozen, from_py_object, module = "tfarrow._native")]
@@ -207,10 +207,10 @@ impl Source {
 
     /// A `pyarrow.Table`. Nothing is handed over before the end, so this can start again.
     fn collect<'py>(&self, py: Python<'py>, limit: Option<usize>) -> PyResult<Bound<'py, PyAny>> {
-        let (batches, schema) = interruptible(py, Session::new(self.0.options.clone()), |session| {
-            self.0.collect(session, limit)
-        })?;
-        to_table(py, batches, schema)
+        let session = Session::new(self.0.options.clone());
+        let threads = session.opener().threads;
+        let (batches, schema) = interruptible(py, session, |session| self.0.collect(session, limit))?;
+        to_table_in_parallel(py, batches, schema, threads)
     }
 
     /// Of `options`, only the threads and the use of credentials count.
