@@ -4,6 +4,7 @@ mod conform;
 mod csv;
 mod hub;
 mod in_order;
+mod ipc_stream;
 mod json;
 mod nesting;
 mod parquet;
@@ -24,7 +25,7 @@ use std::str::FromStr;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::CompressionType;
-use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
+use arrow::ipc::writer::{FileWriter, IpcWriteOptions};
 use serde::{Deserialize, Serialize};
 
 pub use conform::conform;
@@ -164,7 +165,7 @@ pub struct WriteOptions {
     pub compression: Option<Codec>,
     /// Writes CSV text as it is, even where a spreadsheet would run it as a formula.
     pub verbatim_csv: bool,
-    /// With more than one, Parquet and records are encoded in parallel, and still written in order.
+    /// With more than one, Parquet, records and an Arrow stream are encoded in parallel, and still written in order.
     pub threads: usize,
     /// For records: how some columns are stored, in the words of `--type`. A struct's member is `a/b`.
     pub types: BTreeMap<String, String>,
@@ -208,13 +209,12 @@ impl WriteOptions {
         Err(Error::Unsupported(format!("{} output has {allowed}", format.extension())))
     }
 
-    fn ipc(&self) -> Result<IpcWriteOptions, Error> {
-        let compression = match self.compression {
+    fn ipc_compression(&self) -> Option<CompressionType> {
+        match self.compression {
             Some(Codec::Zstd(_)) => Some(CompressionType::ZSTD),
             Some(Codec::Lz4) => Some(CompressionType::LZ4_FRAME),
             _ => None,
-        };
-        Ok(IpcWriteOptions::default().try_with_compression(compression)?)
+        }
     }
 }
 
@@ -247,7 +247,7 @@ pub struct TableWriter<W: Write + Send> {
 enum Encoder<W: Write + Send> {
     Parquet(parquet::ParquetWriter<W>),
     Arrow(FileWriter<BufWriter<W>>),
-    ArrowStream(StreamWriter<BufWriter<W>>),
+    ArrowStream(ipc_stream::IpcStreamWriter<W>),
     Csv(csv::CsvWriter<W>),
     JsonLines(W),
     Records(records::RecordsWriter<W>),
@@ -271,12 +271,13 @@ impl<W: Write + Send> TableWriter<W> {
             Format::Arrow => Encoder::Arrow(FileWriter::try_new_with_options(
                 BufWriter::new(sink),
                 schema,
-                options.ipc()?,
+                IpcWriteOptions::default().try_with_compression(options.ipc_compression())?,
             )?),
-            Format::ArrowStream => Encoder::ArrowStream(StreamWriter::try_new_with_options(
-                BufWriter::new(sink),
-                &dictionaries::unordered(schema),
-                options.ipc()?,
+            Format::ArrowStream => Encoder::ArrowStream(ipc_stream::IpcStreamWriter::new(
+                sink,
+                schema,
+                options.ipc_compression(),
+                options.threads,
             )?),
             Format::Csv => Encoder::Csv(csv::CsvWriter::new(sink, schema, options.verbatim_csv)?),
             Format::JsonLines => Encoder::JsonLines(sink),
@@ -310,13 +311,22 @@ impl<W: Write + Send> TableWriter<W> {
         match &mut self.encoder {
             Encoder::Parquet(writer) => writer.write(batch),
             Encoder::Arrow(writer) => Ok(writer.write(&unused::without_unused(batch, &self.schema)?)?),
-            Encoder::ArrowStream(writer) => {
-                writer.write(&unused::without_unused(batch, &self.schema)?)?;
-                Ok(writer.flush()?)
-            }
+            Encoder::ArrowStream(writer) => writer.write(batch),
             Encoder::Csv(writer) => writer.write(batch),
             Encoder::JsonLines(sink) => json::write_lines(sink, batch),
             Encoder::Records(writer) => writer.write(batch),
+        }
+    }
+
+    /// Appends the rows of all `batches`. Only here can an Arrow stream use several threads.
+    pub fn write_all(&mut self, batches: impl IntoIterator<Item = RecordBatch>) -> Result<(), Error> {
+        let mut batches = batches.into_iter();
+        match &mut self.encoder {
+            Encoder::ArrowStream(writer) if writer.is_parallel() => {
+                let filled = batches.filter(|batch| batch.num_rows() > 0);
+                writer.write_in_parallel(filled.inspect(|batch| self.rows += batch.num_rows() as u64))
+            }
+            _ => batches.try_for_each(|batch| self.write(&batch)),
         }
     }
 
@@ -327,7 +337,7 @@ impl<W: Write + Send> TableWriter<W> {
         let (mut sink, mut written) = match self.encoder {
             Encoder::Parquet(writer) => writer.finish()?,
             Encoder::Arrow(writer) => (unbuffer(writer.into_inner()?)?, counted),
-            Encoder::ArrowStream(writer) => (unbuffer(writer.into_inner()?)?, counted),
+            Encoder::ArrowStream(writer) => (unbuffer(writer.finish()?)?, counted),
             Encoder::Csv(writer) => {
                 let (sink, guarded_cells) = writer.finish();
                 (sink, Written { guarded_cells, ..counted })

@@ -32,6 +32,8 @@ use crate::{Batches, Error, Monitor, Result, counted, portable, suggest};
 
 /// About what a thread holds of its row group while it encodes Parquet.
 const PARQUET_THREAD_BYTES: u64 = 96 << 20;
+/// An encoder of an Arrow stream holds one batch, which for a wide table is this large.
+const ARROW_STREAM_THREAD_BYTES: u64 = 32 << 20;
 
 /// What a writer is told of its rows.
 pub(crate) struct RowFormat {
@@ -95,14 +97,8 @@ pub(crate) fn sum_up(files: &[Written], monitor: &Monitor) -> u64 {
 
 impl Writer {
     pub(crate) fn new(target: &Target, content: RowFormat, monitor: &Monitor) -> Result<Self> {
-        let RowFormat {
-            schema: batch_schema,
-            output_columns,
-            is_copied,
-            record_kinds,
-            tfds,
-            read_features,
-        } = content;
+        let RowFormat { schema: batch_schema, output_columns, is_copied, record_kinds, tfds, read_features } =
+            content;
         let split_hash = target.router.splits.is_some().then_some(output_columns);
         let keys: Vec<_> =
             (output_columns + usize::from(split_hash.is_some())..batch_schema.fields().len()).collect();
@@ -153,6 +149,9 @@ impl Writer {
 
     /// How many threads may write at once.
     pub(crate) fn threads(&self, Opener { monitor, threads, .. }: &Opener) -> usize {
+        if self.format() == Format::ArrowStream {
+            return monitor.budget.threads(*threads, ARROW_STREAM_THREAD_BYTES);
+        }
         if self.format() != Format::Parquet || matches!(self.target.layout, Layout::Values { .. }) {
             return *threads;
         }
@@ -224,7 +223,8 @@ impl Writer {
         })?;
         self.refuse_idle_types(&|name| plan.has_feature(name), opener)?;
         let version = tfarrow_bridge::schema_version(plan.columns(), SCHEMA_VERSION);
-        let description = json!({"version": version, "record": plan.record_kind().word(), "columns": plan.columns()});
+        let description =
+            json!({"version": version, "record": plan.record_kind().word(), "columns": plan.columns()});
         self.stage_schema(&description, inputs, &opener.monitor)
     }
 
@@ -311,7 +311,7 @@ impl Writer {
         let first = batches.next().transpose()?;
         batches.no_fresh_start();
         let mut sink: Box<dyn Write + Send> = if is_stdout {
-            Box::new(io::stdout())
+            standard_output()
         } else {
             Box::new(File::options().write(true).open(&place.path).map_err(|error| place.fault(error))?)
         };
@@ -403,12 +403,16 @@ impl Writer {
         };
         let schema = self.kept.as_ref().map_or(encoding.schema, |kept| &kept.0);
         let mut writer = TableWriter::new(sink, schema, self.format(), &options).map_err(fault)?;
-        for batch in batches {
-            let mut batch = batch?;
-            if let Some(kept) = &self.kept {
-                batch = kept.conform(&batch)?;
-            }
-            writer.write(&batch).map_err(fault)?;
+        let conform = |batch: RecordBatch| match &self.kept {
+            Some(kept) => kept.conform(&batch),
+            None => Ok(batch),
+        };
+        let mut failure = None;
+        let rows =
+            batches.map_while(|batch| batch.and_then(conform).map_err(|error| failure = Some(error)).ok());
+        writer.write_all(rows).map_err(fault)?;
+        if let Some(error) = failure {
+            return Err(error);
         }
         Ok(writer.finish().map_err(fault)?.1)
     }
@@ -460,6 +464,20 @@ impl Writer {
     ) -> Result<Staging> {
         self.stage(&self.target.place, names, Supersedes::Series(self.format()), inputs, monitor)
     }
+}
+
+/// Standard output without Rust's line buffer, which would search all the bytes for line ends.
+fn standard_output() -> Box<dyn Write + Send> {
+    #[cfg(unix)]
+    {
+        use std::os::fd::AsFd;
+        // What has been printed comes first.
+        let mut stdout = io::stdout();
+        if let Ok(descriptor) = stdout.flush().and_then(|()| stdout.as_fd().try_clone_to_owned()) {
+            return Box::new(File::from(descriptor));
+        }
+    }
+    Box::new(io::stdout())
 }
 
 /// For rows that were decoded from records of the `read` kinds. A note says if they become another kind.

@@ -1,7 +1,8 @@
 //! Holds back the jobs that run ahead of their consumer, while there is no room for what they would make.
 
-use std::collections::HashMap;
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::mpsc::{Sender, channel};
 
 use crate::budget::{Budget, Lease};
 use crate::lock;
@@ -15,8 +16,6 @@ pub(super) struct Backpressure {
     /// A job waits once its items take this much.
     job_bytes: u64,
     state: Mutex<State>,
-    /// Only this backpressure's consumer wakes its jobs. Until it moves, room that others have left is of no use.
-    changed: Condvar,
 }
 
 #[derive(Default)]
@@ -24,7 +23,7 @@ struct State {
     /// The sum of the loads.
     lease: Lease,
     /// A job that is not here has no consumer any more.
-    loads: HashMap<usize, Load>,
+    loads: BTreeMap<usize, Load>,
 }
 
 /// A job's items that have not been taken, with the one in the making.
@@ -33,6 +32,13 @@ struct Load {
     items: usize,
     bytes: u64,
     is_awaited: bool,
+    waiter: Option<Waiter>,
+}
+
+/// A job that waits for room. Dropping this tells it that it is no longer wanted.
+struct Waiter {
+    bytes: u64,
+    admitted: Sender<()>,
 }
 
 impl State {
@@ -46,7 +52,7 @@ impl State {
 
 impl Backpressure {
     pub(super) fn new(budget: Budget, job_bytes: u64) -> Self {
-        Self { budget, job_bytes, state: Mutex::default(), changed: Condvar::new() }
+        Self { budget, job_bytes, state: Mutex::default() }
     }
 
     pub(super) fn add(&self, job: usize) {
@@ -55,21 +61,23 @@ impl Backpressure {
 
     /// The consumer has come to `job`.
     pub(super) fn expect(&self, job: usize) {
-        lock(&self.state).change(job, |load| load.is_awaited = true);
-        self.changed.notify_all();
+        let mut state = lock(&self.state);
+        state.change(job, |load| load.is_awaited = true);
+        self.admit_waiters(&mut state);
     }
 
     /// Waits until `job` may make an item of about `bytes`. Returns whether it is still wanted.
     pub(super) fn reserve(&self, job: usize, bytes: u64) -> bool {
-        let must_wait = |state: &mut State| match state.loads.get(&job) {
-            None => false,
-            Some(load) if load.is_awaited && load.items < ITEMS_OF_AWAITED_JOB => false,
-            Some(load) => load.bytes >= self.job_bytes || !self.budget.has_room(&state.lease, bytes),
-        };
-        let mut state =
-            self.changed.wait_while(lock(&self.state), must_wait).unwrap_or_else(PoisonError::into_inner);
-        state.change(job, |load| (load.items, load.bytes) = (load.items + 1, load.bytes + bytes));
-        state.loads.contains_key(&job)
+        let mut state = lock(&self.state);
+        let State { lease, loads } = &mut *state;
+        let Some(load) = loads.get_mut(&job) else { return false };
+        if self.try_admit(load, lease, bytes) {
+            return true;
+        }
+        let (admitted, admission) = channel();
+        load.waiter = Some(Waiter { bytes, admitted });
+        drop(state);
+        admission.recv().is_ok()
     }
 
     /// An item has been made, and takes `real` bytes in place of the `reserved` ones.
@@ -79,8 +87,9 @@ impl Backpressure {
 
     /// The consumer has taken an item.
     pub(super) fn release(&self, job: usize, bytes: u64) {
-        lock(&self.state).change(job, |load| (load.items, load.bytes) = (load.items - 1, load.bytes - bytes));
-        self.changed.notify_all();
+        let mut state = lock(&self.state);
+        state.change(job, |load| (load.items, load.bytes) = (load.items - 1, load.bytes - bytes));
+        self.admit_waiters(&mut state);
     }
 
     /// The consumer wants no more of `job`.
@@ -88,6 +97,32 @@ impl Backpressure {
         let mut state = lock(&self.state);
         state.change(job, |load| load.bytes = 0);
         state.loads.remove(&job);
-        self.changed.notify_all();
+        self.admit_waiters(&mut state);
+    }
+
+    /// Adds an item of `bytes` to `load`, if there is room.
+    fn try_admit(&self, load: &mut Load, lease: &mut Lease, bytes: u64) -> bool {
+        let is_owed = load.is_awaited && load.items < ITEMS_OF_AWAITED_JOB;
+        let fits = is_owed || (load.bytes < self.job_bytes && self.budget.has_room(lease, bytes));
+        if fits {
+            load.items += 1;
+            load.bytes += bytes;
+            lease.resize(lease.bytes() + bytes);
+        }
+        fits
+    }
+
+    /// Gives the room to the earliest jobs, and wakes only those that get some: the consumer pays for each wake-up.
+    ///
+    /// Only this backpressure's consumer wakes its jobs. Until it moves, room that others have left is of no use.
+    fn admit_waiters(&self, State { lease, loads }: &mut State) {
+        for load in loads.values_mut() {
+            let Some(waiter) = load.waiter.take() else { continue };
+            if self.try_admit(load, lease, waiter.bytes) {
+                waiter.admitted.send(()).ok();
+            } else {
+                load.waiter = Some(waiter);
+            }
+        }
     }
 }

@@ -203,12 +203,13 @@ impl Scan {
         let threads = if self.is_short() { 1 } else { threads };
         // Cutting a file takes a look at it, and a terabyte can have millions of pieces. So only the
         // first files are cut now, which is enough to see whether all threads have work.
+        let threads_per_file = threads.div_ceil(files.len().max(1));
         let (first, later) = files.split_at(files.len().min(threads));
-        let first: Vec<_> = first.iter().map(|&file| self.pieces(file, threads)).collect();
+        let first: Vec<_> = first.iter().map(|&file| self.pieces(file, threads, threads_per_file)).collect();
         let count = (first.iter().map(ExactSizeIterator::len).sum::<usize>() + later.len()) as u64;
         let scan = Arc::clone(&self);
         let later = later.to_vec();
-        let later = later.into_iter().flat_map(move |file| scan.pieces(file, threads));
+        let later = later.into_iter().flat_map(move |file| scan.pieces(file, threads, threads_per_file));
         // The stitcher gets each piece with its reader.
         let (made, pieces_made) = mpsc::channel();
         let pieces = Arc::clone(&self).join_ranges(first.into_iter().flatten().chain(later));
@@ -238,13 +239,20 @@ impl Scan {
         )
     }
 
-    fn pieces(&self, file: usize, threads: usize) -> impl ExactSizeIterator<Item = Piece> + Send + use<> {
+    fn pieces(
+        &self,
+        file: usize,
+        threads: usize,
+        threads_per_file: usize,
+    ) -> impl ExactSizeIterator<Item = Piece> + Send + use<> {
         let stored = &self.table.files[file];
         let record_size = self.table.source.record_size().unwrap_or(0);
         let length = if stored.is_remote() {
             self.range_bytes.min(MOST_REMOTE_RANGE_BYTES.max(record_size))
         } else {
-            self.range_bytes
+            // Few columns make long ranges, of which a file may not have one for each of its threads.
+            let shortest = (LEAST_CUT_BYTES / 2).max(record_size.saturating_mul(LEAST_RANGE_RECORDS));
+            self.range_bytes.min((stored.size / threads_per_file as u64).max(shortest))
         };
         let length = length - length % RANGE_ALIGNMENT;
         // A range does not know the numbers of its records, which a share goes by.
