@@ -32,6 +32,8 @@ use crate::{Batches, Error, Monitor, Result, counted, portable, suggest};
 
 /// About what a thread holds of its row group while it encodes Parquet.
 const PARQUET_THREAD_BYTES: u64 = 96 << 20;
+/// An encoder of an Arrow stream holds one batch, which for a wide table is this large.
+const ARROW_STREAM_THREAD_BYTES: u64 = 32 << 20;
 
 /// What a writer is told of its rows.
 pub(crate) struct RowFormat {
@@ -161,6 +163,9 @@ impl Writer {
 
     /// How many threads may write at once.
     pub(crate) fn threads(&self, Opener { monitor, threads, .. }: &Opener) -> usize {
+        if self.format() == Format::ArrowStream {
+            return monitor.budget.threads(*threads, ARROW_STREAM_THREAD_BYTES);
+        }
         if self.format() != Format::Parquet || matches!(self.target.layout, Layout::Values { .. }) {
             return *threads;
         }
@@ -335,7 +340,7 @@ impl Writer {
         let first = batches.next().transpose()?;
         batches.no_fresh_start();
         let mut sink: Box<dyn Write + Send> = if is_stdout {
-            Box::new(io::stdout())
+            standard_output()
         } else {
             Box::new(File::options().write(true).open(&place.path).map_err(|error| place.fault(error))?)
         };
@@ -428,15 +433,22 @@ impl Writer {
         };
         let schema = self.kept.as_ref().map_or(encoding.schema, |kept| &kept.0);
         let mut writer = TableWriter::new(sink, schema, self.format(), &options).map_err(fault)?;
-        for batch in batches {
-            let mut batch = batch?;
-            if let Some(kept) = &self.kept {
-                batch = kept.conform(&batch)?;
-            }
+        let conform = |batch: RecordBatch| {
+            let batch = match &self.kept {
+                Some(kept) => kept.conform(&batch)?,
+                None => batch,
+            };
             if self.format() == Format::Parquet {
                 null_lists::note(&batch, monitor);
             }
-            writer.write(&batch).map_err(fault)?;
+            Ok(batch)
+        };
+        let mut failure = None;
+        let rows =
+            batches.map_while(|batch| batch.and_then(conform).map_err(|error| failure = Some(error)).ok());
+        writer.write_all(rows).map_err(fault)?;
+        if let Some(error) = failure {
+            return Err(error);
         }
         Ok(writer.finish().map_err(fault)?.1)
     }
@@ -489,6 +501,20 @@ impl Writer {
     ) -> Result<Staging> {
         self.stage(&self.target.place, names, Supersedes::Series(self.format()), inputs, monitor)
     }
+}
+
+/// Standard output without Rust's line buffer, which would search all the bytes for line ends.
+fn standard_output() -> Box<dyn Write + Send> {
+    #[cfg(unix)]
+    {
+        use std::os::fd::AsFd;
+        // What has been printed comes first.
+        let mut stdout = io::stdout();
+        if let Ok(descriptor) = stdout.flush().and_then(|()| stdout.as_fd().try_clone_to_owned()) {
+            return Box::new(File::from(descriptor));
+        }
+    }
+    Box::new(io::stdout())
 }
 
 /// For rows that were decoded from records of the `read` kinds. A note says if they become another kind.

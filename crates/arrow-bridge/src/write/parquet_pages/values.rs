@@ -20,6 +20,9 @@ const SMALL: u64 = 1 << 17;
 /// A dictionary starts with room for its first values, up to so many. In a small file, growing it would cost more than filling it.
 const FIRST_ENTRIES: usize = 256;
 
+/// Numbers are tested for being all the same in groups of this many.
+const GROUP: usize = 16;
+
 fn first_room(valid: &[Range<usize>], page: &PageValues) -> usize {
     let count = valid.iter().take(FIRST_ENTRIES).map(Range::len).sum::<usize>();
     if matches!(page, PageValues::Indices(_)) { count.min(FIRST_ENTRIES) } else { 0 }
@@ -148,6 +151,21 @@ impl<T: ArrowPrimitiveType<Native: Number>> Numbers<T> {
         }
     }
 
+    /// Masks and padding are long runs, which need no lookup for each value.
+    #[inline]
+    fn push_indices(&mut self, values: &[T::Native], indices: &mut Vec<u32>) {
+        let (groups, rest) = values.as_chunks::<GROUP>();
+        for group in groups {
+            let key = group[0].key();
+            if group.iter().fold(0, |differences, value| differences | (value.key() ^ key)) == 0 {
+                indices.extend_from_slice(&[self.index_of(group[0]); GROUP]);
+            } else {
+                indices.extend(group.iter().map(|&value| self.index_of(value)));
+            }
+        }
+        indices.extend(rest.iter().map(|&value| self.index_of(value)));
+    }
+
     fn hashed_index_of(&mut self, value: T::Native) -> u32 {
         let key = value.key();
         let index = *self.by_key.entry(key).or_insert_with(|| {
@@ -183,9 +201,7 @@ impl<T: ArrowPrimitiveType<Native: Number>> Values for Numbers<T> {
         for values in valid.iter().map(|range| &all[range.clone()]) {
             self.count += values.len();
             match page {
-                PageValues::Indices(indices) => {
-                    indices.extend(values.iter().map(|&value| self.index_of(value)))
-                }
+                PageValues::Indices(indices) => self.push_indices(values, indices),
                 PageValues::Plain(bytes) => bytes.extend_from_slice(values.to_byte_slice()),
             }
             if self.has_statistics {
