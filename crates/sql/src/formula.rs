@@ -144,7 +144,7 @@ impl Computed {
             let metadata = kept.map_or(given.metadata(), |old| old.metadata()).clone();
             let kept_type = kept.map(|old| old.data_type().clone());
             let simplified = as_a_query_would(state, schema, |rows| rows.project([written.alias(name)]))
-                .map_err(|error| with_column(error.into(), name, kept_type.as_ref(), text))?;
+                .map_err(|error| with_column(error, name, kept_type.as_ref(), text))?;
             let is_volatile = simplified.is_volatile();
             let expression = Condition::new(state, simplified, columns, table)?;
             let data_type = if rounding.is_some() { target } else { expression.data_type()? };
@@ -227,7 +227,7 @@ impl Formula for Computed {
 
     fn compute(&self, rows: &RecordBatch) -> Result<ArrayRef> {
         let named = |error: Error| with_column(error, self.field.name(), self.kept_type.as_ref(), &self.text);
-        let values = self.expression.evaluate(rows).map_err(|error| named(error.into()))?;
+        let values = self.expression.evaluate(rows).map_err(named)?;
         let Some(rounding) = self.rounding else { return Ok(retyped(&values, self.field.data_type())?) };
         self.check_rounding(&values, rounding)?;
         let strict = CastOptions { safe: false, ..CastOptions::default() };

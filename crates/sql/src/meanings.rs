@@ -60,23 +60,27 @@ const EDITING: &[&str] = &[
 /// What is known of the values of an expression.
 #[derive(Debug, Clone)]
 enum Known {
-    Marks(Marks),
+    Marks(Box<Marks>),
     /// They are NULL or one of these integers, which may fit the meaning of the values that they are mixed with.
     Constants(Vec<i64>),
 }
 
 impl Known {
+    fn of(marks: Marks) -> Self {
+        Self::Marks(Box::new(marks))
+    }
+
     fn nothing() -> Self {
-        Self::Marks(Marks::default())
+        Self::of(Marks::default())
     }
 
     fn into_marks(self) -> Marks {
-        if let Self::Marks(marks) = self { marks } else { Marks::default() }
+        if let Self::Marks(marks) = self { *marks } else { Marks::default() }
     }
 
     fn mixed_with(self, other: Self) -> Self {
         match (self, other) {
-            (Self::Marks(own), Self::Marks(other)) => Self::Marks(own.common(&other)),
+            (Self::Marks(own), Self::Marks(other)) => Self::of(own.common(&other)),
             (Self::Constants(own), Self::Constants(other)) => Self::Constants([own, other].concat()),
             (Self::Marks(marks), Self::Constants(numbers))
             | (Self::Constants(numbers), Self::Marks(marks)) => {
@@ -143,7 +147,7 @@ impl Scope<'_> {
     fn follow_call(&self, function: &str, arguments: &[Expr]) -> Known {
         let Some((first, rest)) = arguments.split_first() else { return Known::nothing() };
         let of_first = || self.follow(first).into_marks();
-        Known::Marks(match function {
+        Known::of(match function {
             "get_field" | list_member::NAME => {
                 rest.iter().fold(of_first(), |marks, key| marks.member(name_in(key).unwrap_or_default()))
             }
@@ -176,7 +180,7 @@ fn leaf_of(data_type: &DataType) -> &DataType {
 }
 
 fn as_marked(schema: &Schema) -> Vec<Known> {
-    schema.fields().iter().map(|field| Known::Marks(Marks::of(field))).collect()
+    schema.fields().iter().map(|field| Known::of(Marks::of(field))).collect()
 }
 
 /// The schema of a table, with the marks that DataFusion is not shown.
@@ -252,7 +256,7 @@ fn unnested(unnest: &Unnest, inputs: &[Known]) -> Vec<Known> {
             .find(|(own, list)| *own == input && list.output_column.name == *name);
         Some(inside(marks, source.data_type(), list.map_or(0, |(_, list)| list.depth)))
     };
-    outputs.map(|(field, &input)| Known::Marks(follow(field.name(), input).unwrap_or_default())).collect()
+    outputs.map(|(field, &input)| Known::of(follow(field.name(), input).unwrap_or_default())).collect()
 }
 
 /// The marks of what lies inside `lists` lists of the values of `expression`, which `--set` puts in the place of
@@ -266,9 +270,9 @@ pub(crate) fn of_assignment(
 ) -> Marks {
     let scope = Scope { schema, columns: &as_marked(table) };
     match scope.follow(expression) {
-        Known::Marks(marks) if !marks.is_empty() => inside(marks, &scope.type_of(expression), lists),
+        Known::Marks(marks) if !marks.is_empty() => inside(*marks, &scope.type_of(expression), lists),
         Known::Constants(numbers) if numbers.len() <= 1 && is_label(&replaced) => {
-            Known::Constants(numbers).mixed_with(Known::Marks(replaced)).into_marks()
+            Known::Constants(numbers).mixed_with(Known::of(replaced)).into_marks()
         }
         Known::Constants(numbers) if numbers.is_empty() => replaced,
         _ => without_labels(replaced),

@@ -10,7 +10,7 @@ use tfarrow_bridge::{Codec, RecordKind, Written};
 
 use super::{Input, InputRows, OpenInput};
 use crate::exec::{PerFile, derive_columns};
-use crate::find::{Found, OwnOutput, is_cache, partition_pairs, path_says_split};
+use crate::find::{Found, OwnOutput, is_ignite_cache, partition_pairs, path_says_split};
 use crate::plan::{ByFile, Demand, Hidden, Pipeline, routing_stages};
 use crate::sink::{Layout, RowFormat, RowSplits, Staging, Target, TfdsMetadata, Writer, splits, sum_up};
 use crate::source::{Inputs, Origin, StreamColumns, Table};
@@ -68,7 +68,7 @@ impl Session {
         }
         let output = OwnOutput { folder: &target.place, is_alike: &|path| target.may_have_written(path) };
         match &input.rows {
-            InputRows::Paths(paths) if !paths.iter().any(|path| is_cache(path)) => {
+            InputRows::Paths(paths) if !paths.iter().any(|path| is_ignite_cache(path)) => {
                 let found =
                     self.opener.finder.find_outside(Some(&output), paths, &self.options, self.monitor())?;
                 found.report_missing(self.monitor())?;

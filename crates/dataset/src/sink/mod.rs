@@ -8,6 +8,7 @@ mod commit;
 mod delegate;
 mod digests;
 mod draft;
+mod encode;
 mod extract;
 #[cfg(feature = "faults")]
 pub(crate) mod faults;
@@ -40,6 +41,7 @@ pub(crate) use commit::commit;
 pub(crate) use delegate::{Delegation, Filled, Slot};
 pub(crate) use digests::{EarlierRows, Keys, has_values};
 pub use draft::Draft;
+pub(crate) use encode::Encoding;
 pub(crate) use growth::grown_by_records;
 pub(crate) use ledger::{Adopted, Job, Ledger, Survey, Terms, keys_of};
 pub(crate) use mixed_splits::RowSplits;
@@ -52,6 +54,6 @@ pub(crate) use staging::Staging;
 pub use target::Target;
 pub(crate) use target::{Description, Layout};
 pub(crate) use tfds::TfdsMetadata;
-pub(crate) use writer::{Encoding, RowFormat, Writer, sum_up};
+pub(crate) use writer::{RowFormat, Writer, sum_up};
 
 use crate::source::Inputs;

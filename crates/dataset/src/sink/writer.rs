@@ -10,23 +10,19 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tfarrow_bridge::{
-    Codec, Format, Meaning, RecordKind, RecordPlan, SCHEMA_VERSION, TableWriter, WriteOptions, Written,
-};
-
+use tfarrow_bridge::{Codec, Format, Meaning, RecordKind, RecordPlan, SCHEMA_VERSION, WriteOptions, Written};
 use tfarrow_core::Compression;
 
+use super::encode::{Encoding, standard_output};
 use super::growth::KeptSchema;
-use super::index::Indexer;
 use super::partitions::check_keys;
 use super::{
     Description, Inputs, Layout, Permission, RowSplits, Staging, Supersedes, Target, TfdsMetadata,
-    check_distinct, commit, names, null_lists, splits,
+    check_distinct, commit, names, splits,
 };
 use crate::exec::{PerFile, SpillDir};
 use crate::plan::names_in;
 use crate::source::Opener;
-use crate::store::names::index_name;
 use crate::store::{InputFile, Place};
 use crate::{Batches, Error, Monitor, Result, counted, portable, suggest};
 
@@ -73,15 +69,6 @@ pub(crate) struct Writer {
     /// For a Hugging Face or TFDS folder whose rows do not say their splits: the one that they all get.
     #[serde(skip)]
     pub(super) only_split: String,
-}
-
-/// How one file of an output is written.
-#[derive(Clone, Copy)]
-pub(crate) struct Encoding<'a> {
-    pub(crate) schema: &'a SchemaRef,
-    pub(crate) threads: usize,
-    /// The number that errors give its first row.
-    pub(crate) first_row: u64,
 }
 
 /// Gives notice of what the writers did, and returns the number of rows.
@@ -396,63 +383,6 @@ impl Writer {
         })
     }
 
-    /// Writes one staged file, and its index.
-    pub(super) fn write_one(
-        &self,
-        staging: &Staging,
-        name: &Path,
-        batches: impl Iterator<Item = Result<RecordBatch>>,
-        encoding: Encoding<'_>,
-    ) -> Result<Written> {
-        let batches = self.watched(staging, name, batches);
-        staging.write(name, |sink| {
-            if !self.target.files.has_index {
-                return self.encode(sink, batches, encoding, &staging.monitor);
-            }
-            staging.write(&index_name(name), |lines| {
-                self.encode(&mut Indexer::new(sink, lines), batches, encoding, &staging.monitor)
-            })
-        })
-    }
-
-    /// A fault of the sink names the output.
-    fn encode(
-        &self,
-        sink: &mut (dyn Write + Send),
-        batches: impl Iterator<Item = Result<RecordBatch>>,
-        encoding: Encoding<'_>,
-        monitor: &Monitor,
-    ) -> Result<Written> {
-        let mut options = self.options.clone();
-        options.threads = encoding.threads;
-        options.first_row = encoding.first_row;
-        let fault = |error: tfarrow_bridge::Error| match (&self.target.layout, error) {
-            (_, error @ tfarrow_bridge::Error::Unwritable { .. }) => error.into(),
-            (Layout::Stdout, error) => Error::from(error).in_file("stdout"),
-            (_, error) => self.target.place.fault(error),
-        };
-        let schema = self.kept.as_ref().map_or(encoding.schema, |kept| &kept.0);
-        let mut writer = TableWriter::new(sink, schema, self.format(), &options).map_err(fault)?;
-        let conform = |batch: RecordBatch| {
-            let batch = match &self.kept {
-                Some(kept) => kept.conform(&batch)?,
-                None => batch,
-            };
-            if self.format() == Format::Parquet {
-                null_lists::note(&batch, monitor);
-            }
-            Ok(batch)
-        };
-        let mut failure = None;
-        let rows =
-            batches.map_while(|batch| batch.and_then(conform).map_err(|error| failure = Some(error)).ok());
-        writer.write_all(rows).map_err(fault)?;
-        if let Some(error) = failure {
-            return Err(error);
-        }
-        Ok(writer.finish().map_err(fault)?.1)
-    }
-
     pub(super) fn superseded_by_one_file(&self) -> Supersedes {
         if self.format() == Format::TfRecord { Supersedes::Index } else { Supersedes::Nothing }
     }
@@ -501,20 +431,6 @@ impl Writer {
     ) -> Result<Staging> {
         self.stage(&self.target.place, names, Supersedes::Series(self.format()), inputs, monitor)
     }
-}
-
-/// Standard output without Rust's line buffer, which would search all the bytes for line ends.
-fn standard_output() -> Box<dyn Write + Send> {
-    #[cfg(unix)]
-    {
-        use std::os::fd::AsFd;
-        // What has been printed comes first.
-        let mut stdout = io::stdout();
-        if let Ok(descriptor) = stdout.flush().and_then(|()| stdout.as_fd().try_clone_to_owned()) {
-            return Box::new(File::from(descriptor));
-        }
-    }
-    Box::new(io::stdout())
 }
 
 /// For rows that were decoded from records of the `read` kinds. A note says if they become another kind.

@@ -50,7 +50,7 @@ pub use table::{Opener, Table};
 pub(crate) use text::as_inferred;
 pub use untrusted::quiet_contained_panics;
 
-use crate::find::{Finder, Found, is_cache, partition_columns};
+use crate::find::{Finder, Found, is_ignite_cache, partition_columns};
 use crate::store::InputFile;
 use crate::{Error, Monitor, ReadOptions, Result};
 
@@ -221,7 +221,7 @@ fn open_tables(
 
 /// The source that `inputs` name, and the folder that they are all in.
 fn open(inputs: &[PathBuf], finder: &Finder, opening: &Opening<'_>) -> Result<(Opened, PathBuf)> {
-    if inputs.iter().any(|input| is_cache(input)) {
+    if inputs.iter().any(|input| is_ignite_cache(input)) {
         return Ok((ignite::open(inputs, opening)?, PathBuf::new()));
     }
     let Opening { options, monitor, .. } = *opening;

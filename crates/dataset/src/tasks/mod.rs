@@ -28,7 +28,7 @@ use crate::{Error, Monitor, Result};
 
 /// What two processes must have in common to work together: the version, and a digest of the definitions
 /// of all the types that they send. `tests/python/test_wire_format.py` keeps the digest true.
-pub const WIRE_FORMAT: &str = concat!(env!("CARGO_PKG_VERSION"), "+", "9e976f109118");
+pub const WIRE_FORMAT: &str = concat!(env!("CARGO_PKG_VERSION"), "+", "259f6867e4b2");
 
 /// Tasks whose rows, one task after another, are those of a table.
 #[derive(Debug)]

@@ -20,7 +20,7 @@ pub use report::{BrokenRule, CheckReport, Finding};
 use self::breaches::Breaches;
 use self::report::MISSING;
 use crate::error::redact;
-use crate::find::{Found, Survey, is_cache};
+use crate::find::{Found, Survey, is_ignite_cache};
 use crate::session::InputRows;
 use crate::sink::{Permission, Staging, Supersedes, check_distinct};
 use crate::source::{Inputs, Records, Skipped};
@@ -63,7 +63,9 @@ impl Session {
             None => Ok(()),
         };
         let paths = match &input.rows {
-            InputRows::Paths(paths) if input.steps.is_empty() && !paths.iter().any(|path| is_cache(path)) => {
+            InputRows::Paths(paths)
+                if input.steps.is_empty() && !paths.iter().any(|path| is_ignite_cache(path)) =>
+            {
                 paths
             }
             _ => return refuse_salvage().and_then(|()| self.check_table(input)),

@@ -18,7 +18,7 @@ use tfarrow_core::wire::FRAMING;
 
 use self::gallery::{Candidate, Gallery};
 use self::runs::Runs;
-use crate::find::is_cache;
+use crate::find::is_ignite_cache;
 use crate::session::InputRows;
 use crate::source::{Inputs, OnDamage, Records};
 use crate::source::{Sampler, load_declarations};
@@ -109,7 +109,7 @@ impl Session {
         let properties = input.properties();
         let paths = match &input.rows {
             InputRows::Paths(paths)
-                if properties.keeps_records && !paths.iter().any(|path| is_cache(path)) =>
+                if properties.keeps_records && !paths.iter().any(|path| is_ignite_cache(path)) =>
             {
                 paths.clone()
             }

@@ -315,7 +315,9 @@ impl<'a> Filling<'a> {
         self.monitor.suspect(None);
         let Some(&first) = faults.first() else { return Ok(()) };
         if self.table.options.skips_damage() {
-            faults.iter().for_each(|error| self.monitor.warn(format!("not cached: {error}")));
+            for error in &faults {
+                self.monitor.warn(format!("not cached: {error}"));
+            }
             return Ok(());
         }
         let others = counted((self.files.len() - faults.len()) as u64, "file");

@@ -1,6 +1,7 @@
 //! The features that a Hugging Face data set declares beside its files: in its card, or in `dataset_info.json`.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -50,9 +51,9 @@ impl Descriptions {
         }
         for above in folder.path.ancestors().take(MOST_FOLDERS + 1) {
             let place = folder.with_path(above);
-            if !self.cards.contains_key(&place.shown()) {
+            if let Entry::Vacant(unread) = self.cards.entry(place.shown()) {
                 let card = read(&place, CARD, monitor)?.and_then(|text| header(&text));
-                self.cards.insert(place.shown(), card.map(Arc::new));
+                unread.insert(card.map(Arc::new));
             }
             if let Some(card) = &self.cards[&place.shown()] {
                 let below = folder.path.strip_prefix(above).unwrap_or(Path::new(""));
