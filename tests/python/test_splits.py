@@ -333,3 +333,16 @@ def test_a_stray_file_lets_no_test_row_into_training(put, inputs, stray):
 
 def test_the_loader_chooses_a_split_of_an_open_data_set(three):
     assert loaded_ids(tfarrow.open("d").select("id"), split="val") == [2, 3]
+
+
+@pytest.mark.parametrize("output", ["out/", "out/a.parquet", "out/a.parquet@2"])
+def test_splits_that_wait_on_the_disk_get_their_rows_in_order(command, put, output):
+    put("in/a.parquet", list(range(30_000)))
+    shares = ",".join(f"s{n}=10" for n in range(9)) + ",rest=9.999999,empty=0.000001"
+    command("convert", "in", "--splits", shares, "--by", "id", "--memory-limit", "64MiB", "-o", output)
+    remainders = tfarrow.sql("SELECT id, hash(id) % 100 AS remainder FROM 'in'").to_arrow().sort_by("id").to_pylist()
+    for number, name in enumerate([*(f"s{n}" for n in range(9)), "rest", "empty"]):
+        files = sorted(glob.glob(f"out/split={name}/*"))
+        ids = [id for file in files for id in pq.ParquetFile(file).read()["id"].to_pylist()]
+        assert files
+        assert ids == [row["id"] for row in remainders if row["remainder"] // 10 == number]

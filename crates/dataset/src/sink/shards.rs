@@ -28,7 +28,7 @@ impl Writer {
             inputs,
             monitor,
         )?;
-        let written = self.for_each_split(batches, |folder, rows| {
+        let written = self.for_each_split(batches, monitor, |folder, rows| {
             // The number of rows is known only at the end.
             let mut spill = Spill::new(&self.schema, &self.spill_dir(monitor))?;
             for batch in rows {

@@ -8,15 +8,15 @@ use std::thread;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::Int64Type;
+use arrow::datatypes::{Int64Type, Schema};
 use serde::{Deserialize, Serialize};
 
-use crate::exec::compact;
+use crate::exec::{Spill, SpillDir, compact};
 use crate::{Error, Result};
 
 /// The name of the column that the folders make.
 pub(crate) const KEY: &str = crate::find::SPLIT;
-/// Each split is written by a thread of its own.
+/// Each split has a thread of its own, or a temporary file.
 const MOST_SPLITS: usize = 100;
 /// Shares are exact to a millionth of a percent.
 const STEPS_PER_PERCENT: u64 = 1_000_000;
@@ -135,6 +135,41 @@ impl Splits {
         })
     }
 
+    /// Like [`route`](Self::route), for writers that do not fit in memory together. The rows, whose written columns have
+    /// `schema`, wait in `spill_dir`, and `write` takes one split after another.
+    pub(super) fn route_in_turns<T>(
+        &self,
+        batches: BatchStream<'_>,
+        hash: usize,
+        written: &[usize],
+        schema: &Schema,
+        spill_dir: &SpillDir,
+        write: &dyn Fn(&Path, BatchStream<'_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut spills = self.0.iter().map(|_| Spill::new(schema, spill_dir)).collect::<Result<Vec<_>>>()?;
+        for batch in batches {
+            for (rows, spill) in self.divide(&batch?, hash, written)?.zip(&mut spills) {
+                spill.push(&rows?)?;
+            }
+        }
+        self.folders().zip(spills).map(|(folder, spill)| write(&folder, &mut spill.replay()?)).collect()
+    }
+
+    /// The `written` columns of the rows of each split.
+    fn divide(
+        &self,
+        batch: &RecordBatch,
+        hash: usize,
+        written: &[usize],
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let sides = self.sides(batch.column(hash));
+        let written = batch.project(written)?;
+        Ok((0..self.0.len()).map(move |side| {
+            let own: Vec<_> = sides.iter().map(|own| *own == side).collect();
+            compact(&filter_record_batch(&written, &own.into())?)
+        }))
+    }
+
     /// Says whether all the writers have taken all their rows.
     fn send(
         &self,
@@ -144,12 +179,8 @@ impl Splits {
         senders: &[mpsc::SyncSender<Result<RecordBatch>>],
     ) -> Result<bool> {
         for batch in batches {
-            let batch = batch?;
-            let sides = self.sides(batch.column(hash));
-            let written = batch.project(written)?;
-            for (side, sender) in senders.iter().enumerate() {
-                let own: Vec<_> = sides.iter().map(|own| *own == side).collect();
-                if sender.send(Ok(compact(&filter_record_batch(&written, &own.into())?)?)).is_err() {
+            for (rows, sender) in self.divide(&batch?, hash, written)?.zip(senders) {
+                if sender.send(Ok(rows?)).is_err() {
                     return Ok(false);
                 }
             }

@@ -28,6 +28,8 @@ use crate::{Batches, Error, Monitor, Result, counted, portable, suggest};
 
 /// About what a thread holds of its row group while it encodes Parquet.
 const PARQUET_THREAD_BYTES: u64 = 96 << 20;
+/// The most that an open Parquet file holds of its row group, once that is encoded.
+const OPEN_PARQUET_BYTES: u64 = 32 << 20;
 /// An encoder of an Arrow stream holds one batch, which for a wide table is this large.
 const ARROW_STREAM_THREAD_BYTES: u64 = 32 << 20;
 
@@ -156,8 +158,15 @@ impl Writer {
         if self.format() != Format::Parquet || matches!(self.target.layout, Layout::Values { .. }) {
             return *threads;
         }
-        let open_files = if self.target.is_grouped() { 1 } else { self.target.split_folders().len() as u64 };
+        let has_one_open = self.target.is_grouped() || self.writes_splits_in_turns(monitor);
+        let open_files = if has_one_open { 1 } else { self.target.split_folders().len() as u64 };
         monitor.budget.threads(*threads, PARQUET_THREAD_BYTES * open_files)
+    }
+
+    /// Whether the memory is too small for an open file in each split.
+    fn writes_splits_in_turns(&self, monitor: &Monitor) -> bool {
+        let splits = self.target.split_folders().len();
+        self.format() == Format::Parquet && monitor.budget.threads(splits, OPEN_PARQUET_BYTES) < splits
     }
 
     /// Where rows spill. That is beside local output, where there has to be room for them anyway.
@@ -183,9 +192,14 @@ impl Writer {
     pub(super) fn for_each_split<T: Send>(
         &self,
         mut batches: impl Iterator<Item = Result<RecordBatch>>,
+        monitor: &Monitor,
         write: impl Fn(&Path, &mut dyn Iterator<Item = Result<RecordBatch>>) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         match self.target.router.splits.as_ref().zip(self.split_hash) {
+            Some(((splits, _), hash)) if self.writes_splits_in_turns(monitor) => {
+                let spill_dir = self.spill_dir(monitor);
+                splits.route_in_turns(&mut batches, hash, &self.written, &self.schema, &spill_dir, &write)
+            }
             Some(((splits, _), hash)) => splits.route(&mut batches, hash, &self.written, &write),
             None => Ok(vec![write(Path::new(""), &mut batches)?]),
         }
@@ -342,7 +356,7 @@ impl Writer {
         batches: impl Iterator<Item = Result<RecordBatch>>,
         threads: usize,
     ) -> Result<Vec<Written>> {
-        self.for_each_split(batches, |folder, rows| {
+        self.for_each_split(batches, &staging.monitor, |folder, rows| {
             self.write_one(staging, &folder.join(name), rows, self.encoding(threads))
         })
     }
