@@ -74,3 +74,31 @@ def test_a_table_that_several_threads_hand_over_keeps_its_order(put, tmp_path):
     assert found["id"].num_chunks >= 32
     assert found.schema == tfarrow.read(tmp_path / "in.arrows", threads=1).schema
     assert found.to_pydict() == table.to_pydict()
+
+
+SECRET = 0x1122334455667788
+HIDDEN = {
+    "text": pa.array(["SECRET" * 3, "open"]),
+    "view": pa.array(["SECRET" * 3, "open"], pa.string_view()),
+    "short view": pa.array(["SECRET", "open"], pa.string_view()),
+    "category": pa.array(["SECRET", "open"]).dictionary_encode(),
+    "number": pa.array([SECRET, 5]),
+    "list": pa.array([[SECRET], [5, None]]),
+    "fixed list": pa.array([[SECRET, 1], [5, 6]], pa.list_(pa.int64(), 2)),
+    "struct": pa.array([{"a": "SECRET", "b": SECRET}, {"a": None, "b": 5}]),
+}
+
+
+@pytest.mark.parametrize("name", ["out.arrow", "out.arrows"])
+@pytest.mark.parametrize("kind", HIDDEN)
+def test_a_value_that_was_made_null_is_not_in_the_file(command, tmp_path, kind, name):
+    table = pa.table({"id": [0, 1], "value": HIDDEN[kind]})
+    with pa.ipc.new_stream(tmp_path / "in.arrows", table.schema) as writer:
+        writer.write(table)
+    command("sql", "SELECT CASE WHEN id = 1 THEN value END AS value FROM 'in.arrows'", "-o", name)
+
+    content = (tmp_path / name).read_bytes()
+    assert b"SECRET" not in content
+    assert SECRET.to_bytes(8, "little") not in content
+    written = (pa.ipc.open_file if name == "out.arrow" else pa.ipc.open_stream)(content).read_all()
+    assert written["value"].to_pylist() == [None, HIDDEN[kind][1].as_py()]

@@ -15,6 +15,7 @@ mod parquet_settings;
 mod parquet_types;
 mod records;
 mod size;
+mod under_nulls;
 mod unused;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -4,21 +4,21 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array, make_array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt64Array, make_array};
 use arrow::compute::{cast, take};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use arrow::error::ArrowError;
 use arrow_select::dictionary::garbage_collect_any_dictionary;
 
+use super::under_nulls::erased;
 use crate::nested::children_of;
 
 /// `batch` with only its rows' values, and with all the categories of the fields that `schema` has as ordered.
 pub(super) fn without_unused(batch: &RecordBatch, schema: &Schema) -> Result<RecordBatch, ArrowError> {
-    if !schema.fields().iter().any(|field| can_have_unused(field.data_type())) {
-        return Ok(batch.clone());
-    }
-    let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| trim(column, field));
-    RecordBatch::try_new(batch.schema(), columns.collect::<Result<_, _>>()?)
+    let trimmed = |(column, field): (&ArrayRef, &FieldRef)| trim(&erased(column)?, field);
+    let columns = batch.columns().iter().zip(schema.fields()).map(trimmed).collect::<Result<_, _>>()?;
+    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    RecordBatch::try_new_with_options(batch.schema(), columns, &rows)
 }
 
 fn can_have_unused(data_type: &DataType) -> bool {
