@@ -14,6 +14,7 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -32,6 +33,7 @@ def work(job: str, data: Path, parent: Connection) -> None:
     parent.send("ready")
     parent.recv()
     start = time.process_time()
+    batches: Iterable[pa.Table | pa.RecordBatch]
     if job == "read":
         batches = [tfarrow.read(data_set)]
     else:
@@ -62,7 +64,7 @@ def measure(job: str, data: Path) -> tuple[float, float, float]:
     child.recv()
     before = seconds_by_thread(process.pid)
     child.send("start")
-    after = {}
+    after: dict[str, float] = {}
     while not child.poll(0.01):
         after |= seconds_by_thread(process.pid)
     total = child.recv()
