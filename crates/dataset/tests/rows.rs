@@ -57,8 +57,8 @@ fn take_gives_the_rows_of_a_full_read() {
         options.provenance = true;
         if seed % 3 == 0 {
             options.on_corrupt = OnCorrupt::Skip;
-            let name = if output.format == Some(Format::TfRecord) { "part" } else { "part.array_record" };
-            let path = stored.join("day=0").join(name);
+            let mut files = fs::read_dir(stored.join("day=0")).unwrap().map(|entry| entry.unwrap().path());
+            let path = files.find(|path| path.extension().is_none_or(|own| own != "idx")).unwrap();
             let mut bytes = fs::read(&path).unwrap();
             (0..2).for_each(|_| bytes[random.usize(100..700)] ^= 1);
             fs::write(path, bytes).unwrap();
