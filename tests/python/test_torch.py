@@ -136,6 +136,8 @@ model = torch.nn.Linear(1, 1)
 optimizer = torch.optim.SGD(model.parameters(), 0.01)
 def train_step(batch):
     if must_stop(batch):
+        # A real step waits for all ranks. Without that, a slow one would find this checkpoint as it starts.
+        accelerator.wait_for_everyone()
         accelerator.save_state("checkpoint")
         accelerator.wait_for_everyone()
         os._exit(0)
