@@ -165,7 +165,7 @@ def test_the_lines_for_other_formats_run(data, tmp_path, monkeypatch):
     import deltalake
     import lance
 
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/python.md").read_text()
     [lines] = [code for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "lance" in code]
     monkeypatch.chdir(tmp_path)
     exec(lines, {"data": tfarrow.open(data), "lance": lance, "deltalake": deltalake})

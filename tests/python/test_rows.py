@@ -135,7 +135,7 @@ def grain_iterates(rows):
 def grain_batches(rows):
     import grain
 
-    manual = (Path(__file__).parents[2] / "docs/rows.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/rows.md").read_text()
     names = {"np": np}
     exec(manual[manual.index("def collate") : manual.index("batches = grain")], names)
     return grain.MapDataset.source(rows).batch(2, batch_fn=names["collate"])[0]
@@ -183,7 +183,7 @@ def add(word, digest):
 
 
 def fold(value, digest):
-    """As docs/rows.md defines it."""
+    """As docs/reference/rows.md defines it."""
     if isinstance(value, list):
         for item in value:
             digest = fold(item, digest)

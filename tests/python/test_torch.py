@@ -101,7 +101,7 @@ def test_accelerate_never_shares_out_a_ranks_rows_again(tmp_path):
     assert all("out of `accelerator.prepare`" in line for line in twice)
 
 
-# What the examples of docs/training.md leave to the reader. Each prints its batches, and ends after STOP of them.
+# What the examples of docs/reference/training.md leave to the reader. Each prints its batches, and ends after STOP of them.
 STEP = """
 import itertools, os, torch, tfarrow
 steps = itertools.count(1)
@@ -148,7 +148,7 @@ def train_step(batch):
 @pytest.mark.parametrize("trainer", SURROUNDINGS)
 def test_the_examples_of_the_docs_resume_on_two_ranks(tmp_path, trainer):
     (tmp_path / "train-0").write_bytes(rows(range(1100)))
-    page = (REPOSITORY / "docs/training.md").read_text()
+    page = (REPOSITORY / "docs/reference/training.md").read_text()
     example = re.search(f"## {trainer}\n.*?```python\n(.*?)```", page, re.DOTALL)[1]
     seen = [[], []]
     for stop in (4, None):

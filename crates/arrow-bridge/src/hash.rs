@@ -1,4 +1,4 @@
-//! A hash of values that decides their split, so it must never change. docs/rows.md defines it.
+//! A hash of values that decides their split, so it must never change. docs/reference/rows.md defines it.
 //!
 //! It goes by the values and not by their types, since more data can widen a type: 3, 3.0 and `[3]`
 //! hash alike, as do text and its bytes, and a NULL or empty member of a struct counts for nothing.

@@ -39,5 +39,5 @@ pub use tfarrow_sql::{
 };
 
 #[cfg(all(doctest, feature = "cli"))]
-#[doc = include_str!("../../../docs/rust.md")]
+#[doc = include_str!("../../../docs/reference/rust.md")]
 struct DocumentedNames;
