@@ -7,6 +7,9 @@ DIR holds the workloads of workloads.py, at scale 1. tfarrow is timed as a whole
 start-up and schema inference; peers.py says how the peers are timed. Both take the best
 of their runs. The peers take most of the time: while tuning, `--peers FILE` keeps their times
 between runs. A figure to publish comes from a run without it. `--json FILE` is for chart.py.
+
+Each job is also given as a multiple of `check --record raw`, which reads and checksums and decodes nothing. For `write`,
+tfarrow reads Arrow IPC files, and the peer has its batches in memory. The memory is the highest peak of all runs.
 """
 
 import argparse

@@ -56,7 +56,7 @@ fn split_mix(mut state: u64) -> impl Iterator<Item = u64> {
     })
 }
 
-/// `ids` in the order of the keys that docs/reference/rows.md gives them. `purpose` is 0 for a sample and 1 for a shuffle.
+/// `ids` in the order of the keys that `plan/random.rs` defines. `purpose` is 0 for a sample and 1 for a shuffle.
 fn by_key(ids: impl IntoIterator<Item = i64>, seed: u64, purpose: usize) -> Vec<(u64, i64)> {
     let mut keyed: Vec<_> = split_mix(split_mix(seed).nth(purpose).unwrap()).zip(ids).collect();
     keyed.sort_unstable();

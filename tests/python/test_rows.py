@@ -183,7 +183,7 @@ def add(word, digest):
 
 
 def fold(value, digest):
-    """As docs/reference/rows.md defines it."""
+    """As the module comment of crates/arrow-bridge/src/hash.rs defines it."""
     if isinstance(value, list):
         for item in value:
             digest = fold(item, digest)

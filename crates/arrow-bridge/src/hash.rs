@@ -1,7 +1,22 @@
-//! A hash of values that decides their split, so it must never change. docs/reference/rows.md defines it.
+//! A hash of values that decides their split, so it must never change.
 //!
 //! It goes by the values and not by their types, since more data can widen a type: 3, 3.0 and `[3]`
 //! hash alike, as do text and its bytes, and a NULL or empty member of a struct counts for nothing.
+//!
+//! # Definition
+//!
+//! Let `add(word, d)` be XXH3-64 of the word's eight little-endian bytes, with the seed `d`. Then `fold(value, d)` is:
+//!
+//! | Value | `fold(value, d)` |
+//! |---|---|
+//! | NULL | `d` |
+//! | an integer, a boolean, a date in days, a timestamp, a time or a duration in nanoseconds | `add(value, d)` |
+//! | a float or a decimal | as a `f64`: the same if it is a whole `i64`; otherwise `add` of its bits, with `0x7FF8 << 48` for every NaN |
+//! | text or bytes | XXH3-64 of the bytes, with the seed `d` |
+//! | a list or a map | its items, folded in order. A map's items are structs of a key and a value |
+//! | a struct | `add(sum, d)`. Each member is folded into XXH3-64 of its name, and `sum` is the wrapping sum of the digests that this changes. If it changes none, `d` |
+//!
+//! Starting from `h = 0`, each argument gives `h = add(fold(argument, 0), h)`. The hash is `h >> 1`.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
