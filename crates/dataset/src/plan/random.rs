@@ -2,6 +2,14 @@
 //!
 //! Each row has a random *key*. A sample is the rows with the smallest keys, and a shuffle sorts by them.
 //! Users rely on getting the same rows from every release, so the keys must never change.
+//!
+//! # Definition
+//!
+//! Let `a` and `b` be the first two outputs of SplitMix64 with the seed as its state.
+//!
+//! - A sample gives its rows, in their order, the outputs of SplitMix64 from the state `a`. A sample of N rows has the N
+//!   smallest keys, and one of P% has the keys below P/100 × 2⁶⁴.
+//! - A shuffle gives its rows the outputs from the state `b`, and puts the smallest key first.
 
 use std::collections::BinaryHeap;
 use std::fmt;
