@@ -8,7 +8,7 @@ start-up and schema inference; peers.py says how the peers are timed. Both take 
 of their runs. The peers take most of the time: while tuning, `--peers FILE` keeps their times
 between runs. A figure to publish comes from a run without it. `--json FILE` is for chart.py.
 
-Each job is also given as a multiple of `check --record raw`, which reads and checksums and decodes nothing. For `write`,
+Each job is also given as a multiple of `check --record raw`, which only reads and verifies checksums. For `write`,
 tfarrow reads Arrow IPC files, and the peer has its batches in memory. The memory is the highest peak of all runs.
 """
 
