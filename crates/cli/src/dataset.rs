@@ -159,6 +159,26 @@ impl Dataset {
     }
 }
 
+/// Data sets with their weights, for a loader that draws from each by its weight, exactly and without end.
+pub fn mix<'a>(parts: impl IntoIterator<Item = (&'a Dataset, f64)>) -> Mixture {
+    Mixture { parts: parts.into_iter().map(|(data, weight)| (data.clone(), weight)).collect() }
+}
+
+/// What [`mix`] gives.
+#[derive(Debug, Clone)]
+pub struct Mixture {
+    parts: Vec<(Dataset, f64)>,
+}
+
+impl Mixture {
+    /// Batches for training. Its threads and its notices are those of the first data set.
+    pub fn loader(&self, options: &LoaderOptions) -> Result<Loader, Error> {
+        let (first, _) = self.parts.first().ok_or_else(|| Error::usage("a mixture needs a data set"))?;
+        let tables: Vec<_> = self.parts.iter().map(|(data, weight)| (&*data.plan, *weight)).collect();
+        first.session.mixed_loader(&tables, options)
+    }
+}
+
 /// So that [`Session`]'s `inspect`, `compare` and `register` take a data set.
 impl From<&Dataset> for Input {
     fn from(data: &Dataset) -> Self {

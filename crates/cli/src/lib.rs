@@ -29,7 +29,7 @@ pub mod cli;
 mod dataset;
 mod reader;
 
-pub use dataset::{Dataset, open, open_with};
+pub use dataset::{Dataset, Mixture, mix, open, open_with};
 pub use reader::Reader;
 pub use tfarrow_sql::datafusion::{self, arrow};
 pub use tfarrow_sql::{

@@ -27,6 +27,9 @@ pub(crate) struct Settings {
     world_size: u32,
     drop_last: bool,
     window: Option<(Vec<String>, u32)>,
+    pack: BTreeMap<String, u32>,
+    split_long: bool,
+    numbers: bool,
     buffer_size: Option<String>,
     fill: Option<Value>,
     fills: BTreeMap<String, Value>,
@@ -59,18 +62,26 @@ impl Settings {
         options.rank = self.rank;
         options.world_size = self.world_size;
         options.window = self.window;
+        options.split_long = self.split_long;
+        options.truncate = self.truncate;
+        options.numbers = self.numbers;
+        let mut lengths = self.pad;
+        for (name, &length) in &self.pack {
+            if lengths.insert(name.clone(), vec![length as usize]).is_some() {
+                return Err(usage_error(
+                    py,
+                    format!("{name:?} has its length from `pack`, so it takes no `pad`"),
+                ));
+            }
+        }
+        options.pack = self.pack;
         if let Some(size) = self.buffer_size {
             options.buffer_size = parse_size(&size).map_err(|error| usage_error(py, error))?;
         }
         let fills = self.fills.into_iter().map(|(name, Value(fill))| (name, fill)).collect();
         Ok((
             options,
-            Padding {
-                fill: self.fill.map(|Value(fill)| fill),
-                fills,
-                lengths: self.pad,
-                truncate: self.truncate,
-            },
+            Padding { fill: self.fill.map(|Value(fill)| fill), fills, lengths, truncate: self.truncate },
         ))
     }
 }
@@ -90,8 +101,9 @@ impl Loader {
 
 #[pymethods]
 impl Loader {
-    fn __len__(&self) -> usize {
-        self.loader.len() as usize
+    /// The number of batches in an epoch, if it has an end.
+    fn length(&self) -> Option<u64> {
+        (!self.loader.is_endless()).then(|| self.loader.len())
     }
 
     /// The state as JSON.

@@ -215,6 +215,17 @@ impl Source {
         Loader::new(py, loader, &padding)
     }
 
+    /// The loader of `parts`, with this data set's threads.
+    fn mixed_loader(&self, py: Python<'_>, parts: Vec<(Self, f64)>, settings: Settings) -> PyResult<Loader> {
+        let tables = parts.iter().map(|(source, weight)| Ok((source.plan(py)?, *weight)));
+        let tables = tables.collect::<PyResult<Vec<_>>>()?;
+        let (options, padding) = settings.split(py)?;
+        let loader = interruptible(py, self.0.session_for_streams(), |session| {
+            session.mixed_loader(&tables, &options)
+        })?;
+        Loader::new(py, loader, &padding)
+    }
+
     /// A `pyarrow.Table`. Nothing is handed over before the end, so this can start again.
     fn collect<'py>(&self, py: Python<'py>, limit: Option<usize>) -> PyResult<Bound<'py, PyAny>> {
         let session = Session::new(self.0.options.clone());

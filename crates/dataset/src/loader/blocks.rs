@@ -10,13 +10,14 @@ use std::sync::Arc;
 
 use tfarrow_core::container::Format;
 
+use super::sampling::Sampling;
 use super::slices::{Cutter, Slice};
 use super::through::Through;
-use super::windows::Windows;
+use super::{NOTHING_TO_PACK, TOO_FEW_STEPS, note_barren, unfit_error};
 use crate::exec::{PerFile, Rows};
 use crate::plan::random::{Keys, Permutation};
 use crate::plan::{ByFile, Pipeline};
-use crate::{Monitor, Result, counted, parallel};
+use crate::{Result, parallel};
 
 /// How many blocks a rank reads at a time when it shuffles.
 const LANES: usize = 8;
@@ -32,6 +33,8 @@ pub(super) enum BlockReader {
 pub(super) struct Blocks {
     pub(super) reader: BlockReader,
     pub(super) slices: Vec<Slice>,
+    /// How many samples the slices before each have.
+    pub(super) samples_before: Vec<u64>,
     /// The slices of each block.
     blocks: Vec<Range<usize>>,
     pool_bytes: u64,
@@ -45,9 +48,15 @@ pub(super) struct Cut {
     pub(super) samples: Range<u64>,
 }
 
-fn note_barren(monitor: &Monitor, barren: u64) {
-    if barren > 0 {
-        monitor.warn(format!("left out {} with fewer steps than a window has", counted(barren, "row")));
+fn barren_reason(sampling: &Sampling) -> &'static str {
+    if matches!(sampling, Sampling::Packed(_)) { NOTHING_TO_PACK } else { TOO_FEW_STEPS }
+}
+
+/// Documents are packed within a slice, so it has to hold many packed rows.
+fn slice_bytes(sampling: &Sampling, pool_bytes: u64, slices_in_pool: u64) -> u64 {
+    match sampling {
+        Sampling::Packed(packer) => packer.group_bytes().clamp(pool_bytes / SLICES_IN_POOL, pool_bytes / 4),
+        _ => pool_bytes / slices_in_pool,
     }
 }
 
@@ -64,17 +73,27 @@ pub(super) fn listed_in_bucket(pipeline: &Pipeline) -> Option<Vec<u64>> {
 }
 
 impl Blocks {
-    pub(super) fn by_number(rows: Rows, windows: Option<&Windows>, pool_bytes: u64) -> Result<Self> {
-        let rows = Arc::new(rows);
-        let mut cutter =
-            Cutter::new(pool_bytes / if rows.is_local() { LOCAL_SLICES_IN_POOL } else { SLICES_IN_POOL });
-        match windows {
-            Some(_) => cutter = cutter.survey(Arc::clone(&rows).stream(), windows)?,
-            None => (0..rows.len()).for_each(|row| cutter.push(rows.stored_bytes(row), 1)),
+    fn new(reader: BlockReader, slices: Vec<Slice>, blocks: Vec<Range<usize>>, pool_bytes: u64) -> Self {
+        let mut samples_before = vec![0];
+        for slice in &slices {
+            samples_before.push(samples_before[samples_before.len() - 1] + slice.samples);
         }
-        note_barren(rows.pipeline.plan.monitor(), cutter.barren);
+        Self { reader, slices, samples_before, blocks, pool_bytes }
+    }
+
+    pub(super) fn by_number(rows: Arc<Rows>, sampling: &Sampling, pool_bytes: u64) -> Result<Self> {
+        let slices_in_pool = if rows.is_local() { LOCAL_SLICES_IN_POOL } else { SLICES_IN_POOL };
+        let mut cutter = Cutter::new(slice_bytes(sampling, pool_bytes, slices_in_pool));
+        match sampling {
+            Sampling::Rows => (0..rows.len()).for_each(|row| cutter.push(rows.stored_bytes(row), 1)),
+            _ => cutter = cutter.survey(Arc::clone(&rows).stream(), sampling)?,
+        }
+        if let Some(unfit) = cutter.unfit {
+            return Err(rows.blame(cutter.rows - 1, unfit_error(unfit)));
+        }
+        note_barren(rows.pipeline.plan.monitor(), cutter.barren, barren_reason(sampling));
         let blocks = (0..cutter.slices.len()).map(|slice| slice..slice + 1).collect();
-        Ok(Self { reader: BlockReader::ByNumber(rows), slices: cutter.slices, blocks, pool_bytes })
+        Ok(Self::new(BlockReader::ByNumber(rows), cutter.slices, blocks, pool_bytes))
     }
 
     /// Takes the records of a file to be of one size. Nothing is read.
@@ -92,21 +111,24 @@ impl Blocks {
     /// Reads every file once.
     pub(super) fn surveyed(
         rows: &PerFile,
-        windows: Option<&Windows>,
+        sampling: &Sampling,
         pool_bytes: u64,
         threads: usize,
     ) -> Result<Self> {
         let threads = if rows.pipeline().plan.properties().by_file == ByFile::InTurn { 1 } else { threads };
         let of_file = |&file: &usize| {
             let batches = rows.batches(file, threads.div_ceil(rows.pipeline().files.len()));
-            let cutter = Cutter::new(pool_bytes / SLICES_IN_POOL).survey(batches, windows);
+            let cutter =
+                Cutter::new(slice_bytes(sampling, pool_bytes, SLICES_IN_POOL)).survey(batches, sampling);
             cutter.map_err(|error| error.in_file(rows.pipeline().table.files[file].name()))
         };
-        Self::through(rows, parallel::map(&rows.pipeline().files, threads, of_file)?, pool_bytes)
+        let of_files = parallel::map(&rows.pipeline().files, threads, of_file)?;
+        let barren = of_files.iter().map(|cutter| cutter.barren).sum();
+        note_barren(rows.pipeline().plan.monitor(), barren, barren_reason(sampling));
+        Self::through(rows, of_files, pool_bytes)
     }
 
     fn through(rows: &PerFile, of_files: Vec<Cutter>, pool_bytes: u64) -> Result<Self> {
-        note_barren(rows.pipeline().plan.monitor(), of_files.iter().map(|cutter| cutter.barren).sum());
         let mut slices = Vec::new();
         let mut blocks = Vec::new();
         let mut files = Vec::new();
@@ -114,6 +136,9 @@ impl Blocks {
         for (&file, cutter) in rows.pipeline().files.iter().zip(of_files) {
             blocks.push(slices.len()..slices.len() + cutter.slices.len());
             files.push((file, first..first + cutter.rows));
+            if let Some(unfit) = cutter.unfit {
+                return Err(Through::new(rows, files)?.blame(first + cutter.rows - 1, unfit_error(unfit)));
+            }
             slices.extend(
                 cutter
                     .slices
@@ -122,16 +147,11 @@ impl Blocks {
             );
             first += cutter.rows;
         }
-        Ok(Self {
-            reader: BlockReader::Through(Box::new(Through::new(rows, files)?)),
-            slices,
-            blocks,
-            pool_bytes,
-        })
+        Ok(Self::new(BlockReader::Through(Box::new(Through::new(rows, files)?)), slices, blocks, pool_bytes))
     }
 
     pub(super) fn samples(&self) -> u64 {
-        self.slices.iter().map(|slice| slice.samples).sum()
+        self.samples_before[self.slices.len()]
     }
 
     /// The pools that hold `stretch` of an epoch's samples. With no `keys` nothing is shuffled, and they can be small.

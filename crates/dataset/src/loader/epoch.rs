@@ -4,14 +4,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::compute::interleave_record_batch;
 use tfarrow_bridge::dense::Unfit;
 
-use super::pool::{self, Draw, Filler};
-use super::{Loader, Order, memory};
-use crate::exec::Rows;
+use super::feed::{Job, Samples, Wanted};
+use super::memory::reserve;
+use super::mixture::Mixer;
+use super::slices::bytes_of;
+use super::{Loader, unfit_error};
 use crate::parallel::{Ahead, Ordered};
-use crate::plan::random::{Keys, Permutation};
-use crate::{Error, ErrorKind, Result};
+use crate::source::arrange;
+use crate::{Error, Result};
 
 /// Which of a rank's batches one worker makes: the `first`, and each `every` after it.
 #[derive(Debug, Clone, Copy)]
@@ -27,9 +30,11 @@ impl Turns {
 }
 
 /// The samples of one batch.
-enum BatchJob {
-    Places(Arc<Rows>, Permutation, Range<u64>),
-    Drawn(Draw),
+pub(super) struct BatchJob {
+    /// Each with the position of its feed.
+    pub(super) parts: Vec<(usize, Job)>,
+    /// For each sample, its part and its position there.
+    pub(super) order: Vec<(usize, usize)>,
 }
 
 type JobOfStep = Box<dyn FnMut(&Range<u64>) -> Result<BatchJob> + Send>;
@@ -53,13 +58,10 @@ impl Loader {
             job.is_err() || nth.checked_sub(turns.first).is_some_and(|later| later % turns.every == 0)
         };
         let make = move |(_, (job, end)): (usize, (Result<BatchJob>, u64))| {
-            let made = job
-                .and_then(|job| own.fetch(job))
-                .and_then(|(batch, rows)| finish(batch).map_err(|unfit| own.blame(&rows, unfit)));
-            std::iter::once(made.map(|made| (made, end)))
+            std::iter::once(job.and_then(|job| own.make(job, &finish)).map(|made| (made, end)))
         };
         // Each thread has two jobs at a time, which is all the bound that is needed.
-        let ahead = Ahead { threads: self.threads, job_bytes: u64::MAX, item_bytes: 0, weigh: |_| 0 };
+        let ahead = Ahead { threads: self.batch_threads, job_bytes: u64::MAX, item_bytes: 0, weigh: |_| 0 };
         let mut has_failed = false;
         let made = Ordered::new(jobs.enumerate().filter(is_own), ahead, &self.monitor, make).flatten();
         made.take_while(move |made| !std::mem::replace(&mut has_failed, made.is_err()))
@@ -71,50 +73,73 @@ impl Loader {
     fn jobs(&self, epoch: u64, position: u64) -> JobOfStep {
         let schedule = self.schedule;
         let rank = self.rank;
-        let keys = self.setting.shuffle.then(|| Keys::for_epoch(self.setting.seed, epoch));
-        match &self.order {
-            Order::Whole(rows) => {
-                let rows = Arc::clone(rows);
-                let order = Permutation::new(rows.len(), keys);
-                Box::new(move |step| {
-                    Ok(BatchJob::Places(Arc::clone(&rows), order, schedule.share(step, rank)))
-                })
+        if let Some(weights) = self.weights.clone() {
+            let feeds = Arc::clone(&self.feeds);
+            if !self.setting.pooled {
+                let mut mixer = Mixer::new(feeds, weights, epoch, 1, 0);
+                return Box::new(move |step| mixer.job(schedule.share(step, rank)));
             }
-            Order::Pooled(blocks) => {
-                let (stretch, done) = schedule.stretch(rank, position);
-                let pools = blocks.pools(&stretch, keys.map(|keys| keys.branch(0)));
-                let keys = keys.map(|keys| keys.branch(1 + rank));
-                let filler = Filler {
-                    blocks: Arc::clone(blocks),
-                    windows: self.windows.clone(),
-                    keys,
-                    threads: self.threads,
-                };
-                let mut drawer = filler.start(pools, done);
-                Box::new(move |step| {
-                    let own = schedule.share(step, rank);
-                    drawer.draw(own.end - own.start).map(BatchJob::Drawn)
-                })
-            }
+            let mut mixer = Mixer::new(feeds, weights, epoch, schedule.ranks, rank);
+            return Box::new(move |step| mixer.job(step.start / schedule.ranks..step.end / schedule.ranks));
         }
+        let feed = &self.feeds[0];
+        let stretch = feed.is_pooled().then(|| schedule.stretch(rank, position));
+        let mut drawer = stretch.and_then(|(stretch, done)| feed.drawer(epoch, rank, &stretch, done));
+        Box::new(move |step| {
+            let own = schedule.share(step, rank);
+            let count = own.end - own.start;
+            let samples = match &mut drawer {
+                Some(drawer) => Wanted::Drawn(drawer.draw(count)?),
+                None => Wanted::Places(own.collect()),
+            };
+            let order = (0..count as usize).map(|sample| (0, sample)).collect();
+            Ok(BatchJob { parts: vec![(0, Job { epoch, samples })], order })
+        })
     }
 
-    /// The batch, and the numbers of the rows that its samples are from.
-    fn fetch(&self, job: BatchJob) -> Result<(RecordBatch, Vec<u64>)> {
-        match job {
-            BatchJob::Drawn(draw) => pool::gather(&draw, self.windows.as_deref()),
-            BatchJob::Places(rows, order, places) => {
-                let numbers: Vec<_> = places.map(|place| order.at(place)).collect();
-                Ok((memory::take_as_one(&rows, &numbers)?, numbers))
-            }
+    fn make<T>(&self, job: BatchJob, finish: &impl Fn(RecordBatch) -> Result<T, Unfit>) -> Result<T> {
+        let mut parts = Vec::new();
+        let mut batches = Vec::new();
+        for (feed, job) in job.parts {
+            let samples = self.feeds[feed].samples(&job, self.sample_threads)?;
+            batches.push(self.rows_of(feed, &samples)?);
+            parts.push((feed, samples));
         }
+        let batch = if batches.len() == 1 {
+            batches.remove(0)
+        } else {
+            let _reservation = reserve(batches.iter().map(bytes_of).sum())?;
+            interleave_record_batch(&batches.iter().collect::<Vec<_>>(), &job.order)?
+        };
+        finish(batch).map_err(|unfit| {
+            let (part, sample) = job.order[unfit.row];
+            let (feed, samples) = &parts[part];
+            self.blame(*feed, samples, sample, unfit, finish)
+        })
     }
 
-    fn blame(&self, numbers: &[u64], Unfit { row, problem, hint }: Unfit) -> Error {
-        let error = Error::new(ErrorKind::Misfit, problem).with_hint(hint);
-        match self.order.rows() {
-            Ok(rows) => rows.blame(numbers[row], error),
-            Err(through) => through.blame(numbers[row], error),
+    /// A row for each sample, in the loader's schema.
+    fn rows_of(&self, feed: usize, samples: &Samples) -> Result<RecordBatch> {
+        let rows = self.feeds[feed].rows_of(samples)?;
+        if self.weights.is_none() {
+            return Ok(rows);
         }
+        arrange(&rows, &self.schema, &self.monitor)
+    }
+
+    /// The error of a sample that `finish` has refused. Of packed documents it names the first that fails by itself.
+    fn blame<T>(
+        &self,
+        feed: usize,
+        samples: &Samples,
+        sample: usize,
+        unfit: Unfit,
+        finish: &impl Fn(RecordBatch) -> Result<T, Unfit>,
+    ) -> Error {
+        let items = samples.items_of(sample);
+        let fails =
+            |&item: &usize| self.rows_of(feed, &samples.alone(item)).is_ok_and(|row| finish(row).is_err());
+        let culprit = if items.len() > 1 { items.clone().find(fails) } else { None };
+        self.feeds[feed].order.blame(samples.rows[culprit.unwrap_or(items.start)], unfit_error(unfit))
     }
 }

@@ -6,10 +6,12 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 use arrow::array::RecordBatch;
-use arrow::compute::interleave_record_batch;
 
 use super::blocks::{BlockReader, Blocks, Cut};
+use super::data_has_changed;
 use super::memory::reserve;
+use super::packing::{Packer, Packing};
+use super::sampling::{Items, Sampling};
 use super::slices::bytes_of;
 use super::through::Cursor;
 use super::windows::Windows;
@@ -18,20 +20,43 @@ use crate::{Error, Result, lock, parallel};
 
 pub(super) struct Pool {
     batches: Vec<RecordBatch>,
-    samples: Vec<PooledSample>,
+    items: PooledItems,
     order: Permutation,
     /// The mean size of a sample's share of the batches.
     sample_bytes: u64,
 }
 
+/// The items of a pool's samples, as [`Items`] explains them.
+#[derive(Default)]
+struct PooledItems {
+    items: Vec<PooledItem>,
+    /// Where each packed sample's items end. Any other sample is one item.
+    ends: Option<Vec<usize>>,
+}
+
 #[derive(Clone, Copy)]
-struct PooledSample {
-    /// The number of its row among all, and where that is in the pool.
+struct PooledItem {
+    /// The number of its row among all, and the number that decides its random choices.
+    row_number: u64,
     number: u64,
+    /// Where its row is in the pool.
     batch: u32,
     row: u32,
-    /// The first step of its window.
-    start: usize,
+    /// Which of that row's windows or pieces it is.
+    nth: usize,
+}
+
+impl PooledItems {
+    fn samples(&self) -> u64 {
+        self.ends.as_ref().map_or(self.items.len(), Vec::len) as u64
+    }
+
+    fn of_sample(&self, sample: usize) -> &[PooledItem] {
+        match &self.ends {
+            Some(ends) => &self.items[sample.checked_sub(1).map_or(0, |before| ends[before])..ends[sample]],
+            None => &self.items[sample..=sample],
+        }
+    }
 }
 
 /// The samples of one batch: places in the orders of one or more pools.
@@ -40,9 +65,11 @@ pub(super) type Draw = Vec<(Arc<Pool>, Range<u64>)>;
 /// What loads pools, in order.
 pub(super) struct Filler {
     pub(super) blocks: Arc<Blocks>,
-    pub(super) windows: Option<Arc<Windows>>,
+    pub(super) sampling: Arc<Sampling>,
     /// For the order of each pool, by its number.
     pub(super) keys: Option<Keys>,
+    /// For which documents are packed together. They are the same on all ranks, since two may share a slice.
+    pub(super) trading_keys: Option<Keys>,
     pub(super) threads: usize,
 }
 
@@ -108,39 +135,80 @@ impl Filler {
     }
 
     fn index(&self, batches: Vec<RecordBatch>, cuts: &[Cut], nth: usize) -> Result<Pool> {
+        let items = match &*self.sampling {
+            Sampling::Rows => self.index_rows(&batches, cuts, None)?,
+            Sampling::Windows(windows) => self.index_rows(&batches, cuts, Some(windows))?,
+            Sampling::Packed(packer) => self.index_documents(&batches, cuts, packer)?,
+        };
+        let order = Permutation::new(items.samples(), self.keys.map(|keys| keys.branch(nth as u64)));
+        let sample_bytes = batches.iter().map(bytes_of).sum::<u64>() / items.samples().max(1);
+        Ok(Pool { batches, items, order, sample_bytes })
+    }
+
+    fn index_rows(
+        &self,
+        batches: &[RecordBatch],
+        cuts: &[Cut],
+        windows: Option<&Windows>,
+    ) -> Result<PooledItems> {
         let counts = |batch: &RecordBatch| {
-            self.windows.as_ref().map_or(Ok(vec![1; batch.num_rows()]), |windows| windows.counts(batch))
+            windows.map_or(Ok(vec![1; batch.num_rows()]), |windows| windows.counts(batch))
         };
         let counts = batches.iter().map(counts).collect::<Result<Vec<_>>>()?;
-        let mut rows = counts
-            .iter()
-            .zip(0..)
-            .flat_map(|(counts, batch)| counts.iter().zip(0..).map(move |(count, row)| (batch, row, *count)));
-        let mut samples = Vec::with_capacity(samples_in(cuts) as usize);
+        let mut rows = positions_in(batches);
+        let mut items = Vec::with_capacity(samples_in(cuts) as usize);
         for cut in cuts {
             let slice = &self.blocks.slices[cut.slice];
+            let first_number = self.blocks.samples_before[cut.slice];
             let mut passed = 0;
-            for (number, (batch, row, count)) in slice.rows.clone().zip(rows.by_ref()) {
-                let wanted = (0..count).filter(|start| cut.samples.contains(&(passed + start)));
-                samples.extend(wanted.map(|start| PooledSample {
-                    number,
-                    batch,
-                    row,
-                    start: start as usize,
-                }));
+            for (row_number, (batch, row)) in slice.rows.clone().zip(rows.by_ref()) {
+                let count = counts[batch as usize][row as usize];
+                for nth in (0..count).filter(|nth| cut.samples.contains(&(passed + nth))) {
+                    let number = first_number + passed + nth;
+                    items.push(PooledItem { row_number, number, batch, row, nth: nth as usize });
+                }
                 passed += count;
             }
             if passed != slice.samples {
-                return Err(Error::new(
-                    crate::ErrorKind::Data,
-                    "the data has changed since the loader was made",
-                ));
+                return Err(data_has_changed());
             }
         }
-        let order = Permutation::new(samples.len() as u64, self.keys.map(|keys| keys.branch(nth as u64)));
-        let sample_bytes = batches.iter().map(bytes_of).sum::<u64>() / samples.len().max(1) as u64;
-        Ok(Pool { batches, samples, order, sample_bytes })
+        Ok(PooledItems { items, ends: None })
     }
+
+    fn index_documents(&self, batches: &[RecordBatch], cuts: &[Cut], packer: &Packer) -> Result<PooledItems> {
+        let mut rows = positions_in(batches);
+        let mut items = Vec::new();
+        let mut ends = Vec::with_capacity(samples_in(cuts) as usize);
+        for cut in cuts {
+            let slice = &self.blocks.slices[cut.slice];
+            let positions: Vec<_> =
+                rows.by_ref().take((slice.rows.end - slice.rows.start) as usize).collect();
+            let mut pieces = packer.no_pieces();
+            for (number, &(batch, row)) in slice.rows.clone().zip(&positions) {
+                let measured = packer.measure(&batches[batch as usize], row as usize, number, &mut pieces);
+                measured.map_err(|_| data_has_changed())?;
+            }
+            let packing = Packing::new(&pieces, None);
+            if packing.len() != slice.samples {
+                return Err(data_has_changed());
+            }
+            let keys = self.trading_keys.map(|keys| keys.branch(cut.slice as u64));
+            for sample in cut.samples.clone() {
+                items.extend(packing.row(sample, keys).map(|piece| {
+                    let (batch, row) = positions[(piece.row - slice.rows.start) as usize];
+                    PooledItem { row_number: piece.row, number: piece.row, batch, row, nth: piece.nth }
+                }));
+                ends.push(items.len());
+            }
+        }
+        Ok(PooledItems { items, ends: Some(ends) })
+    }
+}
+
+/// The position of each row among `batches` and in one.
+fn positions_in(batches: &[RecordBatch]) -> impl Iterator<Item = (u32, u32)> {
+    (0..).zip(batches).flat_map(|(nth, batch)| (0..batch.num_rows() as u32).map(move |row| (nth, row)))
 }
 
 /// Hands out the samples of a rank's pools, in order.
@@ -163,9 +231,9 @@ impl Drawer {
                     self.loaded.recv().map_err(|_| Error::query("the loader's reading has stopped"))??,
                 ),
             };
-            let places = self.next..(self.next + count).min(pool.samples.len() as u64);
+            let places = self.next..(self.next + count).min(pool.items.samples());
             count -= places.end - places.start;
-            (self.current, self.next) = if places.end < pool.samples.len() as u64 {
+            (self.current, self.next) = if places.end < pool.items.samples() {
                 (Some(Arc::clone(&pool)), places.end)
             } else {
                 (None, 0)
@@ -180,32 +248,28 @@ fn bytes_in(draw: &Draw) -> u64 {
     draw.iter().map(|(pool, places)| pool.sample_bytes * (places.end - places.start)).sum()
 }
 
-/// The samples of `draw`, and the numbers of their rows.
-pub(super) fn gather(draw: &Draw, windows: Option<&Windows>) -> Result<(RecordBatch, Vec<u64>)> {
+/// A row for each item of the samples of `draw`.
+pub(super) fn gather(draw: &Draw, sampling: &Sampling) -> Result<(RecordBatch, Items)> {
     let mut batches = Vec::new();
     let mut rows = Vec::new();
-    let mut starts = Vec::new();
-    let mut numbers = Vec::new();
+    let mut items = Items::default();
     for (pool, places) in draw {
         // Arrow looks at every array that it is given, so it gets only those that have a sample.
         let mut positions = vec![None; pool.batches.len()];
         for place in places.clone() {
-            let PooledSample { number, batch, row, start } = pool.samples[pool.order.at(place) as usize];
-            let position = *positions[batch as usize].get_or_insert_with(|| {
-                batches.push(&pool.batches[batch as usize]);
-                batches.len() - 1
-            });
-            rows.push((position, row as usize));
-            starts.push(start);
-            numbers.push(number);
+            for item in pool.items.of_sample(pool.order.at(place) as usize) {
+                let position = *positions[item.batch as usize].get_or_insert_with(|| {
+                    batches.push(&pool.batches[item.batch as usize]);
+                    batches.len() - 1
+                });
+                rows.push((position, item.row as usize));
+                items.push(item.row_number, item.number, item.nth);
+            }
+            items.end_sample();
         }
     }
-    let batch = match windows {
-        Some(windows) => windows.gather(&batches, &rows, &starts)?,
-        None => {
-            let _reservation = reserve(bytes_in(draw))?;
-            interleave_record_batch(&batches, &rows)?
-        }
-    };
-    Ok((batch, numbers))
+    // Windows are larger than their share of the pool, and reserve what they need themselves.
+    let _reservation =
+        if matches!(sampling, Sampling::Windows(_)) { None } else { Some(reserve(bytes_in(draw))?) };
+    Ok((sampling.gather(&batches, &rows, &items.nths)?, items))
 }

@@ -15,6 +15,19 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
+    /// Full steps, more than any run takes.
+    pub(super) fn endless(batch_size: u64, ranks: u64) -> Self {
+        Self { samples: i64::MAX as u64, batch_size, ranks, drop_last: true }
+    }
+
+    /// Whether `position` is the start, or the end of a step.
+    pub(super) fn is_stop(self, position: u64) -> bool {
+        if self.drop_last {
+            return position.is_multiple_of(self.batch_size.saturating_mul(self.ranks));
+        }
+        position == 0 || self.steps(0).any(|step| step.end == position)
+    }
+
     /// Fails unless the samples from `position` on make the same number of batches for all ranks, with none empty.
     pub(super) fn check(self, position: u64) -> Result<()> {
         let left = self.samples - position;

@@ -6,7 +6,10 @@ use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, GenericListArray, OffsetSizeTrait, RecordBatch};
 use arrow::datatypes::DataType;
+use tfarrow_bridge::dense::Unfit;
 
+use super::packing::{Packer, Packing};
+use super::sampling::Sampling;
 use super::windows::Windows;
 use crate::Result;
 
@@ -25,13 +28,15 @@ pub(super) struct Cutter {
     slice_bytes: u64,
     pub(super) slices: Vec<Slice>,
     pub(super) rows: u64,
-    /// How many rows were too short for a window.
+    /// How many rows give no sample.
     pub(super) barren: u64,
+    /// Why the last row cannot be packed, which has ended the survey.
+    pub(super) unfit: Option<Unfit>,
 }
 
 impl Cutter {
     pub(super) fn new(slice_bytes: u64) -> Self {
-        Self { slice_bytes, slices: Vec::new(), rows: 0, barren: 0 }
+        Self { slice_bytes, slices: Vec::new(), rows: 0, barren: 0, unfit: None }
     }
 
     pub(super) fn push(&mut self, bytes: u64, samples: u64) {
@@ -50,24 +55,74 @@ impl Cutter {
 
     /// Weighs the rows of `batches` as they are decoded.
     pub(super) fn survey(
+        self,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+        sampling: &Sampling,
+    ) -> Result<Self> {
+        match sampling {
+            Sampling::Rows => self.survey_rows(batches, None),
+            Sampling::Windows(windows) => self.survey_rows(batches, Some(windows)),
+            Sampling::Packed(packer) => self.survey_documents(batches, packer),
+        }
+    }
+
+    fn survey_rows(
         mut self,
         batches: impl Iterator<Item = Result<RecordBatch>>,
         windows: Option<&Windows>,
     ) -> Result<Self> {
         for batch in batches {
             let batch = batch?;
-            let size_before = of_members(batch.columns());
-            let mut start = None;
             let samples = windows.map(|windows| windows.counts(&batch)).transpose()?;
-            for row in 0..batch.num_rows() {
-                let before = start.unwrap_or_else(|| size_before(0));
-                let after = size_before(row + 1);
-                self.push(after - before, samples.as_ref().map_or(1, |samples| samples[row]));
-                start = Some(after);
+            for (row, bytes) in bytes_of_rows(&batch).enumerate() {
+                self.push(bytes, samples.as_ref().map_or(1, |samples| samples[row]));
             }
         }
         Ok(self)
     }
+
+    /// Each slice's documents are packed among themselves.
+    fn survey_documents(
+        mut self,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+        packer: &Packer,
+    ) -> Result<Self> {
+        let mut pieces = packer.no_pieces();
+        let mut open = Slice::default();
+        for batch in batches {
+            let batch = batch?;
+            for (row, bytes) in bytes_of_rows(&batch).enumerate() {
+                let measured = packer.measure(&batch, row, self.rows, &mut pieces);
+                self.rows += 1;
+                match measured {
+                    Ok(has_pieces) => self.barren += u64::from(!has_pieces),
+                    Err(unfit) => return Ok(Self { unfit: Some(unfit), ..self }),
+                }
+                open.rows.end = self.rows;
+                open.bytes += bytes + SAMPLE_BYTES;
+                if open.bytes >= self.slice_bytes {
+                    self.slices.push(Slice { samples: Packing::new(&pieces, None).len(), ..open });
+                    pieces = packer.no_pieces();
+                    open = Slice { rows: self.rows..self.rows, ..Slice::default() };
+                }
+            }
+        }
+        if !open.rows.is_empty() {
+            self.slices.push(Slice { samples: Packing::new(&pieces, None).len(), ..open });
+        }
+        Ok(self)
+    }
+}
+
+fn bytes_of_rows(batch: &RecordBatch) -> impl Iterator<Item = u64> {
+    let size_before = of_members(batch.columns());
+    let mut start = None;
+    (0..batch.num_rows()).map(move |row| {
+        let before = start.unwrap_or_else(|| size_before(0));
+        let after = size_before(row + 1);
+        start = Some(after);
+        after - before
+    })
 }
 
 /// The bytes of an array's values before a position, plus a constant.

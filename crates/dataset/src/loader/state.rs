@@ -61,7 +61,7 @@ impl LoaderState {
         let difference = if self.version != VERSION {
             format!("it has version {}, and this release knows {VERSION}", self.version)
         } else if then.options != now.options {
-            "it is for other columns, rows, `window` or `buffer_size`".to_owned()
+            "it is for other columns, rows, `window`, `pack`, weights or `buffer_size`".to_owned()
         } else if then.data != now.data || then.pooled != now.pooled {
             "it is for other data, or for data that was read another way".to_owned()
         } else if then.seed != now.seed {

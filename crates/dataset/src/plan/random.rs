@@ -120,6 +120,26 @@ impl Keys {
         Self(Self(seed).of(2)).branch(epoch)
     }
 
+    /// For a sample's crop and flip.
+    pub(crate) fn for_transforms(seed: u64) -> Self {
+        Self(Self(seed).of(3))
+    }
+
+    /// For how packed rows are laid out.
+    pub(crate) fn for_packing(seed: u64) -> Self {
+        Self(Self(seed).of(4))
+    }
+
+    /// For which documents of equal size take which place in packed rows.
+    pub(crate) fn for_trading(seed: u64, epoch: u64) -> Self {
+        Self(Self(seed).of(5)).branch(epoch)
+    }
+
+    /// The seeds of a mixture's data sets.
+    pub(crate) fn for_mixture(seed: u64) -> Self {
+        Self(Self(seed).of(6))
+    }
+
     /// Keys of their own for each number.
     pub(crate) fn branch(self, number: u64) -> Self {
         Self(self.of(number))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Input;
 use crate::exec::{self, Access, SpillDir};
+use crate::loader::{Feed, Weights};
 use crate::plan::Pipeline;
 use crate::source::BatchIter;
 use crate::tasks::Client;
@@ -46,8 +47,26 @@ impl Session {
     /// This finds where the records are, as [`rows`](Self::rows) does, or else reads them once to count them.
     /// The batches keep the table's schema. Their notices go to this session's monitor.
     pub fn loader(&self, table: &Plan, selection: &Selection, options: &LoaderOptions) -> Result<Loader> {
-        let mut opened = self.open_checked(Input::from(table).select(selection)?)?;
-        self.with_plan(&mut opened, |plan, _| Loader::new(plan, options, self.opener.threads))
+        options.check()?;
+        let feed = self.feed(Input::from(table).select(selection)?, options, None)?;
+        Loader::new(vec![feed], None, options, self.opener.threads, self.monitor())
+    }
+
+    /// Makes batches without end, in which each table has the share of the samples that its weight gives it.
+    ///
+    /// Each table goes through epochs of its own. They need the same columns.
+    pub fn mixed_loader(&self, tables: &[(&Plan, f64)], options: &LoaderOptions) -> Result<Loader> {
+        options.check()?;
+        let weights = Weights::new(&tables.iter().map(|(_, weight)| *weight).collect::<Vec<_>>())?;
+        let feed =
+            |(source, &(table, _)): (u64, &(&Plan, f64))| self.feed(table.into(), options, Some(source));
+        let feeds = (0..).zip(tables).map(feed).collect::<Result<_>>()?;
+        Loader::new(feeds, Some(weights), options, self.opener.threads, self.monitor())
+    }
+
+    fn feed(&self, input: Input, options: &LoaderOptions, source: Option<u64>) -> Result<Feed> {
+        let mut opened = self.open_checked(input)?;
+        self.with_plan(&mut opened, |plan, _| Feed::new(plan, options, source, self.opener.threads))
     }
 
     /// How many rows `selection` has. Without a filter, a file that has an index is not read.

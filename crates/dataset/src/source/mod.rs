@@ -28,6 +28,7 @@ use serde::{Deserialize, Serialize};
 use tfarrow_bridge::events::View;
 use tfarrow_bridge::{ColumnInfo, Declarations, Format, Members, RecordKind};
 
+pub(crate) use columnar::by_name::{arrange, joint_field, type_name as field_type_name};
 pub use columnar::{FetchedPages, FooterTotals, ParquetFile};
 pub(crate) use fetch::{Address, Fetcher};
 pub(crate) use filter::not_ruled_out;

@@ -22,6 +22,7 @@ from ._errors import (
 )
 from ._lazy import Dataset, Result
 from ._loader import Loader, loader
+from ._mixture import Mixture, mix
 from ._operations import convert, index, open, read, sql, write
 from ._reports import CheckReport, Comparison, Inspection, check, compare, inspect, schema
 from ._rows import Rows
@@ -39,6 +40,7 @@ __all__ = [
     "FileError",
     "Inspection",
     "Loader",
+    "Mixture",
     "NotFoundError",
     "Note",
     "QueryError",
@@ -55,6 +57,7 @@ __all__ = [
     "inspect",
     "list_cache",
     "loader",
+    "mix",
     "open",
     "read",
     "schema",

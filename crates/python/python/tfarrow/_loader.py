@@ -15,6 +15,7 @@ from ._arguments import Inputs, LoaderOptions, count, names_of, paths, steps_of,
 from ._epochs import Place, Progress, Share, Worker, joined
 from ._errors import UsageError
 from ._lazy import Dataset, Lazy
+from ._mixture import Mixture, OpenMixture
 from ._shared import Shared
 from ._torch import Callers, align_lightning, callers, held_states, stateful_loader_around, worker_info
 
@@ -30,10 +31,11 @@ class Loader:
     Each pass over it is the next epoch, unless `set_epoch` chose one or a loaded state resumes one.
     """
 
-    def __init__(self, data: Dataset, settings: dict[str, object]) -> None:
+    def __init__(self, data: Dataset | OpenMixture, settings: dict[str, object]) -> None:
         self._recipe = data, settings
-        self._native = data._source.loader(settings)
-        self._length = len(self._native)
+        self._native = data._source.loader(settings) if isinstance(data, Dataset) else data.loader(settings)
+        # A mixture has no length.
+        self._length = self._native.length()
         self._progress = Shared(Progress())
         # Where this process's latest pass began, how far it has got, and how often the loader was moved.
         self._began = Place(0)
@@ -58,7 +60,12 @@ class Loader:
         """The number of batches in a whole epoch, which is the same on every rank."""
         # Asking for the length is Lightning's only call to a loader before it decides whether to load the state.
         align_lightning()
+        if self._length is None:
+            raise TypeError("a mixture has no end, and so no length; take its batches with `itertools.islice`")
         return self._length
+
+    def __bool__(self) -> bool:
+        return self._length != 0
 
     @property
     def epoch(self) -> int:
@@ -233,7 +240,7 @@ class Loader:
         self._moves += 1
 
     def _ends_after(self, place: Place, batches: int) -> bool:
-        return self._length > 0 and self._native.advance(place.position, batches + 1) is None
+        return bool(self._length) and self._native.advance(place.position, batches + 1) is None
 
     def _state_at(self, place: Place) -> dict[str, Any]:
         return json.loads(self._native.state_at(place.epoch, place.position))
@@ -256,17 +263,18 @@ class Loader:
         return _restore, (*self._recipe, self._state_at(self._reached)), attributes
 
     def __repr__(self) -> str:
-        return f"<tfarrow.Loader: {len(self)} batches of {self._recipe[0]!r}>"
+        length = "endless" if self._length is None else self._length
+        return f"<tfarrow.Loader: {length} batches of {self._recipe[0]!r}>"
 
 
-def _restore(data: Dataset, settings: dict[str, object], state: dict[str, Any]) -> Loader:
+def _restore(data: Dataset | OpenMixture, settings: dict[str, object], state: dict[str, Any]) -> Loader:
     restored = Loader(data, settings)
     restored._reached = restored._place_of(state)
     return restored
 
 
 def loader(
-    inputs: Inputs | Dataset,
+    inputs: Inputs | Dataset | Mixture,
     *,
     batch_size: int,
     shuffle: bool = False,
@@ -278,22 +286,29 @@ def loader(
     truncate: bool = False,
     fill: float | Mapping[str, Fill] | None = None,
     window: tuple[str | Iterable[str], int] | None = None,
+    pack: Mapping[str, int] | None = None,
+    split_long: bool = False,
+    numbers: bool = False,
     buffer_size: int | str | None = None,
     **options: Unpack[LoaderOptions],
 ) -> Loader:
     """Make batches for training: dictionaries of NumPy arrays, with each row once in an epoch over all ranks.
 
     Args:
-        inputs: Files as `read` takes them, or a data set.
+        inputs: Files as `read` takes them, a data set, or a `mix` of several.
         batch_size: The most rows in one rank's batch.
         shuffle: Give each epoch a random order, which `seed` and the epoch decide.
         rank: This process's number among the `world_size` that share each epoch.
         drop_last: Give only full batches.
         pad: The length of some lists, as in `{"tokens": 512}`. Others are padded to the batch's longest.
             `NAME_length` has their own lengths. A member of a struct is named as in `"steps.action"`.
-        truncate: Cut a list that is longer than its `pad`. Otherwise that is an error.
+        truncate: Cut a list that is longer than its `pad` or `pack`. Otherwise that is an error.
         fill: What stands for a NULL number and pads lists: one number, or a value for each column.
         window: A list and a number of steps, as in `("steps", 8)`. Each run of that many is then one sample.
+        pack: Lists and the length of a packed row, as in `{"tokens": 2048}`. A sample is then several whole documents,
+            with `NAME_segment` and `NAME_position`. Other columns get a value for each segment.
+        split_long: Pack a document that is longer than a row in several pieces.
+        numbers: Add `_sample` and `_epoch`, and for a mixture `_source`, to seed your own transforms with.
         buffer_size: For compressed files, buckets and windows: the bytes of rows that are shuffled together.
             The default is 128 MiB.
         options: Those of `read`. `seed` decides a `sample` too.
@@ -302,6 +317,8 @@ def loader(
     importlib.import_module("numpy")
     if isinstance(fill, str | bytes):
         raise UsageError("one `fill` for all columns is a number", 'text takes its own, as in `fill={"name": "?"}`')
+    if not isinstance(pack, Mapping | None):
+        raise UsageError("`pack` takes a length for each column", 'as in `pack={"tokens": 2048}`')
     lengths = {name: size if isinstance(size, Sequence) else [size] for name, size in (pad or {}).items()}
     settings: dict[str, object] = {
         "batch_size": count("batch_size", batch_size, bits=32),
@@ -311,6 +328,9 @@ def loader(
         "world_size": count("world_size", world_size, bits=32),
         "drop_last": bool(drop_last),
         "window": window and (names_of(window[0]), count("a window", window[1], bits=31)),
+        "pack": {name: count("pack", size, bits=32) for name, size in (pack or {}).items()},
+        "split_long": bool(split_long),
+        "numbers": bool(numbers),
         "buffer_size": None if buffer_size is None else str(buffer_size),
         "fill": None if isinstance(fill, Mapping) else fill,
         "fills": dict(fill) if isinstance(fill, Mapping) else {},
@@ -318,8 +338,14 @@ def loader(
         "truncate": bool(truncate),
     }
     steps, reading = steps_of({**options, "seed": seed if options.get("sample") is not None else None})
-    if not isinstance(inputs, Lazy):
-        return Loader(Dataset(paths(inputs), steps, words(reading)), settings)
-    if not isinstance(inputs, Dataset):
-        raise UsageError("a loader reads files, not the result of a query", "`tfarrow.write` makes files of it")
-    return Loader(inputs._go_on(steps, reading), settings)
+
+    def opened(given: Inputs | Lazy) -> Dataset:
+        if not isinstance(given, Lazy):
+            return Dataset(paths(given), steps, words(reading))
+        if not isinstance(given, Dataset):
+            raise UsageError("a loader reads files, not the result of a query", "`tfarrow.write` makes files of it")
+        return given._go_on(steps, reading)
+
+    if isinstance(inputs, Mixture):
+        return Loader(OpenMixture(tuple(map(opened, inputs.inputs)), inputs.weights), settings)
+    return Loader(opened(inputs), settings)

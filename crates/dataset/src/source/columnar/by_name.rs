@@ -86,8 +86,13 @@ impl Columns {
     }
 }
 
+/// A field that holds the values of both, unless their types or their class names do not go together.
+pub(crate) fn joint_field(a: &Field, b: &Field) -> Option<Field> {
+    common_field(a, b).filter(|_| !Marks::of(a).contradicts(&Marks::of(b)))
+}
+
 /// With a tensor's shape.
-fn type_name(field: &Field) -> String {
+pub(crate) fn type_name(field: &Field) -> String {
     ColumnInfo::new(field, "column").type_name
 }
 
@@ -218,7 +223,7 @@ fn common_entries(a: &Field, b: &Field) -> Option<Field> {
 }
 
 /// `batch` with the columns of `wanted`. One that it lacks is NULL.
-pub(in crate::source) fn arrange(
+pub(crate) fn arrange(
     batch: &RecordBatch,
     wanted: &SchemaRef,
     monitor: &Monitor,
