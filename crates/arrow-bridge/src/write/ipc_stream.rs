@@ -10,16 +10,16 @@ use arrow::datatypes::{DataType, SchemaRef};
 use arrow::ipc::CompressionType;
 use arrow::ipc::writer::{IpcWriteOptions, StreamEncoder, StreamWriter};
 
+use super::STACK_BYTES;
 use super::unused::without_unused;
 use crate::{Error, dictionaries};
 
 /// With fewer fields and no compression, a batch is encoded in less time than it takes to wake a thread.
-const LEAST_PARALLEL_FIELDS: usize = 128;
+/// Most of that time goes into looking under the NULLs of each field, which takes a few microseconds.
+const LEAST_PARALLEL_FIELDS: usize = 8;
 /// Each encoder holds a batch, and they all wait for one sink.
 const MOST_PLAIN_ENCODERS: usize = 4;
 const MOST_COMPRESSING_ENCODERS: usize = 16;
-/// An encoder's stack is as large as a main thread's, for deeply nested columns.
-const STACK_BYTES: usize = 8 << 20;
 
 pub(super) struct IpcStreamWriter<W: Write> {
     writer: StreamWriter<BufWriter<W>>,

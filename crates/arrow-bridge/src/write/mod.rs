@@ -38,6 +38,9 @@ pub use size::memory_size;
 
 use crate::{Error, RecordKind, dictionaries};
 
+/// An encoder's stack is as large as a main thread's. In a debug build, a deeply nested column overflows the usual one.
+const STACK_BYTES: usize = 8 << 20;
+
 /// A file format for tables.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]

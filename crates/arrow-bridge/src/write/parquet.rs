@@ -29,8 +29,6 @@ const FIELDS_AT_ONCE: usize = 1024;
 const GROUP_ARROW_BYTES_PER_FIELD: usize = 12 << 10;
 /// More encoders than this would only add memory: one thread writes all that they make.
 const MAX_ENCODERS: usize = 8;
-/// An encoder's stack is as large as a main thread's. In a debug build, a deeply nested column overflows the usual one.
-const STACK_BYTES: usize = 8 << 20;
 /// The settings are chosen from the first batches, up to this many rows or bytes.
 const SAMPLE: (usize, usize) = (4096, 2 << 20);
 /// The parquet crate copies a chunk 8 KiB at a time, and a file takes such writes at 2.5 times the cost of these.
@@ -199,8 +197,9 @@ impl<W: Write + Send> File<W> {
         }
         let (sender, batches) = channel();
         let parts = Arc::clone(&self.parts);
-        let encoder =
-            Builder::new().stack_size(STACK_BYTES).spawn(move || encode_group(&parts, index, batches))?;
+        let encoder = Builder::new()
+            .stack_size(super::STACK_BYTES)
+            .spawn(move || encode_group(&parts, index, batches))?;
         Ok(Group::Elsewhere(sender, encoder))
     }
 
