@@ -14,7 +14,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 
 use crate::Error;
 pub(crate) use crate::children::children_of;
-pub use crate::children::{item_of, members_of};
+pub use crate::children::{inside_lists, item_of, leaf_of, list_levels, members_of};
 use crate::meaning::marks::{marked_like, unmarked};
 
 /// `schema` with what `change` makes of each type that is no list, map or struct, depth first.

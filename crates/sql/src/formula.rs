@@ -11,13 +11,13 @@ use arrow::util::display::array_value_to_string;
 use datafusion::common::DFSchema;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, ExprSchemable};
-use tfarrow_bridge::nested::{Column, item_of};
+use tfarrow_bridge::nested::{Column, item_of, leaf_of};
 use tfarrow_bridge::{Marks, retyped, rounding_loses, schema_without_marks, type_name};
 use tfarrow_dataset::internal::{Assigned, Formula, RowFilter};
 
 use crate::condition::{Condition, columns_in};
 use crate::expressions::as_a_query_would;
-use crate::rewrite::{check_floats, leaf_of, rounds};
+use crate::rewrite::{check_floats, rounds};
 use crate::syntax::{parse_expression, with_deep_stack};
 use crate::{Error, Result, meanings};
 

@@ -18,7 +18,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::StreamExt;
-use tfarrow_bridge::nested::item_of;
+use tfarrow_bridge::nested::{item_of, leaf_of};
 use tfarrow_bridge::{Marks, Meaning, type_name, with_marks_of};
 
 use crate::engine::Engine;
@@ -173,10 +173,6 @@ impl Scope<'_> {
 
 fn name_in(key: &Expr) -> Option<&str> {
     key.as_literal()?.try_as_str()?
-}
-
-fn leaf_of(data_type: &DataType) -> &DataType {
-    item_of(data_type).map_or(data_type, |item| leaf_of(item.data_type()))
 }
 
 fn as_marked(schema: &Schema) -> Vec<Known> {

@@ -4,7 +4,8 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use serde_json::{Value, json};
 
 use super::marks::{unmarked, with_item};
-use super::{Details, MEANING, Meaning, inside_lists};
+use super::{Details, MEANING, Meaning};
+use crate::children::inside_lists;
 use crate::children::item_of;
 use crate::types::{Dims, EXTENSION_PREFIX};
 

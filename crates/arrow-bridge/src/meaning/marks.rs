@@ -7,7 +7,8 @@ use arrow::array::{Array, ArrayData, ArrayRef, RecordBatch, RecordBatchOptions, 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 
-use super::{DETAILS, Details, MEANING, Meaning, inside_lists};
+use super::{DETAILS, Details, MEANING, Meaning};
+use crate::children::inside_lists;
 use crate::children::{item_of, members_of};
 
 /// The marks of a field and of its members. Shared with the other tfarrow crates; not a stable interface.

@@ -11,7 +11,7 @@ use std::fmt;
 use arrow::datatypes::{DataType, Field};
 use serde::{Deserialize, Serialize};
 
-use crate::children::item_of;
+use crate::children::inside_lists;
 
 pub(crate) const MEANING: &str = "tfarrow.meaning";
 pub(crate) const DETAILS: &str = "tfarrow.details";
@@ -193,16 +193,4 @@ impl Details {
 
 fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("it holds only text and numbers")
-}
-
-/// How many levels of lists a type has, and the type inside them all.
-pub(crate) fn inside_lists(data_type: &DataType) -> (usize, &DataType) {
-    match (data_type, item_of(data_type)) {
-        (DataType::Dictionary(_, values), _) => inside_lists(values),
-        (_, Some(item)) => {
-            let (lists, leaf) = inside_lists(item.data_type());
-            (lists + 1, leaf)
-        }
-        _ => (0, data_type),
-    }
 }

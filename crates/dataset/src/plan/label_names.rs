@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, LargeStringArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
-use tfarrow_bridge::nested::{Column, Items, item_of};
+use tfarrow_bridge::nested::{Column, Items, inside_lists, leaf_of, list_levels};
 
 use super::Formula;
 use crate::Result;
@@ -25,20 +25,13 @@ pub(super) struct LabelNames {
     member_field: FieldRef,
 }
 
-fn inside_lists(data_type: &DataType, most: usize) -> &DataType {
-    let levels = std::iter::successors(Some(data_type), |own| Some(item_of(own)?.data_type()));
-    levels.take(most.saturating_add(1)).last().unwrap_or(data_type)
-}
-
 /// The one of `siblings` that spells out `label`. Reading adds a `_` for each feature that has taken its name.
 pub(super) fn find<'a>(label: &str, siblings: &'a [FieldRef]) -> Option<&'a FieldRef> {
     let usual = format!("{label}_name");
     let candidates = siblings.iter().filter(|field| field.name().trim_end_matches('_') == usual);
     candidates.max_by_key(|field| field.name().len()).filter(|field| {
-        match inside_lists(field.data_type(), usize::MAX) {
-            DataType::Dictionary(_, values) => values.is_string(),
-            other => other.is_string(),
-        }
+        let (_, leaf) = inside_lists(field.data_type());
+        leaf.is_string()
     })
 }
 
@@ -61,9 +54,11 @@ impl LabelNames {
         classes: Vec<String>,
         old: &Field,
     ) -> Result<Self> {
-        let text_type = inside_lists(old.data_type(), usize::MAX).clone();
+        let text_type = leaf_of(old.data_type()).clone();
         let names = spell(&Column::empty(column).at(path)?, &classes, &text_type)?.values;
         let field_of = |data_type: &DataType| Arc::new(Field::new(old.name(), data_type.clone(), true));
+        let member_type = list_levels(names.data_type()).nth(lists);
+        let member_field = field_of(member_type.unwrap_or(&text_type));
         Ok(Self {
             columns: vec![column.name().clone()],
             path: path.to_vec(),
@@ -71,7 +66,7 @@ impl LabelNames {
             text_type,
             field: field_of(names.data_type()),
             lists,
-            member_field: field_of(inside_lists(names.data_type(), lists)),
+            member_field,
         })
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, LargeStringArray, RecordBatch, new_empty_array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, FieldRef, Float32Type};
-use tfarrow_bridge::nested::fields_by_name;
+use tfarrow_bridge::nested::{fields_by_name, inside_lists};
 use tfarrow_bridge::{Format, RecordKind, hash_rows};
 
 use super::Writer;
@@ -51,7 +51,9 @@ impl Form {
             |kind: &DataType| kind.is_string() || matches!(kind, Binary | LargeBinary | BinaryView);
         let is_whole = |kind: &DataType| kind.is_integer() || *kind == DataType::Boolean;
         let is_flat = !new.is_nested() && !old.is_nested();
-        match (leaf_of(new), leaf_of(old)) {
+        let (_, new_leaf) = inside_lists(new);
+        let (_, old_leaf) = inside_lists(old);
+        match (new_leaf, old_leaf) {
             (new, old) if is_whole(new) && is_whole(old) => Some(Self::AsItIs),
             (new, old) if format.holds_records() && is_bytes(new) && is_bytes(old) => Some(Self::AsItIs),
             (Float32, Float32) if format.holds_records() => Some(Self::AsItIs),
@@ -75,17 +77,6 @@ impl Form {
                 Arc::new(numbers.as_primitive::<Float32Type>().unary_opt::<_, Float32Type>(finite))
             }
         })
-    }
-}
-
-/// The type of the values inside any lists and dictionaries.
-pub(super) fn leaf_of(kind: &DataType) -> &DataType {
-    match kind {
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
-            leaf_of(item.data_type())
-        }
-        DataType::Dictionary(_, values) => leaf_of(values),
-        other => other,
     }
 }
 
@@ -162,7 +153,7 @@ impl Writer {
                     names.extend(form.map(|form| (field.name().clone(), form)));
                 }
                 // Records have a feature for each member of a struct.
-                None if format.holds_records() && leaf_of(field.data_type()).is_nested() => {}
+                None if format.holds_records() && inside_lists(field.data_type()).1.is_nested() => {}
                 None => lacking.push(field.name().clone()),
             }
         }

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
-use tfarrow_bridge::nested::fields_by_name;
+use tfarrow_bridge::nested::{fields_by_name, inside_lists};
 use tfarrow_bridge::{Format, conform, type_name};
 
 use super::Writer;
-use super::digests::leaf_of;
 use crate::source::BatchIter;
 use crate::store::InputFile;
 use crate::{Error, ErrorKind, Monitor, Result, portable, source};
@@ -137,8 +136,8 @@ pub(crate) fn grown_by_records(
     // A copy cannot store 2.0 as the integer that it is.
     for field in own.fields() {
         let Some(old) = kept_by_name.get(field.name().as_str()) else { continue };
-        let old = leaf_of(old.data_type());
-        let new = leaf_of(field.data_type());
+        let (_, old) = inside_lists(old.data_type());
+        let (_, new) = inside_lists(field.data_type());
         if old.is_numeric() && new.is_numeric() && old.is_integer() != new.is_integer() {
             let name = field.name();
             let new = type_name(new);

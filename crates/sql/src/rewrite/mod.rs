@@ -44,7 +44,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 pub(crate) use finite::only_finite;
 pub(crate) use new_features::{could_capture_a_name, provider_of, table_of};
-pub(crate) use overflow::{check_floats, leaf_of, rounds};
+pub(crate) use overflow::{check_floats, rounds};
 pub use regrouping::keep_batches;
 
 use crate::list_member;

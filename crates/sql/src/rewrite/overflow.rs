@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
 };
-use tfarrow_bridge::nested::{Column, item_of};
+use tfarrow_bridge::nested::{Column, leaf_of};
 use tfarrow_bridge::type_name;
 
 use crate::Error;
@@ -25,11 +25,6 @@ pub(super) const NAME: &str = "tfarrow_checked_float";
 
 /// The functions that can make a float too large for its type.
 const GROWING: [&str; 6] = ["exp", "sinh", "cosh", "cot", "degrees", "power"];
-
-/// The type inside any number of lists.
-pub(crate) fn leaf_of(data_type: &DataType) -> &DataType {
-    item_of(data_type).map_or(data_type, |item| leaf_of(item.data_type()))
-}
 
 /// Whether a cast between these types gives floats, and can change a number.
 pub(crate) fn rounds(source: &DataType, target: &DataType) -> bool {

@@ -4,7 +4,7 @@ use arrow::datatypes::{DataType, FieldRef, TimeUnit};
 use serde_json::{Value, json};
 
 use super::roles::{Part, Role};
-use crate::meaning::inside_lists;
+use crate::children::inside_lists;
 use crate::nested::item_of;
 use crate::type_name;
 

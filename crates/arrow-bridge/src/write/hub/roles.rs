@@ -4,8 +4,8 @@ use ::infer::MatcherType;
 use arrow::array::Array;
 use arrow::datatypes::{DataType, Field, FieldRef};
 
+use crate::children::inside_lists;
 use crate::meaning::huggingface::ARRAY;
-use crate::meaning::inside_lists;
 use crate::media::media;
 use crate::nested::{Column, members_of};
 use crate::scalars::Scalars;

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::features::dtype;
 use super::roles::{Part, Role};
-use crate::meaning::inside_lists;
+use crate::children::inside_lists;
 use crate::meaning::marks::unmarked;
 use crate::nested::{Column, Items, item_of};
 use crate::scalars::Scalars;
