@@ -2,6 +2,7 @@
 
 use std::error::Error as _;
 use std::io;
+use std::process::Command;
 use std::sync::Arc;
 
 use tfarrow_sql::datafusion::arrow::array::{AsArray, RecordBatch, RecordBatchReader};
@@ -143,4 +144,41 @@ async fn a_data_set_with_steps_is_a_table_and_a_reader() {
     context.register_table("t", data.table_provider()).unwrap();
     let query = context.sql("SELECT sum(twice) FROM t WHERE twice > 2").await.unwrap();
     assert_eq!(numbers(&query.collect().await.unwrap()), [30]);
+}
+
+#[test]
+fn a_cached_data_set_keeps_its_steps_and_reads_the_columns_that_were_asked_for_from_the_cache() {
+    const INSIDE: &str = "TFARROW_TEST_HAS_OWN_CACHE";
+    let sandbox = Sandbox::with([("d/a", rows(0..5)), ("d/b", rows(5..10))]);
+    // Only the environment says where the cache is, and other tests share this one's. So the test starts itself again.
+    if std::env::var_os(INSIDE).is_none() {
+        let mut again = Command::new(std::env::current_exe().unwrap());
+        again
+            .arg("a_cached_data_set_keeps_its_steps")
+            .env(INSIDE, "1")
+            .env("TFARROW_CACHE", sandbox.path("cache"));
+        let done = again.output().unwrap();
+        assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stdout));
+        assert!(!sandbox.list("cache/columns").is_empty());
+        return;
+    }
+
+    let is_served = |data: &tfarrow::Dataset, column: &str| {
+        data.select([column])
+            .unwrap()
+            .explain()
+            .unwrap()
+            .contains("from the cache: the columns for 2 of 2 files")
+    };
+    let odd = tfarrow::open([sandbox.path("d")]).unwrap().filter("id % 2 = 1").unwrap();
+    assert!(!is_served(&odd, "id"));
+
+    let cached = odd.cache(Some(&["id"])).unwrap();
+    assert!(is_served(&cached, "id"));
+    assert!(!is_served(&cached, "name"));
+    let ids = cached.select(["id"]).unwrap().reader().unwrap();
+    assert_eq!(numbers(&ids.collect::<Result<Vec<_>, _>>().unwrap()), [1, 3, 5, 7, 9]);
+
+    assert!(is_served(&odd.cache(None).unwrap(), "name"));
+    assert!(odd.cache(Some(&["absent"])).is_err());
 }
