@@ -253,3 +253,39 @@ def test_shards_of_shards_share_a_folder_unless_its_names_are_fixed(put, tmp_pat
     shutil.rmtree(tmp_path / "out")
     with pytest.raises(ValueError, match="replace each other"):
         data.shard(0, 2).write(f"{tmp_path}/out/", format="huggingface", overwrite=True)
+
+
+@pytest.mark.parametrize(("rows", "changed"), [(40, 20), (100_000, 3), (100_000, 5_000), (100_000, 90_000)])
+def test_two_versions_of_a_file_are_not_both_read(command, put, tmp_path, rows, changed):
+    lines = [b"id\n", *(b"%d\n" % n for n in range(rows))]
+    put("in/a.csv.gz", gzip.compress(b"".join(lines), 1))
+    lines[changed] = b"-1\n"
+    put("in/a.csv", b"".join(lines))
+    os.utime(tmp_path / "in/a.csv", (1, 1))
+    assert b"another version" in command("head", "in", status=2).stderr
+    (tmp_path / "in/a.csv").rename(tmp_path / "in/b.csv")
+    assert tfarrow.read(tmp_path / "in").num_rows == 2 * rows
+
+
+@pytest.mark.parametrize("plan", [[], ["--format", "tfrecord"], ["--splits", "a=50,b=50"]], ids=" ".join)
+def test_a_stretch_of_earlier_rows_is_not_written_again(command, put, tmp_path, plan):
+    put("first", records(range(1000)))
+    put("overlapping", records(range(800, 1800)))
+    put("scattered", records(n if n % 5 == 0 else n + 1000 for n in range(1000)))
+    command("convert", "first", "-o", "out/", *plan)
+    assert b"twice" in refused(command, tmp_path, "convert", "overlapping", "-o", "out/", *plan)
+    command("convert", "scattered", "-o", "out/", *plan)
+
+
+@pytest.mark.parametrize("plan", [[], ["--splits", "a=50,b=50"]], ids=" ".join)
+def test_a_renamed_folder_of_the_input_is_told_from_a_new_snapshot(command, put, tmp_path, plan):
+    convert = ["convert", "in", "-o", "out/", "--overwrite", *plan]
+    put("in/day=1/a", records(range(40)))
+    command(*convert)
+    (tmp_path / "in/day=1").rename(tmp_path / "in/day=2")
+    assert b"twice" in refused(command, tmp_path, *convert)
+
+    shutil.rmtree(tmp_path / "in/day=2")
+    put("in/day=3/a", records(range(40)))
+    command(*convert)
+    assert ids_read(tmp_path / "out") == sorted([*range(40)] * 2)

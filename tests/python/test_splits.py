@@ -298,7 +298,9 @@ def test_one_table_keeps_its_splits(three, command, name):
     command(*query, "--split", "test")
     assert splits_of("out") == {4: "test", 5: "test"}
     command("sql", f"SELECT * FROM '{name}' WHERE split <> 'test'", "-o", "some.parquet")
-    assert loaded_ids("some.parquet") == [0, 1, 2, 3]
+    with pytest.raises(tfarrow.UsageError, match="would mix the splits train, val"):
+        loaded_ids("some.parquet")
+    assert loaded_ids("some.parquet", split="all") == [0, 1, 2, 3]
     tfarrow.convert(name, "anew/", splits={"a": 50, "b": 50})
     assert set(splits_of("anew").values()) <= {"a", "b"}
 
@@ -346,3 +348,73 @@ def test_splits_that_wait_on_the_disk_get_their_rows_in_order(command, put, outp
         ids = [id for file in files for id in pq.ParquetFile(file).read()["id"].to_pylist()]
         assert files
         assert ids == [row["id"] for row in remainders if row["remainder"] // 10 == number]
+
+
+UNMARKED = {
+    "all.csv": {},
+    "all.jsonl": {},
+    "all.arrows": {},
+    "all.tfrecord": {"columns": ["id", "split"]},
+    "ids/": {"partition_by": "id", "format": "csv"},
+}
+
+
+@pytest.mark.parametrize("name", UNMARKED)
+def test_a_table_with_no_mark_of_its_splits_is_not_loaded_whole(three, name):
+    tfarrow.convert("d", name, **UNMARKED[name])
+    for inputs in [name, tfarrow.open(name).select("id")]:
+        with pytest.raises(tfarrow.UsageError, match="would mix the splits"):
+            loaded_ids(inputs)
+        assert loaded_ids(inputs, split="val") == [2, 3]
+        assert loaded_ids(inputs, split="all") == list(range(6))
+    assert loaded_ids(name, where="split <> 'test'") == [0, 1, 2, 3]
+
+
+def test_a_growing_folder_of_several_splits_is_not_loaded_whole(put):
+    for day, split in enumerate(["train", "test_sft"]):
+        put(f"in/{day}.csv", [day], split=[split])
+        tfarrow.convert("in", "out/", skip_existing=True)
+    with pytest.raises(tfarrow.UsageError, match="would mix the splits test_sft, train"):
+        loaded_ids("out")
+
+
+@pytest.mark.parametrize("values", [["test", "test"], ["2:1", "3:1"], [1, 2]])
+def test_a_column_split_that_mixes_nothing_needs_no_choice(put, values):
+    put("a.parquet", [0, 1], split=values)
+    assert loaded_ids("a.parquet") == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["all.csv", "all.parquet", "all.tfrecord"])
+def test_a_split_that_no_row_has_is_refused(three, command, tmp_path, name):
+    tfarrow.convert("d", name, columns=["id", "split"])
+    with pytest.raises(tfarrow.UsageError, match='no split "trian"(.|\n)*test, train, val'):
+        tfarrow.read(name, split=["val", "trian"])
+    for arguments in [["sql", f"FROM '{name}'"], ["convert", name, "-o", "out/"], ["convert", name, "-o", "out.csv"]]:
+        assert b"it has test, train, val" in command(*arguments, "--split", "trian", status=2).stderr
+    assert not list(tmp_path.glob("out*"))
+
+
+def test_a_split_whose_rows_come_last_is_found(put):
+    put("a.tfrecord", list(range(30_000)), split=["train"] * 29_999 + ["test"])
+    assert ids_of("a.tfrecord", split="test") == [29_999]
+    with pytest.raises(tfarrow.UsageError, match="would mix"):
+        loaded_ids("a.tfrecord")
+
+
+@pytest.mark.parametrize("files", ["data_files: {}/*", "data_dir: {}"])
+def test_the_configs_of_a_card_are_not_read_as_one_table(put, files):
+    def card(*more):
+        configs = [f"- config_name: {name}\n  {files.format(name)}\n" for name in ["en", "de"]]
+        put("d/README.md", "---\nconfigs:\n" + "".join([*configs, *more]) + "---\n")
+
+    put("d/en/a.csv", [0])
+    put("d/de/a.csv", [1])
+    card()
+    with pytest.raises(tfarrow.UsageError, match="several configs.*de, en"):
+        tfarrow.read("d")
+    assert ids_of("d/en") == [0]
+    assert ids_of(["d/en", "d/de"]) == [0, 1]
+    card("  default: true\n")
+    assert ids_of("d") == [1]
+    Path("d/de/a.csv").unlink()
+    assert ids_of("d") == [0]

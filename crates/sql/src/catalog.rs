@@ -126,7 +126,8 @@ impl Catalog {
 
     fn open(&self, inputs: Vec<PathBuf>, options: &ReadOptions) -> Result<Plan> {
         let open = || {
-            Plan::new(self.opener.open(&inputs, options)?, Some(Arc::new(Sql::default()))).of_chosen_splits()
+            let table = self.opener.open(&inputs, options)?;
+            Plan::new(table, Some(Arc::new(Sql::default()))).of_chosen_splits(self.opener.threads)
         };
         let Some(opened) = &self.opened else { return open() };
         let mut opened = lock(opened);

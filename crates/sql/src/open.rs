@@ -13,6 +13,6 @@ impl TfRecordTable {
         let opener = Opener::new(available_threads(), None, false);
         let table = opener.open(&to_paths(inputs), options)?;
         opener.check_types(&table)?;
-        Ok(Plan::new(table, Some(Arc::new(Sql::default()))).of_chosen_splits()?.into())
+        Ok(Plan::new(table, Some(Arc::new(Sql::default()))).of_chosen_splits(opener.threads)?.into())
     }
 }

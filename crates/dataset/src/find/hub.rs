@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::INFO;
 use super::card::{CARD, header, one_or_many};
 use crate::store::{InputFile, Place};
-use crate::{Monitor, Result};
+use crate::{Error, Monitor, Result};
 
 /// `save_to_disk` lists the files of one split in this.
 const STATE: &str = "state.json";
@@ -55,24 +55,22 @@ pub(super) fn hold(
             continue;
         }
         let Some(card) = Card::read(&root.join(folder), monitor)? else { continue };
-        let mut configs = BTreeSet::new();
-        for file in files.iter_mut().filter(|file| is_open(file)) {
-            if let Some(listed) =
-                card.listing_of(file.relative.strip_prefix(folder).unwrap_or(&file.relative))
-            {
-                configs.insert(listed.config.as_str());
-                file.split = Some(listed.split.clone());
-            }
-        }
+        let listing_of = |file: &InputFile| card.listing_of(file.relative.strip_prefix(folder).ok()?);
+        let listings = files.iter().filter(|file| is_open(file)).filter_map(listing_of);
+        let configs: BTreeSet<_> = listings.map(|listed| listed.config.as_str()).collect();
         // A card that lists none of the files is of others, from which these were made.
-        if !configs.is_empty() {
-            unlisted.extend(files.extract_if(.., |file| is_open(file)));
+        if configs.is_empty() {
+            continue;
         }
-        if configs.len() > 1 {
-            let configs = Vec::from_iter(configs).join(", ");
-            monitor
-                .note(format!("the configs {configs} are read as one table; a folder or a glob picks one"));
-        }
+        let config = card.choose(&configs, monitor).map_err(|error| root.join(folder).fault(error))?;
+        unlisted.extend(files.extract_if(.., |file| {
+            if !is_open(file) {
+                return false;
+            }
+            let Some(listed) = listing_of(file).filter(|listed| listed.config == config) else { return true };
+            file.split.clone_from(&listed.split);
+            false
+        }));
     }
     Ok(unlisted)
 }
@@ -171,7 +169,9 @@ struct Card(Vec<Listed>);
 /// Some files of one split.
 struct Listed {
     config: String,
-    split: String,
+    is_default: bool,
+    /// `None` if the names of the files tell.
+    split: Option<String>,
     pattern: Pattern,
 }
 
@@ -190,28 +190,55 @@ impl Card {
         let header = header(text)?;
         let mut configs: Vec<_> = one_or_many(header.get("configs")?).iter().collect();
         let is_true = |value: &Value| value.as_str().is_some_and(|text| text.eq_ignore_ascii_case("true"));
-        configs.sort_by_key(|config| !is_true(&config["default"]) && config["config_name"] != "default");
+        let is_default = |config: &Value| is_true(&config["default"]) || config["config_name"] == "default";
+        configs.sort_by_key(|config| !is_default(config));
 
         let mut listed = Vec::new();
         for config in configs {
-            let folder = Path::new(given_text(&config["data_dir"]).unwrap_or_default());
-            for entry in one_or_many(&config["data_files"]) {
-                let paths = if entry.is_object() { &entry["path"] } else { entry };
-                for path in one_or_many(paths).iter().filter_map(Value::as_str) {
-                    listed.push(Listed {
-                        config: config["config_name"].as_str().unwrap_or_default().to_owned(),
-                        split: given_text(&entry["split"]).unwrap_or(DEFAULT_SPLIT).to_owned(),
-                        pattern: Pattern::new(folder.join(path).to_str()?.trim_start_matches("./")).ok()?,
-                    });
-                }
-            }
-            // The files of such a config are found by their names, so the card's list is not whole.
+            let folder = given_text(&config["data_dir"]).map(Path::new);
+            let listing = |path: &str, split: Option<&str>| {
+                let path = folder.unwrap_or("".as_ref()).join(path);
+                Some(Listed {
+                    config: config["config_name"].as_str().unwrap_or_default().to_owned(),
+                    is_default: is_default(config),
+                    split: split.map(str::to_owned),
+                    pattern: Pattern::new(path.to_str()?.trim_start_matches("./")).ok()?,
+                })
+            };
             let files = &config["data_files"];
             if !files.is_array() && !files.is_object() && given_text(files).is_none() {
-                return None;
+                // Such a config has all the files of its folder. With no folder either, the card's list is not whole.
+                listed.push(listing("**", None).filter(|_| folder.is_some())?);
+                continue;
+            }
+            for entry in one_or_many(files) {
+                let paths = if entry.is_object() { &entry["path"] } else { entry };
+                let split = given_text(&entry["split"]).unwrap_or(DEFAULT_SPLIT);
+                for path in one_or_many(paths).iter().filter_map(Value::as_str) {
+                    listed.push(listing(path, Some(split))?);
+                }
             }
         }
         Some(Self(listed))
+    }
+
+    /// The one to read, of the `configs` that have files. They are other data, or other versions of the same rows.
+    fn choose<'a>(&self, configs: &BTreeSet<&'a str>, monitor: &Monitor) -> Result<&'a str> {
+        let names = Vec::from_iter(configs.iter().copied());
+        if let [only] = names[..] {
+            return Ok(only);
+        }
+        let is_default = |name: &str| self.0.iter().any(|listed| listed.is_default && listed.config == name);
+        let way_out = "name the folders or the files of those that you want";
+        let all = names.join(", ");
+        let Some(default) = names.into_iter().find(|name| is_default(name)) else {
+            let message = format!("the data set has several configs, and none is the default: {all}");
+            return Err(Error::usage(message).with_hint(way_out));
+        };
+        monitor.note(format!(
+            "of the configs {all}, only the default one is read, {default}; for others, {way_out}"
+        ));
+        Ok(default)
     }
 
     /// `path` is below the card's folder.

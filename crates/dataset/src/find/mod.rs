@@ -30,7 +30,7 @@ pub(crate) use outside::OwnOutput;
 pub(crate) use partitions::{pairs as partition_pairs, partition_columns, spell_pair};
 pub(crate) use shards::{Series, ShardSpec};
 pub(crate) use splits::{
-    SPLIT, SplitHints, no_such_split, path_says_split, split_names, without_split_names,
+    SPLIT, SplitHints, is_held_out, no_such_split, path_says_split, split_names, without_split_names,
 };
 
 use self::lister::{Lister, NamedInput};
@@ -188,7 +188,7 @@ impl Finder {
             mut faults,
             mut flaws,
         } = all;
-        let mut files = without_repeats(files, monitor);
+        let mut files = without_repeats(files, monitor)?;
         passed_over.extend(hub::take_cache_files(&mut files, monitor)?);
         let mut files: Vec<_> = files.into_iter().map(Arc::new).collect();
         let has_several_inputs = !others.is_empty();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::compressed_copies::mark_compressed_copies;
 use super::media::MediaKind;
 use crate::store::{InputFile, Location};
-use crate::{Monitor, counted};
+use crate::{Monitor, Result, counted};
 
 /// A file as one input has found it.
 pub(super) struct Sighting {
@@ -44,7 +44,7 @@ fn links_on_the_way(file: &InputFile) -> usize {
 }
 
 /// Each file once, in path order, under the path with the fewest links. Rows would otherwise count twice.
-pub(super) fn without_repeats(mut sightings: Vec<Sighting>, monitor: &Monitor) -> Vec<InputFile> {
+pub(super) fn without_repeats(mut sightings: Vec<Sighting>, monitor: &Monitor) -> Result<Vec<InputFile>> {
     sightings.sort_by(|a, b| a.file.path.cmp(&b.file.path));
     // Resolving a path takes a system call for each folder, and only files of one inode can be the same.
     let mut by_inode = HashMap::<_, Vec<_>>::new();
@@ -64,7 +64,7 @@ pub(super) fn without_repeats(mut sightings: Vec<Sighting>, monitor: &Monitor) -
         }
     }
 
-    mark_compressed_copies(&sightings, &mut is_repeat, monitor);
+    mark_compressed_copies(&sightings, &mut is_repeat, monitor)?;
 
     let files = sightings.into_iter().map(|sighting| sighting.file).zip(is_repeat);
     let (repeats, files): (Vec<_>, Vec<_>) = files.partition(|(_, is_repeat)| *is_repeat);
@@ -73,5 +73,5 @@ pub(super) fn without_repeats(mut sightings: Vec<Sighting>, monitor: &Monitor) -
         monitor
             .note(format!("the inputs lead to {count} again, such as {}; each is read once", first.name()));
     }
-    files.into_iter().map(|(file, _)| file).collect()
+    Ok(files.into_iter().map(|(file, _)| file).collect())
 }

@@ -89,6 +89,11 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
     name.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())
 }
 
+/// Whether a split of this name is kept out of training, as `val` and `test_sft` are.
+pub(crate) fn is_held_out(name: &str) -> bool {
+    words(name).filter_map(split_of_word).any(|split| split != "train")
+}
+
 /// A name such as `train_data.csv`, in which one word is a split.
 struct Affixed<'a> {
     split: &'static str,
@@ -163,11 +168,11 @@ impl SplitHints {
             return Self { only: splits.pop(), several: Vec::new() };
         }
         // One word in a longer name may be chance, and training rows beside others are no danger.
-        let is_held_out = |file: &InputFile| {
+        let has_held_out_rows = |file: &InputFile| {
             let split = file.split.clone().or_else(|| by_folder_or_stem(below(file, root)));
             split.is_some_and(|split| split != "train")
         };
-        if splits.len() > 1 || stored().any(is_held_out) {
+        if splits.len() > 1 || stored().any(has_held_out_rows) {
             return Self { only: None, several: splits };
         }
         Self::default()

@@ -43,6 +43,7 @@ pub use random::Sample;
 pub use row_numbers::RowNumbers;
 pub(crate) use row_numbers::no_such_row;
 pub use selection::Selection;
+pub(crate) use splits::mixed_splits;
 pub use step::{Assignment, Columns, Pick, Step};
 pub(crate) use words::in_words;
 

@@ -40,7 +40,16 @@ impl Plan {
         let has_column =
             table.split_column().is_some_and(|column| table.schema.field(column).name() == SPLIT)
                 || (!table.splits.names.is_empty() && !table.marked_splits().is_empty());
-        has_column && self.steps.iter().any(|step| matches!(step, Step::Set(set) if set.name == SPLIT))
+        has_column && self.has_step_for_split()
+    }
+
+    /// Whether only the values of the table's column `split` can tell its splits, and the user has not chosen any.
+    pub(crate) fn has_unknown_splits(&self) -> bool {
+        self.splits().is_some_and(|own| own.names.is_empty() && !own.is_chosen) && !self.has_step_for_split()
+    }
+
+    fn has_step_for_split(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Set(set) if set.name == SPLIT))
     }
 
     /// Refuses files that seem to be of several splits, but are not all named for one, unless the user has chosen.
@@ -84,21 +93,6 @@ impl Plan {
 /// Shared with the other tfarrow crates; not a stable interface.
 #[doc(hidden)]
 impl Plan {
-    /// For a table that has just been opened: the rows of the splits that are asked for, if a column tells those.
-    pub fn of_chosen_splits(self) -> Result<Self> {
-        let Some(chosen) = self.table.splits_chosen_by_column() else { return Ok(self) };
-        let marked = self.table.marked_splits();
-        let names: Vec<_> = chosen.iter().map(|name| format!("'{}'", name.replace('\'', "''"))).collect();
-        let condition = format!("CAST({SPLIT} AS VARCHAR) IN ({})", names.join(", "));
-        if chosen.iter().any(|name| !marked.contains(name)) {
-            self.monitor().note(format!(
-                "the rows are chosen by their column {SPLIT}, which has to be {}",
-                names.join(" or ")
-            ));
-        }
-        self.then(&[Step::Filter(condition)])
-    }
-
     /// This plan, for a query that chooses among its splits by a filter.
     pub fn with_outer_split_filter(self) -> Self {
         Self { has_outer_split_filter: true, ..self }
@@ -111,11 +105,15 @@ impl Properties {
         let Some(DataSplits { names, .. }) = self.splits().filter(|splits| splits.are_mixed()) else {
             return Ok(());
         };
-        let example = names.iter().find(|name| *name == "train").unwrap_or(&names[0]);
-        let error = Error::usage(format!("{consumer} would mix the splits {}", names.join(", ")));
-        Err(error
-            .with_hint(format!("`--split {example}` chooses one, and `--split all` takes them together")))
+        Err(mixed_splits(consumer, names))
     }
+}
+
+/// The error for a `consumer` that would take the rows of several splits together.
+pub(crate) fn mixed_splits(consumer: &str, names: &[String]) -> Error {
+    let example = names.iter().find(|name| *name == "train").unwrap_or(&names[0]);
+    Error::usage(format!("{consumer} would mix the splits {}", names.join(", ")))
+        .with_hint(format!("`--split {example}` chooses one, and `--split all` takes them together"))
 }
 
 impl DataSplits {

@@ -82,7 +82,8 @@ impl Session {
     /// Opens `input`, whose files may have been `found` already.
     pub(super) fn open_found(&self, mut input: Input, found: Option<Found>) -> Result<OpenInput> {
         if let Some(found) = found {
-            let plan = self.plan_of(self.opener.open_found(found, &self.options)?).of_chosen_splits()?;
+            let table = self.opener.open_found(found, &self.options)?;
+            let plan = self.plan_of(table).of_chosen_splits(self.opener.threads)?;
             input.rows = InputRows::Plan(Box::new(plan));
         }
         self.open(input)
@@ -266,7 +267,7 @@ impl Session {
             None => names.clone(),
         };
         let mut staging = writer.stage_folder(&expected, inputs, monitor)?;
-        writer.check_layout(&staging, &names, true)?;
+        writer.check_layout(&staging, &names, &export.sources())?;
         staging.marks_success = self.cluster.is_some();
 
         let written = match self.cluster_for(pipeline).filter(|_| by_file == ByFile::Independently) {

@@ -9,6 +9,7 @@ mod index;
 mod input;
 mod orders;
 mod read;
+mod split_column;
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
@@ -87,7 +88,8 @@ impl Session {
     pub(crate) fn open(&self, Input { rows, mut steps, glance }: Input) -> Result<OpenInput> {
         let mut plan = match rows {
             InputRows::Paths(paths) => {
-                self.plan_of(self.opener.open_for(glance, &paths, &self.options)?).of_chosen_splits()?
+                let table = self.opener.open_for(glance, &paths, &self.options)?;
+                self.plan_of(table).of_chosen_splits(self.opener.threads)?
             }
             InputRows::Stream(reader) => self.plan_of(self.opener.open_stream(reader)?),
             InputRows::Plan(plan) => plan.on(self.opener.adopt(plan.table()))?,

@@ -66,7 +66,10 @@ impl Session {
 
     fn feed(&self, input: Input, options: &LoaderOptions, source: Option<u64>) -> Result<Feed> {
         let mut opened = self.open_checked(input)?;
-        self.with_plan(&mut opened, |plan, _| Feed::new(plan, options, source, self.opener.threads))
+        self.with_plan(&mut opened, |plan, _| {
+            plan.refuse_mixed_split_values("the loader", self.opener.threads)?;
+            Feed::new(plan, options, source, self.opener.threads)
+        })
     }
 
     /// How many rows `selection` has. Without a filter, a file that has an index is not read.

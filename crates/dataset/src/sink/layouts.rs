@@ -231,17 +231,28 @@ fn mirrored_names(inputs: &Inputs) -> HashSet<PathBuf> {
 
 impl Writer {
     /// Refuses now what the commit would refuse for files of these `names`, before any work is done.
-    pub(crate) fn check_layout(&self, staging: &Staging, names: &[PathBuf], is_by_input: bool) -> Result<()> {
-        let names: Vec<_> = names.iter().flat_map(|name| self.target.example_routes(name)).collect();
-        let staying = self.addition(staging, &names, is_by_input).check_folder(&staging.monitor)?;
+    /// If each name is for one input, those are the `sources`.
+    pub(crate) fn check_layout(
+        &self,
+        staging: &Staging,
+        names: &[PathBuf],
+        sources: &[&InputFile],
+    ) -> Result<()> {
+        let routes: Vec<_> = names.iter().flat_map(|name| self.target.example_routes(name)).collect();
+        let is_by_input = !sources.is_empty();
+        let staying = self.addition(staging, &routes, is_by_input).check_folder(&staging.monitor)?;
         // The names of partitions are known only when the rows have been grouped.
-        if self.target.is_grouped() { Ok(()) } else { self.watch(staging, &names, staying) }
+        if self.target.is_grouped() {
+            return Ok(());
+        }
+        let renamed = self.renamed_inputs(staging, sources, names, &staying)?;
+        self.watch(staging, &routes, staying, &renamed)
     }
 
     /// Has the rows that are staged as `names`, which are in all their partitions, compared with the files that stay.
     pub(super) fn watch_partitions(&self, staging: &Staging, names: &[PathBuf]) -> Result<()> {
         let staying = self.addition(staging, names, false).check_folder(&staging.monitor)?;
-        self.watch(staging, names, staying)
+        self.watch(staging, names, staying, &[])
     }
 
     /// Puts a whole output in place, unless the folder has its rows in another layout.

@@ -25,6 +25,7 @@ mod null_lists;
 mod output;
 mod overlap;
 mod partitions;
+mod renamed_folders;
 mod routes;
 mod rule;
 mod scratch;

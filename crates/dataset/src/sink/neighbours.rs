@@ -9,6 +9,7 @@ use super::digests::Keys;
 use super::layouts::{is_split, levels_of, prefix_of, twice};
 use super::ledger::keys_of;
 use super::overlap::{Probes, Suspect, Watch, newest};
+use super::renamed_folders::Renamed;
 use super::{Layout, Staging, Writer};
 use crate::Result;
 use crate::exec::PerFile;
@@ -17,14 +18,20 @@ use crate::store::{InputFile, spell};
 
 impl Writer {
     /// The keys that the rows of a file belong to, but for those that this run deals them to.
-    fn fixed_keys(&self, file: &Path) -> Vec<String> {
+    pub(super) fn fixed_keys(&self, file: &Path) -> Vec<String> {
         let mut keys = if self.target.is_grouped() { Vec::new() } else { keys_of(file) };
         keys.retain(|key| !(self.target.router.splits.is_some() && is_split(key.as_ref())));
         keys
     }
 
     /// Has the rows that are staged as `names` compared with the files that are `staying`.
-    pub(super) fn watch(&self, staging: &Staging, names: &[PathBuf], staying: Vec<InputFile>) -> Result<()> {
+    pub(super) fn watch(
+        &self,
+        staging: &Staging,
+        names: &[PathBuf],
+        staying: Vec<InputFile>,
+        renamed: &[Renamed],
+    ) -> Result<()> {
         let is_grouped = self.target.is_grouped();
         // A file or a series may be written beside anything.
         if !is_grouped && !matches!(self.target.layout, Layout::Folder) {
@@ -38,7 +45,7 @@ impl Writer {
         // Shards of another name are another data set, unless the run has the rows of all of them.
         let writes_shards = names.iter().all(|name| prefix_of(name).is_some());
 
-        let mut suspects = Vec::new();
+        let mut suspects = self.former_outputs(renamed, &staying);
         for file in staying {
             let path = &file.relative;
             let is_beside = path.parent().is_some_and(|folder| folders.contains(folder));

@@ -21,8 +21,10 @@ const MOST_BYTES: usize = 64 << 20;
 const FEWEST_ROWS: usize = 32;
 /// One of several files that belong together has to share this many rows to count by itself.
 const TELLING_ROWS: usize = 8;
+/// So many shared rows in a row are no chance, even where nearly half of all rows are shared by chance.
+const STREAK_ROWS: usize = 32;
 /// The limits of [`newest`]. Opening a file may fetch a whole row group.
-const MOST_FILES: usize = 256;
+pub(super) const MOST_FILES: usize = 256;
 const MOST_FETCHED_BYTES: u64 = 1 << 30;
 const ROW_GROUP_BYTES: u64 = 64 << 20;
 
@@ -77,6 +79,16 @@ pub(crate) struct Tally {
     rows: usize,
     /// By comparison and digest.
     hits: HashMap<(usize, u64), u32>,
+    /// The hits that came in a streak.
+    in_streaks: HashSet<(usize, u64)>,
+}
+
+/// A row of a run that a probe has.
+struct Hit {
+    comparison: usize,
+    digest: u64,
+    /// Whether it is one of at least [`STREAK_ROWS`] such rows that follow each other.
+    is_in_streak: bool,
 }
 
 impl Probes {
@@ -123,12 +135,13 @@ impl Probes {
         self.groups.is_empty()
     }
 
-    /// The comparison and the digest of each row of `batch` that a probe has.
-    fn hits(&self, batch: &RecordBatch) -> Result<Vec<(usize, u64)>> {
+    fn hits(&self, batch: &RecordBatch) -> Result<Vec<Hit>> {
         let mut hits = Vec::new();
-        for (nth, Comparison { compared, digests }) in self.comparisons.iter().enumerate() {
-            let own = compared.digests(batch)?.into_iter();
-            hits.extend(own.filter(|digest| digests.contains(digest)).map(|digest| (nth, digest)));
+        for (comparison, Comparison { compared, digests }) in self.comparisons.iter().enumerate() {
+            for streak in compared.digests(batch)?.split(|digest| !digests.contains(digest)) {
+                let is_in_streak = streak.len() >= STREAK_ROWS;
+                hits.extend(streak.iter().map(|&digest| Hit { comparison, digest, is_in_streak }));
+            }
         }
         Ok(hits)
     }
@@ -151,7 +164,7 @@ impl Probes {
             if group[0].suspect.needs_whole_group {
                 return group.iter().all(|probe| shared_alone(probe) > 0).then(|| &group[0]);
             }
-            if tally.shared_with(group) > 0 {
+            if tally.shared_with(group) > 0 || tally.shares_streak_with(group) {
                 return group.iter().find(|probe| tally.hits_of(probe) > 0);
             }
             group.iter().find(|probe| shared_alone(probe) >= TELLING_ROWS)
@@ -161,16 +174,27 @@ impl Probes {
 }
 
 impl Tally {
-    fn add(&mut self, rows: usize, hits: Vec<(usize, u64)>) {
+    fn add(&mut self, rows: usize, hits: Vec<Hit>) {
         self.rows += rows;
-        for hit in hits {
-            let count = self.hits.entry(hit).or_default();
+        for Hit { comparison, digest, is_in_streak } in hits {
+            let count = self.hits.entry((comparison, digest)).or_default();
             *count = count.saturating_add(1);
+            if is_in_streak {
+                self.in_streaks.insert((comparison, digest));
+            }
         }
     }
 
     fn hits_of(&self, probe: &Probe) -> usize {
         probe.unique.iter().filter(|&&digest| self.hits.get(&(probe.comparison, digest)) == Some(&1)).count()
+    }
+
+    /// Whether it has a stretch of the rows of `probes`, as two exports of periods that overlap do.
+    fn shares_streak_with(&self, probes: &[Probe]) -> bool {
+        let rows =
+            probes.iter().flat_map(|probe| probe.unique.iter().map(|&digest| (probe.comparison, digest)));
+        let in_streaks = rows.filter(|row| self.in_streaks.contains(row) && self.hits.get(row) == Some(&1));
+        in_streaks.count() >= STREAK_ROWS
     }
 
     /// How many rows it shares with `probes`, if that is half of either side. Otherwise 0.

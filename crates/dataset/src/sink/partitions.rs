@@ -118,7 +118,7 @@ impl Writer {
             }
         };
         let staging = self.stage(&folder, &[], supersedes, inputs, monitor)?;
-        self.check_layout(&staging, &files, false)?;
+        self.check_layout(&staging, &files, &[])?;
         let written = self.fill_partitions(batches, &staging, &files, threads, monitor)?;
         if self.target.overwrite {
             warn_of_other_partitions(&staging, monitor);

@@ -314,7 +314,7 @@ impl Writer {
             Layout::Folder => {
                 let name = self.target.name_of_whole();
                 let staging = self.stage_folder(std::slice::from_ref(&name), inputs, monitor)?;
-                self.check_layout(&staging, std::slice::from_ref(&name), false)?;
+                self.check_layout(&staging, std::slice::from_ref(&name), &[])?;
                 let written = self.write_file(&staging, &name, batches, threads)?;
                 (staging, written)
             }
