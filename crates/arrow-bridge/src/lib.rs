@@ -67,7 +67,13 @@ pub mod events;
 pub mod nested;
 /// Shared with the other tfarrow crates; not a stable interface.
 #[doc(hidden)]
+pub mod panics;
+/// Shared with the other tfarrow crates; not a stable interface.
+#[doc(hidden)]
 pub mod periods;
+/// Shared with the other tfarrow crates; not a stable interface.
+#[doc(hidden)]
+pub mod pixels;
 /// Shared with `tfarrow-dataset`; not a stable interface.
 #[doc(hidden)]
 pub mod tensorflow;

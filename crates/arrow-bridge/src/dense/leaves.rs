@@ -97,6 +97,9 @@ impl Leaf {
             }
             Self::Numbers { fill } => {
                 check_fill(fill.as_ref(), cells, path)?;
+                if is_all_of_bytes(array, cells) {
+                    return Ok(Arc::clone(array));
+                }
                 // Booleans are gathered as bytes, and then packed.
                 let cell_bytes = array.data_type().primitive_width().unwrap_or(2);
                 let _reservation = cells.reserve(cell_bytes, 0, path)?;
@@ -104,6 +107,12 @@ impl Leaf {
             }
         }
     }
+}
+
+/// Whether `cells` are just the `u8`s of `array`, as decoded images are. Those are too many to copy for nothing.
+fn is_all_of_bytes(array: &ArrayRef, cells: &Cells) -> bool {
+    *array.data_type() == DataType::UInt8
+        && matches!(&cells.runs[..], [CellRun::Own(own)] if *own == (0..array.len()))
 }
 
 /// Fails at the first cell that needs a fill which is not there.

@@ -1,21 +1,15 @@
 //! Turns what other libraries make of a damaged file, their panics too, into errors of ours.
 
-use std::cell::Cell;
 use std::fmt::Display;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
 
 use arrow::error::ArrowError;
 use parquet::errors::ParquetError;
+use tfarrow_bridge::panics::catch_panic;
+pub use tfarrow_bridge::panics::quiet_contained_panics;
 
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) const INCONSISTENT: &str = "its parts do not fit together";
-
-thread_local! {
-    /// Whether a panic on this thread will become an error.
-    static IS_CONTAINED: Cell<bool> = const { Cell::new(false) };
-}
 
 /// A reader's complaint about a file.
 pub(crate) fn of_arrow(error: ArrowError) -> Error {
@@ -73,25 +67,9 @@ fn plain(message: &str) -> &str {
     if is_dump { INCONSISTENT } else { message }
 }
 
-/// Keeps the panics that become errors from being printed. The hook is the whole process's, so only a program calls this.
-pub fn quiet_contained_panics() {
-    static QUIET_HOOK: Once = Once::new();
-    QUIET_HOOK.call_once(|| {
-        let usual = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if !IS_CONTAINED.get() {
-                usual(panic);
-            }
-        }));
-    });
-}
-
 /// Runs `work`, which hands a file's bytes to arrow-rs. That asserts much of what a file says of itself.
 pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let was_contained = IS_CONTAINED.replace(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-    IS_CONTAINED.set(was_contained);
-    outcome.unwrap_or_else(|_| Err(undecodable(INCONSISTENT)))
+    catch_panic(work).unwrap_or_else(|| Err(undecodable(INCONSISTENT)))
 }
 
 /// `items`, each of them [contained](contain), up to the first error.
