@@ -90,7 +90,7 @@ pub use common::error::{Error, ErrorKind};
 pub use common::notice::{Monitor, Notice};
 pub use common::options::{Infer, OnCorrupt, OnMismatch, ReadOptions, parse_size};
 pub use exec::{Batches, Rows};
-pub use loader::{Loader, LoaderOptions, LoaderState};
+pub use loader::{Crop, Image, Loader, LoaderOptions, LoaderState, Window, WindowPad};
 pub use plan::{Plan, RowNumbers, Sample, Selection};
 pub use report::{
     BrokenRule, CheckReport, CompareOptions, ComparedTable, Comparison, Duplicates, EqualRows, Exceeded,

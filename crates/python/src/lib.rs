@@ -5,6 +5,7 @@
 
 mod arguments;
 mod arrays;
+mod image;
 mod lazy_rows;
 mod loader;
 mod messages;
@@ -15,6 +16,7 @@ mod rows;
 mod source;
 mod stream;
 mod tables;
+mod window;
 mod work;
 
 use pyo3::prelude::*;
@@ -37,6 +39,8 @@ mod _native {
     use tfarrow_sql::{Input, Selection, Session};
 
     use crate::arguments::{Options, Steps, Target};
+    #[pymodule_export]
+    use crate::image::check_image;
     use crate::messages::exception;
     use crate::objects::objects;
     #[pymodule_export]

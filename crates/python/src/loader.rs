@@ -11,7 +11,9 @@ use tfarrow_sql::dense::{Collator, Dense, Fill, Padding};
 use tfarrow_sql::{Error, LoaderOptions, LoaderState, Monitor, Turns, parse_size};
 
 use crate::arrays::to_dict;
+use crate::image::ImageArgument;
 use crate::messages::{exception, usage_error, warn};
+use crate::window::WindowArgument;
 use crate::work::{receive, worker};
 
 /// How many finished batches wait for the training loop, besides those that are being made.
@@ -26,7 +28,8 @@ pub(crate) struct Settings {
     rank: u32,
     world_size: u32,
     drop_last: bool,
-    window: Option<(Vec<String>, u32)>,
+    window: Option<WindowArgument>,
+    decode: BTreeMap<String, ImageArgument>,
     pack: BTreeMap<String, u32>,
     split_long: bool,
     numbers: bool,
@@ -61,7 +64,8 @@ impl Settings {
         options.drop_last = self.drop_last;
         options.rank = self.rank;
         options.world_size = self.world_size;
-        options.window = self.window;
+        options.window = self.window.map(|WindowArgument(window)| window);
+        options.decode = self.decode.into_iter().map(|(name, ImageArgument(image))| (name, image)).collect();
         options.split_long = self.split_long;
         options.truncate = self.truncate;
         options.numbers = self.numbers;

@@ -76,11 +76,11 @@ pub use tfarrow_dataset::internal::{
 };
 pub use tfarrow_dataset::{
     Batches, BrokenRule, CacheReport, CachedFile, CheckReport, Codec, ColumnInfo, CompareOptions,
-    ComparedTable, Comparison, Description, Duplicates, EqualRows, Error, ErrorKind, Exceeded, FeatureDrift,
-    FeatureProfile, FieldProfile, Finding, Format, Infer, Input, Inspection, Loader, LoaderOptions,
-    LoaderState, Monitor, Notice, OnCorrupt, OnMismatch, Output, Plan, Profile, Quantiles, ReadOptions,
-    RecordKind, RowNumbers, RowPlace, Rows, Sample, Selection, Shard, SharedBin, Splits, WriteOptions,
-    parse_size,
+    ComparedTable, Comparison, Crop, Description, Duplicates, EqualRows, Error, ErrorKind, Exceeded,
+    FeatureDrift, FeatureProfile, FieldProfile, Finding, Format, Image, Infer, Input, Inspection, Loader,
+    LoaderOptions, LoaderState, Monitor, Notice, OnCorrupt, OnMismatch, Output, Plan, Profile, Quantiles,
+    ReadOptions, RecordKind, RowNumbers, RowPlace, Rows, Sample, Selection, Shard, SharedBin, Splits, Window,
+    WindowPad, WriteOptions, parse_size,
 };
 
 type Result<T, E = Error> = std::result::Result<T, E>;

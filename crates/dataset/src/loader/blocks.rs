@@ -13,7 +13,7 @@ use tfarrow_core::container::Format;
 use super::sampling::Sampling;
 use super::slices::{Cutter, Slice};
 use super::through::Through;
-use super::{NOTHING_TO_PACK, TOO_FEW_STEPS, note_barren, unfit_error};
+use super::{NOTHING_TO_PACK, note_barren, unfit_error};
 use crate::exec::{PerFile, Rows};
 use crate::plan::random::{Keys, Permutation};
 use crate::plan::{ByFile, Pipeline};
@@ -49,7 +49,7 @@ pub(super) struct Cut {
 }
 
 fn barren_reason(sampling: &Sampling) -> &'static str {
-    if matches!(sampling, Sampling::Packed(_)) { NOTHING_TO_PACK } else { TOO_FEW_STEPS }
+    if let Sampling::Windows(windows) = sampling { windows.barren_reason() } else { NOTHING_TO_PACK }
 }
 
 /// Documents are packed within a slice, so it has to hold many packed rows.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
+use super::images::Images;
 use super::order::{Order, OrderOptions};
 use super::pool::{self, Draw, Drawer, Filler};
 use super::sampling::{Items, Sampling};
@@ -13,7 +14,7 @@ use super::state::digest;
 use super::{LoaderOptions, memory};
 use crate::plan::random::{Keys, Permutation};
 use crate::plan::{Pipeline, Plan};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// The columns of [`LoaderOptions::numbers`]. Only a mixture has the last.
 const NUMBER_COLUMNS: [&str; 3] = ["_sample", "_epoch", "_source"];
@@ -28,6 +29,7 @@ pub(crate) struct Feed {
     seed: u64,
     shuffle: bool,
     threads: usize,
+    images: Option<Images>,
     /// That of the items once they have their numbers, if they get any.
     numbered_schema: Option<SchemaRef>,
     /// That of the samples.
@@ -105,6 +107,9 @@ impl Feed {
         let numbered_schema =
             options.numbers.then(|| with_numbers(item_schema, source.is_some())).transpose()?;
         let item_schema = numbered_schema.as_ref().unwrap_or(item_schema);
+        let images =
+            (!options.decode.is_empty()).then(|| Images::new(item_schema, &options.decode)).transpose()?;
+        let item_schema = images.as_ref().map_or(item_schema, |images| &images.schema);
         let schema = match &sampling {
             Sampling::Packed(packer) => packer.joined_schema(item_schema)?,
             _ => Arc::clone(item_schema),
@@ -132,6 +137,7 @@ impl Feed {
             seed,
             shuffle: options.shuffle,
             threads,
+            images,
             numbered_schema,
             schema,
         })
@@ -165,7 +171,7 @@ impl Feed {
     }
 
     /// Fetches the job's items and does the work on each, on up to `threads`.
-    pub(super) fn samples(&self, job: &Job, _threads: usize) -> Result<Samples> {
+    pub(super) fn samples(&self, job: &Job, threads: usize) -> Result<Samples> {
         let (mut batch, items) = self.fetch(job)?;
         let origins: Vec<_> =
             items.numbers.iter().map(|&number| Origin { epoch: job.epoch, number }).collect();
@@ -177,6 +183,17 @@ impl Feed {
             columns.extend([column(&|origin| origin.number), column(&|origin| origin.epoch)]);
             columns.extend(self.source.map(|source| column(&|_| source)));
             batch = RecordBatch::try_new(Arc::clone(schema), columns)?;
+        }
+        if let Some(images) = &self.images {
+            let keys: Vec<_> = origins.iter().map(|origin| origin.keys(self.seed)).collect();
+            batch = images.decode(&batch, &keys, threads).map_err(|unfit| {
+                let error = Error::new(ErrorKind::Data, unfit.problem).with_hint(unfit.hint);
+                self.order.blame(items.rows[unfit.row], error)
+            })?;
+        }
+        // Images are decoded before this, since a blanked one is empty bytes.
+        if let Sampling::Windows(windows) = &*self.sampling {
+            batch = windows.blank(batch)?;
         }
         Ok(Samples { batch, rows: items.rows, ends: items.ends })
     }
@@ -238,9 +255,9 @@ fn options_digest(
 ) -> Result<String> {
     let pool_bytes = if matches!(order, Order::Pooled(_)) { options.buffer_size } else { 0 };
     let mut parts = vec![plan.properties().condition, pool_bytes.to_string()];
-    parts.extend(
-        options.window.iter().flat_map(|(names, steps)| names.iter().cloned().chain([steps.to_string()])),
-    );
+    if let Some(window) = &options.window {
+        parts.extend(window.digest_parts());
+    }
     if let Sampling::Packed(packer) = sampling {
         parts.extend(packer.settings());
     }

@@ -4,8 +4,10 @@
 //! Otherwise the loader is *pooled*, as [`blocks`] describes. A loader has one [`Feed`], or a [`mixture`] of several.
 
 mod blocks;
+mod crop;
 mod epoch;
 mod feed;
+mod images;
 mod lists;
 mod memory;
 mod mixture;
@@ -27,18 +29,20 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use tfarrow_bridge::dense::Unfit;
 
+pub use crop::Crop;
 pub use epoch::Turns;
 pub(crate) use feed::Feed;
+pub use images::Image;
 pub(crate) use mixture::Weights;
 pub use options::LoaderOptions;
 pub use state::LoaderState;
+pub use windows::{Window, WindowPad};
 
 use self::schedule::Schedule;
 use self::state::{Setting, digest};
 use crate::{Error, ErrorKind, Monitor, Result, counted};
 
 /// Why a row gives no sample.
-const TOO_FEW_STEPS: &str = "with fewer steps than a window has";
 const NOTHING_TO_PACK: &str = "with nothing to pack";
 
 /// The batches of one rank, epoch by epoch. [`Session::loader`](crate::Session::loader) makes it.

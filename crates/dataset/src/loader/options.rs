@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::{Image, Window};
 use crate::{Error, Result};
 
 /// How a [`Loader`](super::Loader) makes batches.
@@ -20,8 +21,10 @@ pub struct LoaderOptions {
     pub world_size: u32,
     /// Gives only full batches, and leaves out the samples at the end of each epoch that fill no step.
     pub drop_last: bool,
-    /// Makes a sample of each run of this many consecutive items of these lists, with the row's other columns.
-    pub window: Option<(Vec<String>, u32)>,
+    /// Makes a sample of each run of consecutive items of some lists, with the row's other columns.
+    pub window: Option<Window>,
+    /// Decodes the images in these columns or members, such as `steps.observation.image`, to tensors.
+    pub decode: BTreeMap<String, Image>,
     /// Makes a sample of several whole rows, whose lists in these columns together have at most this many values.
     ///
     /// `NAME_segment` and `NAME_position` have exactly that many, with 0 past the end of `NAME`. Every other column
@@ -48,6 +51,7 @@ impl LoaderOptions {
             world_size: 1,
             drop_last: false,
             window: None,
+            decode: BTreeMap::new(),
             pack: BTreeMap::new(),
             split_long: false,
             truncate: false,

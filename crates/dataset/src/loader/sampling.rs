@@ -48,8 +48,8 @@ impl Items {
 
 impl Sampling {
     pub(super) fn new(schema: &Schema, options: &LoaderOptions) -> Result<Self> {
-        if let Some((names, steps)) = &options.window {
-            return Windows::new(schema, names, *steps).map(Self::Windows);
+        if let Some(window) = &options.window {
+            return Windows::new(schema, window).map(Self::Windows);
         }
         if options.pack.is_empty() {
             return Ok(Self::Rows);

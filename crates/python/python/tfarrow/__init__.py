@@ -8,6 +8,7 @@
 
 from . import _native
 from ._cache import cache, clear_cache, list_cache
+from ._decoding import Image
 from ._errors import (
     DataError,
     DataWarning,
@@ -26,6 +27,7 @@ from ._mixture import Mixture, mix
 from ._operations import convert, index, open, read, sql, write
 from ._reports import CheckReport, Comparison, Inspection, check, compare, inspect, schema
 from ._rows import Rows
+from ._window import Window
 
 __version__: str = _native.VERSION
 
@@ -38,6 +40,7 @@ __all__ = [
     "Error",
     "ExistsError",
     "FileError",
+    "Image",
     "Inspection",
     "Loader",
     "Mixture",
@@ -48,6 +51,7 @@ __all__ = [
     "Rows",
     "SchemaError",
     "UsageError",
+    "Window",
     "cache",
     "check",
     "clear_cache",

@@ -11,13 +11,15 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ._arguments import Inputs, LoaderOptions, count, names_of, paths, steps_of, words
+from ._arguments import Inputs, LoaderOptions, count, paths, steps_of, words
+from ._decoding import Image, images_of
 from ._epochs import Place, Progress, Share, Worker, joined
 from ._errors import UsageError
 from ._lazy import Dataset, Lazy
 from ._mixture import Mixture, OpenMixture
 from ._shared import Shared
 from ._torch import Callers, align_lightning, callers, held_states, stateful_loader_around, worker_info
+from ._window import Window, window_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -285,7 +287,8 @@ def loader(
     pad: Mapping[str, int | Sequence[int]] | None = None,
     truncate: bool = False,
     fill: float | Mapping[str, Fill] | None = None,
-    window: tuple[str | Iterable[str], int] | None = None,
+    decode: Mapping[str, Image] | None = None,
+    window: Window | tuple[str | Iterable[str], int] | None = None,
     pack: Mapping[str, int] | None = None,
     split_long: bool = False,
     numbers: bool = False,
@@ -304,7 +307,8 @@ def loader(
             `NAME_length` has their own lengths. A member of a struct is named as in `"steps.action"`.
         truncate: Cut a list that is longer than its `pad` or `pack`. Otherwise that is an error.
         fill: What stands for a NULL number and pads lists: one number, or a value for each column.
-        window: A list and a number of steps, as in `("steps", 8)`. Each run of that many is then one sample.
+        decode: Columns or members with image files, and what each is decoded to, as in `{"image": Image((224, 224))}`.
+        window: Make a sample of each run of steps: a `Window`, or for short a list and a number, as in `("steps", 8)`.
         pack: Lists and the length of a packed row, as in `{"tokens": 2048}`. A sample is then several whole documents,
             with `NAME_segment` and `NAME_position`. Other columns get a value for each segment.
         split_long: Pack a document that is longer than a row in several pieces.
@@ -327,7 +331,8 @@ def loader(
         "rank": count("rank", rank, bits=32),
         "world_size": count("world_size", world_size, bits=32),
         "drop_last": bool(drop_last),
-        "window": window and (names_of(window[0]), count("a window", window[1], bits=31)),
+        "decode": images_of(decode),
+        "window": window_of(window),
         "pack": {name: count("pack", size, bits=32) for name, size in (pack or {}).items()},
         "split_long": bool(split_long),
         "numbers": bool(numbers),
