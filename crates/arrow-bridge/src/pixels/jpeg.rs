@@ -13,6 +13,13 @@ pub(super) const SIGNATURE: &[u8] = &[0xff, 0xd8];
 
 const END_OF_IMAGE: u8 = 0xd9;
 const START_OF_SCAN: u8 = 0xda;
+const PROGRESSIVE_FRAME: u8 = 0xc2;
+
+const COEFFICIENTS_IN_BLOCK: usize = 64;
+
+/// Escaped bytes whose bits are all ones, which is no Huffman code. After a progressive scan that ends early the
+/// decoder would go on with zeros, and with these it fails. After a whole one it skips them.
+const NO_CODE: [[u8; 2]; 16] = [[0xff, 0x00]; 16];
 
 pub(super) struct Jpeg {
     pub(super) size: Size,
@@ -34,12 +41,24 @@ fn next_marker(bytes: &[u8], mut start: usize) -> Option<usize> {
     }
 }
 
+/// How many coefficients get their last bit from a progressive scan, counting each of its components.
+fn finished_by(scan_header: &[u8]) -> usize {
+    match *scan_header {
+        [components, .., first, last, bits] if bits & 0x0f == 0 => {
+            usize::from(components) * (first..=last).len()
+        }
+        _ => 0,
+    }
+}
+
 impl Jpeg {
     /// Walks to the end marker, so that a file which is cut short fails whichever rows are wanted.
     pub(super) fn open(bytes: &[u8]) -> Result<Self, Cause> {
         let mut bare = Vec::with_capacity(bytes.len());
         bare.extend(SIGNATURE);
         let mut frame = None;
+        let mut is_progressive = false;
+        let mut finished_coefficients = 0;
         let mut at = next_marker(bytes, SIGNATURE.len()).ok_or(CUT_SHORT)?;
         while bytes[at + 1] != END_OF_IMAGE {
             let marker = bytes[at + 1];
@@ -49,7 +68,15 @@ impl Jpeg {
             let length = bytes.get(at + 2..).and_then(<[u8]>::first_chunk).ok_or(CUT_SHORT)?;
             let end = at + 2 + usize::from(u16::from_be_bytes(*length)).max(length.len());
             let next = next_marker(bytes, end).ok_or(CUT_SHORT)?;
+            is_progressive |= marker == PROGRESSIVE_FRAME;
             match marker {
+                START_OF_SCAN if is_progressive => {
+                    // Filling may only stand before a marker.
+                    let filling = bytes[end..next].iter().rev().take_while(|&&byte| byte == 0xff).count();
+                    bare.extend(&bytes[at..next - filling]);
+                    bare.extend(NO_CODE.as_flattened());
+                    finished_coefficients += finished_by(&bytes[at + 4..end]);
+                }
                 START_OF_SCAN => bare.extend(&bytes[at..next]),
                 // Comments, and all application segments but JFIF's and Adobe's, which tell the colour space.
                 0xe1..=0xed | 0xef..=0xfe => {}
@@ -66,6 +93,9 @@ impl Jpeg {
         else {
             return Err("it has no frame".into());
         };
+        if is_progressive && finished_coefficients < COEFFICIENTS_IN_BLOCK * usize::from(components) {
+            return Err("its last scans are missing".into());
+        }
         let height = u16::from_be_bytes([height_high, height_low]).into();
         let width = u16::from_be_bytes([width_high, width_low]).into();
         Ok(Self { size: Size { height, width }, is_grey: components == 1, bare })
