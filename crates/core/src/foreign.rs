@@ -6,14 +6,20 @@ pub(crate) const HEAD: usize = 512;
 /// What [`Damage::NotTfRecord`](crate::Damage::NotTfRecord) calls plain text.
 pub const TEXT_FILE: &str = "a text file";
 
+/// What [`Damage::NotTfRecord`](crate::Damage::NotTfRecord) calls Parquet.
+pub const PARQUET_FILE: &str = "a Parquet file";
+
+/// What [`Damage::NotTfRecord`](crate::Damage::NotTfRecord) calls Arrow's file format.
+pub const ARROW_FILE: &str = "an Arrow IPC file";
+
 /// ArrayRecord is a Riegeli file with an index at its end, so both start with this.
 pub(crate) const RIEGELI: &[u8] = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f";
 
 /// Offset, magic bytes, name.
 const SIGNATURES: &[(usize, &[u8], &str)] = &[
     (0, b"version https://git-lfs", "a Git LFS pointer (`git lfs pull` fetches the content)"),
-    (0, b"PAR1", "a Parquet file"),
-    (0, b"ARROW1", "an Arrow IPC file"),
+    (0, b"PAR1", PARQUET_FILE),
+    (0, b"ARROW1", ARROW_FILE),
     (0, b"PK\x03\x04", "a zip archive"),
     (0, b"PK\x05\x06", "a zip archive"),
     (257, b"ustar", "a tar archive"),

@@ -58,7 +58,7 @@ pub use container::riegeli;
 pub use error::{Damage, Error, Position};
 pub use example::{ExampleView, FeatureListView, FeatureView, Kind};
 #[doc(hidden)]
-pub use foreign::TEXT_FILE;
+pub use foreign::{ARROW_FILE, PARQUET_FILE, TEXT_FILE};
 pub use index::Index;
 pub use payload::{Payload, Raw};
 pub use reader::{DEFAULT_MAX_RECORD_SIZE, Record, RecordReader};

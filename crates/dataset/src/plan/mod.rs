@@ -147,14 +147,8 @@ impl Plan {
 
     /// Runs the subqueries of `steps`, which are to follow its own, and writes their values into them.
     pub fn inline_subqueries(&mut self, steps: &mut [Step]) -> Result<()> {
-        let Some(language) = self.language.clone() else { return Ok(()) };
-        for step in steps {
-            if let Step::Filter(text) | Step::Set(Assignment { expression: text, .. }) = step {
-                let inlined = language.inline(text, self.monitor())?;
-                self.add_subquery_inputs(&inlined.inputs);
-                *text = inlined.text;
-            }
-        }
+        let inputs = Step::inline_subqueries(steps, self.language.as_deref(), self.monitor())?;
+        self.add_subquery_inputs(&inputs);
         Ok(())
     }
 

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 
 use super::graph::{ColumnId, Graph, Node, Visible};
+use super::operator::Derivation;
+use super::unnest::ROW;
 use super::{ByFile, Demand, Hidden, Operator, Pick, Plan, RoutingColumns, ScanRequest, Stage, pushdown};
 use crate::source::{Hints, Table};
 use crate::store::total_size;
@@ -149,6 +151,31 @@ impl Pipeline {
         let ends_early = self.request.limit.is_some()
             || matches!(self.split_stages().1.first(), Some(Stage { operator: Operator::Limit(_), .. }));
         !ends_early && self.reads_whole_files() && !self.request.reads(Hidden::File)
+    }
+
+    /// The name of a column that it gives or computes with, and whose values in one file depend on the other files.
+    pub(crate) fn column_across_files(&self) -> Result<Option<String>> {
+        let mut graph = Graph::clone(&self.plan.graph);
+        let outputs = demanded_columns(&mut graph, &self.demand)?;
+        let mut used: Vec<_> = outputs.iter().map(|column| column.id).collect();
+        pushdown::drop_unused(&mut graph.nodes, &used);
+        for node in &graph.nodes {
+            // Setting a member takes the row's number only to name it in an error.
+            let sets_member = matches!(node.operator, Operator::Derive(Derivation::WithMember(_)));
+            used.extend(node.inputs.iter().take(if sets_member { 2 } else { usize::MAX }));
+        }
+        let table = &self.plan.table;
+        let name_of = |id: ColumnId| match id {
+            ColumnId::Hidden(Hidden::Row) => {
+                let output = outputs.iter().find(|column| column.id == id);
+                Some(output.map_or(ROW, |column| column.field.name().as_str()).to_owned())
+            }
+            ColumnId::Table(column) if table.source.depends_on_later_files(column) => {
+                Some(table.schema.field(column).name().clone())
+            }
+            _ => None,
+        };
+        Ok(used.into_iter().find_map(name_of))
     }
 
     fn lower(plan: &Plan, demand: Demand, extent: Coverage) -> Result<Self> {

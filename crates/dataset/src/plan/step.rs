@@ -4,9 +4,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{RowNumbers, Sample};
-use crate::source::Shard;
-use crate::{Error, Result};
+use super::{Language, RowNumbers, Sample};
+use crate::source::{Inputs, Shard};
+use crate::{Error, Monitor, Result};
 
 /// One thing that is done to the rows which the steps before it give.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +30,26 @@ pub enum Step {
     Set(Assignment),
     /// Some of the columns.
     Project(Columns),
+}
+
+impl Step {
+    /// Runs the subqueries of `steps`, and writes their values into them. Returns the files that they have read.
+    pub(crate) fn inline_subqueries(
+        steps: &mut [Self],
+        language: Option<&dyn Language>,
+        monitor: &Monitor,
+    ) -> Result<Inputs> {
+        let mut inputs = Inputs::default();
+        let Some(language) = language else { return Ok(inputs) };
+        for step in steps {
+            if let Self::Filter(text) | Self::Set(Assignment { expression: text, .. }) = step {
+                let inlined = language.inline(text, monitor)?;
+                inputs.add(&inlined.inputs);
+                *text = inlined.text;
+            }
+        }
+        Ok(inputs)
+    }
 }
 
 /// Which row numbers are wanted.

@@ -12,7 +12,7 @@ use super::{Hidden, Operator, Unnested};
 use crate::{Error, Result};
 
 /// The number of an item's row in the table.
-const ROW: &str = "_row";
+pub(super) const ROW: &str = "_row";
 /// The position of an item in its list.
 const INDEX: &str = "_index";
 

@@ -13,6 +13,7 @@ use super::convert::{Export, has_file_for_each_input};
 use super::{Input, InputRows};
 use crate::exec::PerFile;
 use crate::find::Found;
+use crate::plan::Step;
 use crate::sink::{Job, Ledger, Staging, Survey, Target, Terms, grown_by_records, sum_up};
 use crate::source::Table;
 use crate::store::InputFile;
@@ -51,9 +52,19 @@ fn is_empty(table: &Table) -> bool {
         && sampled.is_complete
 }
 
+/// The files that are skipped would keep values that the new inputs have made wrong.
+fn refuse_column_across_files(name: &str) -> Error {
+    let message =
+        format!("`--skip-existing` converts each input by itself, and {name:?} depends on the other inputs");
+    Error::usage(message).with_hint(format!(
+        "leave it out with `--exclude {name}`, and use it in no other option; `--provenance` identifies a record \
+         by `_file` and `_record`. Or write all the files again, with `--overwrite` and no `--skip-existing`"
+    ))
+}
+
 impl Session {
     /// Returns the number of rows that it has written. No input is opened if none is new.
-    pub(super) fn convert_missing(&self, input: Input, target: &Target, output: &Output) -> Result<u64> {
+    pub(super) fn convert_missing(&self, mut input: Input, target: &Target, output: &Output) -> Result<u64> {
         // The inputs are listed after the wait for another run, during which they may change.
         let (mut ledger, listing, found) =
             Ledger::open(target, self.monitor(), || self.find_outside(&input, target))?;
@@ -80,7 +91,13 @@ impl Session {
         if files.iter().any(|file| file.is_pipe()) {
             return Err(Target::refuse_to_skip());
         }
-        let terms = Terms::of(options, &input.all_steps(), target, self.monitor())?;
+        let mut terms = Terms::of(options, &input.all_steps(), target, self.monitor())?;
+        let typed_steps = input.steps.clone();
+        let subquery_inputs =
+            Step::inline_subqueries(&mut input.steps, self.language.as_deref(), self.monitor())?;
+        if input.steps != typed_steps {
+            terms.add_subquery_values(&input.steps);
+        }
         let survey = ledger.survey(files, root, listing, terms, options)?;
         ledger.check(&survey, files, options)?;
 
@@ -88,6 +105,7 @@ impl Session {
         let run = Run { target, output, survey, ledger: Mutex::new(ledger), rows: AtomicU64::new(0) };
         if has_work {
             let mut opened = self.open_found(input, found)?;
+            opened.plan.add_subquery_inputs(&subquery_inputs);
             // Other readers refuse a file with no columns, and no option can name a column of it.
             if is_empty(opened.plan.table()) {
                 // An input with no columns is given no files, so one of its name is another's.
@@ -114,6 +132,9 @@ impl Session {
             return Err(Target::refuse_to_skip());
         }
         let mut export = self.export(plan, target, run.output)?;
+        if let Some(name) = export.pipeline.column_across_files()? {
+            return Err(refuse_column_across_files(&name));
+        }
         if export.writer.copies_records() && table.records().is_some_and(|records| records.tfds.is_some()) {
             let error =
                 Error::usage("a TFDS folder's metadata is about all its shards, so none can be skipped");

@@ -41,9 +41,10 @@ fn spell_split(
     };
     if !is_name_of_split(split) {
         let error = Error::query(format!("Hugging Face takes no split that is named {split:?}"));
-        return Err(error.with_hint(
-            "a name has letters, digits and _; `--set \"split = replace(split, '-', '_')\"` changes it",
-        ));
+        return Err(error.with_hint(format!(
+            "a name has up to 100 letters, digits and _, and is not `all`; {}",
+            splits::how_to_rename(split)
+        )));
     }
     name.push_str(split);
     Ok(())

@@ -21,6 +21,18 @@ const MOST_SPLITS: usize = 100;
 /// Shares are exact to a millionth of a percent.
 const STEPS_PER_PERCENT: u64 = 1_000_000;
 
+/// The way out for a split whose `name` a format does not take.
+pub(super) fn how_to_rename(name: &str) -> String {
+    let word = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let is_usable = word != name && word.len() <= 100 && word.contains(|c: char| c != '_');
+    let new = if is_usable { word.as_str() } else { "data" };
+    let old = name.replace('\'', "''");
+    format!(
+        "`--set \"split = CASE split WHEN '{old}' THEN '{new}' ELSE split END\"` renames it. If the name is from \
+         `--splits`, change it there"
+    )
+}
+
 /// The names of splits and their shares. As text they are `train=80,test=20`, in percent or as fractions of 1.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Splits(Vec<Split>);

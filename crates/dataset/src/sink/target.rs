@@ -193,10 +193,15 @@ impl Output {
 
     /// `format`, or for TFDS that of its shards.
     fn container_for(&self, format: Format) -> Result<Format> {
+        let compresses_tfrecord = match self.options.compression {
+            None | Some(Codec::None) => false,
+            Some(Codec::Gzip | Codec::Zlib) => self.container != Some(Format::ArrayRecord),
+            Some(_) => self.container == Some(Format::TfRecord),
+        };
         match (format, self.container) {
-            (Format::Tfds, _) if matches!(self.options.compression, Some(Codec::Gzip | Codec::Zlib)) => {
+            (Format::Tfds, _) if compresses_tfrecord => {
                 Err(Error::usage("TensorFlow Datasets reads no compressed TFRecord")
-                    .with_hint("`--container array_record` writes shards that are compressed inside"))
+                    .with_hint("`--container array_record` with `--compression zstd` writes shards that are compressed inside"))
             }
             (Format::Tfds, None) => Ok(Format::TfRecord),
             (Format::Tfds, Some(container)) if container.holds_records() => Ok(container),

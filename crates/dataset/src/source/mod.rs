@@ -168,6 +168,11 @@ pub(crate) trait Source: Any + Debug + Send + Sync {
         None
     }
 
+    /// Whether a file that is added can change what `column` has for the rows of another.
+    fn depends_on_later_files(&self, _column: usize) -> bool {
+        false
+    }
+
     /// Whether two reads give the rows in the same order. Only a source of files promises that.
     fn has_files(&self) -> bool {
         true

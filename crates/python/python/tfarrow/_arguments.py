@@ -129,17 +129,37 @@ def _spell(name: str, value: Any) -> list[str]:
         pairs = [f"{key}={item}" for key, item in value.items()]
         return pairs if name == "type" else [",".join(pairs)]
     if name == "split":
-        return [",".join(paths(value))]
+        return [",".join(_texts(value))]
     if name in ("schema", "write_schema"):
         return [os.fsdecode(value)]
     if name in ("overwrite", "verbatim_csv", "index", "skip_existing"):
         return [str(bool(value))]
     is_list = name in ("type", "proto", "proto_path", "unnest", "feature_lists", "by", "partition_by")
-    return paths(value) if is_list else [str(value)]
+    return _texts(value) if is_list else [str(value)]
 
 
-def paths(inputs: Inputs) -> list[str]:
-    return [os.fsdecode(inputs)] if isinstance(inputs, str | bytes | os.PathLike) else list(map(os.fsdecode, inputs))
+def _texts(given: Inputs) -> list[str]:
+    return [os.fsdecode(given)] if isinstance(given, str | bytes | os.PathLike) else list(map(os.fsdecode, given))
+
+
+def paths(inputs: Any) -> list[str]:
+    # Iterating over a table would give its column names, or its batches.
+    if is_table(inputs):
+        raise UsageError(
+            f"this takes the paths of files, not the rows of a {type(inputs).__name__}",
+            '`tfarrow.write(table, output)` makes files of them, and `tfarrow.sql("FROM t", {"t": table}).to_arrow()` '
+            "reads them",
+        )
+    return _texts(inputs)
+
+
+def is_table(given: object) -> bool:
+    """Whether it is rows, and not paths. A series or an array, which has a `dtype`, is a list of paths."""
+    if hasattr(type(given), "dtype"):
+        return bool(getattr(getattr(given, "dtype", None), "names", None))
+    pandas = sys.modules.get("pandas")
+    is_frame = pandas is not None and isinstance(given, pandas.DataFrame)
+    return is_frame or _is_arrow(given) or isinstance(given, Mapping) or is_of_hugging_face(given)
 
 
 def as_stream(table: Any, spill_folder: str | None = None) -> object:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _native
 from ._arguments import (
+    Inputs,
     Path,
     Steps,
     TableOptions,
@@ -18,6 +19,7 @@ from ._arguments import (
     Words,
     as_stream,
     count,
+    local_words,
     names_of,
     paths,
     steps_of,
@@ -304,6 +306,14 @@ class Dataset(Lazy):
         shards = "".join(f".shard({index}, {count})" for index, count in self._source.shards())
         size = f"{len(self.schema)} columns, {self._source.file_count()} files"
         return f"<tfarrow.Dataset {self._inputs[:3]}{shards}: {size}>"
+
+
+def files_of(inputs: Inputs | Dataset, options: Mapping[str, Any]) -> tuple[list[str], Words]:
+    """The paths and the reading options, for an operation on whole files. A data set's steps do not matter to that."""
+    if not isinstance(inputs, Dataset):
+        return paths(inputs), local_words(options)
+    data = inputs._go_on({}, options)
+    return data._inputs, [(name, word) for name, word in data._options if name != "cluster"]
 
 
 def open_for_engines(inputs: list[str], steps: Steps | str, options: Words) -> Dataset:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pathlib
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from . import _native
 from ._arguments import (
@@ -16,7 +16,7 @@ from ._arguments import (
     ReadOptions,
     TableOptions,
     WriteOptions,
-    local_words,
+    is_table,
     path_or_none,
     paths,
     steps_of,
@@ -24,7 +24,7 @@ from ._arguments import (
     words,
 )
 from ._errors import UsageError
-from ._lazy import Dataset, Lazy, Result, open_for_engines, parameters_of, tables_of, writing_of_table
+from ._lazy import Dataset, Lazy, Result, files_of, open_for_engines, parameters_of, tables_of, writing_of_table
 from ._writing import write_table
 
 if TYPE_CHECKING:
@@ -135,7 +135,7 @@ def sql(
 
 
 def convert(
-    inputs: Inputs | Dataset,
+    inputs: Inputs | object,
     output: Path,
     **options: Unpack[ConvertOptions],
 ) -> int:
@@ -144,6 +144,7 @@ def convert(
     The output appears whole or not at all. The arguments not listed here are those of `read`.
 
     Args:
+        inputs: Files as `read` takes them, a data set, a result, a frame or anything with `__arrow_c_stream__`.
         output: A file, `"folder/"` for a file for each input file, or `name@N` for N shards.
         options: The reading options, and these.
             format: By default it follows the extension, and is Parquet for a folder. `"huggingface"` writes
@@ -162,11 +163,26 @@ def convert(
             partition_by: Write a folder `COLUMN=VALUE` for each value of these columns.
             skip_existing: Convert only the input files that are new or have changed since the last run into the folder.
     """
+    if is_table(inputs) and not isinstance(inputs, Dataset):
+        return _convert_table(inputs, output, options)
     writing, rest = target(output, options)
     steps, reading = steps_of(rest | {"seed": options.get("seed")})
     if isinstance(inputs, Dataset):
         return inputs._go_on(steps, reading)._source.export(writing, [])
     return _native.convert(paths(inputs), steps, writing, words(reading))
+
+
+def _convert_table(table: object, output: Path, options: Mapping[str, Any]) -> int:
+    """Like `write`, but with the steps and the default format of `convert`."""
+    (path, writing, _), rest = target(output, options, is_for_table=True)
+    steps, session = steps_of(rest | {"seed": options.get("seed")})
+    if misplaced := sorted(session.keys() - {"threads", "memory_limit", "anonymous"}):
+        raise UsageError(f"{misplaced[0]} is no option for a table that is read already")
+    if not isinstance(table, Result):
+        return write_table(table, steps, (path, writing, False), words(session))
+    if misplaced := sorted(steps.keys() - {"seed"}):
+        raise UsageError(f"{misplaced[0]} is no option for the result of a query", "say it in the query")
+    return table._source.export((path, writing, False), words(session))
 
 
 def write(table: object, output: Path, **options: Unpack[TableOptions]) -> int:
@@ -191,7 +207,7 @@ def write(table: object, output: Path, **options: Unpack[TableOptions]) -> int:
 
 
 def index(
-    inputs: Inputs, output: Path | None = None, *, overwrite: bool = False, **options: Unpack[ReadOptions]
+    inputs: Inputs | Dataset, output: Path | None = None, *, overwrite: bool = False, **options: Unpack[ReadOptions]
 ) -> int:
     """Write the `offset size` index of each file as `NAME.idx`, and return the number of records.
 
@@ -199,4 +215,5 @@ def index(
         output: The folder for the indexes. By default each goes beside its file.
         overwrite: Replace existing indexes.
     """
-    return _native.index(paths(inputs), path_or_none(output), overwrite, local_words(options))
+    files, reading = files_of(inputs, options)
+    return _native.index(files, path_or_none(output), overwrite, reading)

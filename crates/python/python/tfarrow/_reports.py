@@ -14,7 +14,7 @@ from ._arguments import (
     Path,
     ReadOptions,
     as_stream,
-    is_of_hugging_face,
+    is_table,
     local_words,
     names_of,
     path_or_none,
@@ -72,12 +72,7 @@ def _input(table: Any) -> object:
     """A data set, a list of paths or an Arrow stream, as the native module takes them."""
     if isinstance(table, Dataset):
         return table._source
-    if is_of_hugging_face(table):
-        return as_stream(table)
-    # A series has a `dtype`, and is a list of paths.
-    if not hasattr(table, "__arrow_c_stream__") or hasattr(table, "dtype"):
-        return paths(table)
-    return as_stream(table)
+    return as_stream(table) if is_table(table) else paths(table)
 
 
 def inspect(

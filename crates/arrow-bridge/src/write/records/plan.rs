@@ -197,9 +197,14 @@ impl Planner<'_> {
                 ValueType::new(Encoding::Values, element, dims)
             }
             _ => {
+                let as_text = format!("`--type '{key}=string'` stores it as text");
                 let way_out = match data_type {
-                    DataType::Map(..) => "in SQL, `map_entries` makes it a list of structs",
-                    _ => "`--type` can store it as string or float64, or SQL can cast it",
+                    DataType::Map(..) => "in SQL, `map_entries` makes it a list of structs".to_owned(),
+                    DataType::Time32(_) | DataType::Time64(_) | DataType::Duration(_) => {
+                        format!("`--type '{key}=int64'` stores it as a count of its unit, and {as_text}")
+                    }
+                    _ if data_type.is_nested() => "`--exclude` leaves it out".to_owned(),
+                    _ => as_text,
                 };
                 return Err(refuse(format!(
                     "is {}, which a record cannot hold; {way_out}",

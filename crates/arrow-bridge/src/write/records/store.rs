@@ -63,8 +63,14 @@ impl Leaf {
                 .filter(|nulls| nulls.null_count() > 0)
                 .and_then(|nulls| nulls.iter().position(|valid| !valid))
             {
-                let way_out =
-                    if depth == 1 && self.is_list { "; as one of `--feature-lists` it can have" } else { "" };
+                let way_out = if depth == 1 && self.is_list {
+                    format!(
+                        "; `--feature-lists '{}'` makes each item a step, and a step can be NULL",
+                        self.key
+                    )
+                } else {
+                    String::new()
+                };
                 let problem = format!("has a NULL inside a list, which a feature cannot hold{way_out}");
                 return Err(in_row(Misfit { slot, problem }, &levels[..depth]));
             }

@@ -3,12 +3,15 @@
 use std::{fmt, io};
 
 use arrow::error::ArrowError;
-use tfarrow_core::{Damage, Position};
+use tfarrow_core::{ARROW_FILE, Damage, PARQUET_FILE, Position};
 
 use super::{Error, ErrorKind, Setback, plain_words, redact};
 
 const SKIP_OR_CHECK: &str =
     "`--on-corrupt skip` reads the intact records; `tfarrow check` lists all the damage";
+const TABLE_AMONG_RECORDS: &str = "it is taken for records because of its name, as a converted copy is in the \
+    folder of the shard that it is named after. Move it out of there, or choose one format with a glob such as \
+    'DIR/*.tfrecord'. Without records beside it, it is read if its name ends in .parquet or .arrow";
 
 impl From<tfarrow_core::Error> for Error {
     fn from(error: tfarrow_core::Error) -> Self {
@@ -20,6 +23,7 @@ impl From<tfarrow_core::Error> for Error {
                     Damage::TooLarge { .. } | Damage::ChunkTooLarge { .. } => {
                         "`--max-record-size` raises the limit; `--on-corrupt skip` goes on"
                     }
+                    Damage::NotTfRecord(Some(PARQUET_FILE | ARROW_FILE)) => TABLE_AMONG_RECORDS,
                     Damage::NotTfRecord(Some(_)) => "replace or remove the file, or leave it out with a glob",
                     _ => SKIP_OR_CHECK,
                 };

@@ -6,6 +6,7 @@ use super::{Error, plain_words, redact};
 
 const NO_PHYSICAL_FORM: &str = "Physical plan does not support logical expression ";
 const NO_SUCH_QUALIFIER: &str = "Invalid qualifier ";
+const REPEATED_NAME: &str = "Projections require unique expression names but the expression \"";
 const MEMBER_OF_BYTES: &str = "type LargeBinary is not Struct";
 
 impl From<Error> for DataFusionError {
@@ -45,6 +46,12 @@ impl Error {
                 let name = redact(&text[NO_SUCH_QUALIFIER.len()..]);
                 Self::query(format!("`{name}.*` needs a table of that name in FROM"))
                     .with_hint(format!("if it is a struct, `unnest({name})` gives its members as columns"))
+            }
+            DataFusionError::Plan(text) if text.starts_with(REPEATED_NAME) => {
+                let expression = text[REPEATED_NAME.len()..].split("\" at position").next().unwrap_or_default();
+                let name = redact(expression.rsplit_once(" AS ").map_or(expression, |(_, alias)| alias));
+                Self::query(format!("two columns of a SELECT are named {name:?}"))
+                    .with_hint("give one of them another name with AS, or leave it out of a `*` with `* EXCLUDE (name)`")
             }
             other if other.to_string().contains(MEMBER_OF_BYTES) => {
                 Self::query("a binary value has no members")

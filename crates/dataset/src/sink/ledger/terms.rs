@@ -11,6 +11,9 @@ use crate::sink::Target;
 use crate::store::Place;
 use crate::{Error, Monitor, ReadOptions, Result};
 
+const STEPS: &str = "steps";
+const SUBQUERY_VALUES: &str = "the digest of the subqueries' values";
+
 /// The value of each option that decides what the files hold. One that has its default is left out, so that a new
 /// option changes no stored plan.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -33,7 +36,7 @@ impl Terms {
             ("schema", flag(read.schema.is_some())),
             ("message", read.message.clone().unwrap_or_default()),
             ("provenance", flag(read.provenance)),
-            ("steps", in_words(steps)),
+            (STEPS, in_words(steps)),
             ("format", target.files.format.extension().to_owned()),
             ("compression", written.compression.map(codec_in_words).unwrap_or_default()),
             ("verbatim_csv", flag(written.verbatim_csv)),
@@ -62,6 +65,12 @@ impl Terms {
         Ok(Self(given.map(|(name, value)| (name.to_owned(), value)).collect()))
     }
 
+    /// `steps` have their subqueries' values in them, which can change while the options stay the same.
+    pub(crate) fn add_subquery_values(&mut self, steps: &[Step]) {
+        let digest = XxHash64::oneshot(0, in_words(steps).as_bytes());
+        self.0.insert(SUBQUERY_VALUES.to_owned(), format!("{digest:016x}"));
+    }
+
     /// Whether the rows say which file they are from.
     pub(super) fn has_provenance(&self) -> bool {
         self.0.contains_key("provenance")
@@ -70,19 +79,32 @@ impl Terms {
     /// The error for a run with the terms `now` in a folder that was written with these.
     pub(super) fn refuse(&self, now: &Self) -> Error {
         let names: BTreeSet<_> = self.0.keys().chain(now.0.keys()).collect();
-        let shown =
-            |value: Option<&String>| value.map_or("not given".to_owned(), |value| format!("`{value}`"));
+        let differs = |name: &str| self.0.get(name) != now.0.get(name);
         let differences: Vec<_> = names
             .into_iter()
-            .filter(|name| self.0.get(*name) != now.0.get(*name))
-            .map(|name| {
-                format!("{name} was {}, and is {} now", shown(self.0.get(name)), shown(now.0.get(name)))
-            })
+            // Other steps have another digest, whatever their subqueries give.
+            .filter(|name| differs(name) && !(*name == SUBQUERY_VALUES && differs(STEPS)))
+            .map(|name| difference(name, self.0.get(name), now.0.get(name)))
             .collect();
         Error::occupied(format!("the folder was written with other options: {}", differences.join("; "))).with_hint(
             "give the same options, or write to another folder. Removing this one starts it anew, and loses the rows \
              of inputs that have gone",
         )
+    }
+}
+
+/// Says how the term `name` has changed.
+fn difference(name: &str, before: Option<&String>, now: Option<&String>) -> String {
+    let shown =
+        |value: Option<&String>, absent: &str| value.map_or(absent.to_owned(), |value| format!("`{value}`"));
+    match name {
+        STEPS => format!(
+            "the options that choose or change rows and columns were {}, and are {} now",
+            shown(before, "none"),
+            shown(now, "none")
+        ),
+        SUBQUERY_VALUES => "a subquery gives other values now than it did for the earlier files".to_owned(),
+        _ => format!("{name} was {}, and is {} now", shown(before, "not given"), shown(now, "not given")),
     }
 }
 

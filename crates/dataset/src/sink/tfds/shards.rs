@@ -19,6 +19,7 @@ use tfarrow_bridge::{Codec, Format, Meaning, TfdsEncoder, Written};
 use super::{SplitShards, TfdsMetadata, no_rows};
 use crate::sink::partitions::{as_text, text_at};
 use crate::sink::scratch::place_in_draft;
+use crate::sink::splits::how_to_rename;
 use crate::sink::{Encoding, Inputs, Permission, Staging, Supersedes, Writer};
 use crate::source::Opener;
 use crate::store::Place;
@@ -76,9 +77,10 @@ fn check_split(name: Option<&str>) -> Result<&str> {
     if is_word && name.contains(|c: char| c.is_ascii_alphanumeric()) && name != "all" && name.len() <= 100 {
         return Ok(name);
     }
-    Err(Error::query(format!("TFDS takes no split that is named {name:?}")).with_hint(
-        "a name has letters, digits, _ and -; `--set \"split = replace(split, '.', '_')\"` changes it",
-    ))
+    Err(Error::query(format!("TFDS takes no split that is named {name:?}")).with_hint(format!(
+        "a name has up to 100 letters, digits, _ and -, and is not `all`; {}",
+        how_to_rename(name)
+    )))
 }
 
 impl Split<'_> {

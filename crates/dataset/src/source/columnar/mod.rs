@@ -22,14 +22,15 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 use tfarrow_bridge::{Format, dictionaries, memory_size, periods};
+use tfarrow_core::Compression;
 
 pub use self::for_engine::{FetchedPages, ParquetFile};
 pub use self::sizes::FooterTotals;
 use super::untrusted::{contain, guarded};
 use super::{Part, ReadEvents, Reader, Source, SourceRecipe, Wanted};
 use crate::source::Hints;
-use crate::store::{InputFile, lookers};
-use crate::{Error, Monitor, Result, parallel, portable};
+use crate::store::{InputFile, Pass, lookers};
+use crate::{Error, ErrorKind, Monitor, Result, parallel, portable};
 
 /// A guess at the size of a binary or nested value, which the headers may not tell.
 const LARGE_VALUE: u64 = 16 << 10;
@@ -90,6 +91,22 @@ fn positions_among(wanted: &Schema, own: &Fields) -> Vec<usize> {
     (0..own.len()).filter(|&position| names.contains(own[position].name())).collect()
 }
 
+/// A file that was compressed as a whole looks damaged to the readers of Parquet and Arrow.
+fn blame_compression(error: Error, file: &InputFile, monitor: &Monitor) -> Error {
+    if error.kind() != ErrorKind::Data {
+        return error;
+    }
+    let compression = match file.decompress(Pass::Preview, monitor).map(|content| content.compression()) {
+        // A store's gzip has been undone already, so the error is about the content.
+        Ok(Compression::Gzip) if !file.is_local() => return error,
+        Ok(compression @ (Compression::Gzip | Compression::Zstd | Compression::Bzip2)) => compression,
+        _ => return error,
+    };
+    Error::new(ErrorKind::Data, format!("the whole file is compressed with {compression}")).with_hint(
+        format!("Parquet and Arrow are read only as they were written; `{compression} -dk FILE` undoes it"),
+    )
+}
+
 impl ColumnarFiles {
     pub(super) fn open(format: Format, files: &[Arc<InputFile>], monitor: &Monitor) -> Result<Self> {
         let describe = |file: &Arc<InputFile>| {
@@ -104,7 +121,7 @@ impl ColumnarFiles {
                     }),
                 })
             });
-            described.map_err(|error| error.in_file(file.name()))
+            described.map_err(|error| blame_compression(error, file, monitor).in_file(file.name()))
         };
         let mut columns = by_name::Columns::default();
         let mut descriptions = card::Descriptions::default();
@@ -164,7 +181,7 @@ impl Source for ColumnarFiles {
     }
 
     fn why_no_types(&self) -> Option<&'static str> {
-        Some("a Parquet or Arrow file has its types; SQL can cast them")
+        Some("a Parquet or Arrow file has its types; `--set 'x = x::tinyint'` or SQL can cast them")
     }
 
     /// The statistics of floats leave NaN out, so they are not used.

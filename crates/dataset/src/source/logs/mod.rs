@@ -154,6 +154,10 @@ impl Source for Logs {
         columns == [reader::TAG]
     }
 
+    fn depends_on_later_files(&self, column: usize) -> bool {
+        column == View::SUPERSEDED
+    }
+
     fn run_of(&self, file: usize) -> Option<&[usize]> {
         Some(&self.runs[self.places[file].0].files)
     }

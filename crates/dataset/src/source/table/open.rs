@@ -101,6 +101,11 @@ impl Opener {
     }
 
     fn table(&self, opened: Opened, root: PathBuf, options: &ReadOptions) -> Result<Arc<Table>> {
+        // An Ignite cache has a note of its own.
+        if options.provenance && !opened.source.is_of_records() && opened.source.has_files() {
+            let note = "`--provenance` adds no columns here: it applies only to files of records";
+            self.monitor.note(note.to_owned());
+        }
         let mut partitions = opened.source.partitions(&opened.files, &root);
         let splits = FileSplits::add_to(&mut partitions, &opened, &root, options);
         let table = Table { splits, ..Table::new(opened, root, partitions, options, &self.monitor)? };
@@ -129,6 +134,12 @@ impl Opener {
         // With no record there is no value to get wrong.
         if table.records().is_some() && table.source.sampled().rows == 0 {
             return Ok(());
+        }
+        if table.schema.index_of(feature).is_ok() {
+            let otherwise =
+                "a type is for what the files hold, under its name there; `--set` or SQL can cast this";
+            return Err(Error::query(format!("a type is given for {feature:?}, and that column takes none"))
+                .with_hint(table.source.why_no_types().unwrap_or(otherwise)));
         }
         let hint = match table.source.why_no_types() {
             Some(reason) => reason.to_owned(),

@@ -16,7 +16,7 @@ use indexmap::IndexMap;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use tfarrow_bridge::MAX_FEATURES;
 
-use super::words::{Purpose, Words};
+use super::words::{Purpose, Words, spells_float};
 use super::{BATCH_BYTES, BATCH_ROWS, open};
 use crate::source::BatchIter;
 use crate::source::untrusted::{guarded, of_arrow};
@@ -65,6 +65,9 @@ struct Seen {
     /// Integers that a float would round.
     long_integers: bool,
     floats: bool,
+    /// Strings that spell a NaN or an infinity, for which JSON has no number. Only among numbers are they floats.
+    spelled_floats: bool,
+    /// Any other strings.
     strings: bool,
     items: Option<Box<Seen>>,
     members: Option<IndexMap<String, Member>>,
@@ -87,13 +90,16 @@ impl Seen {
     /// Where objects, lists and scalars meet, the others are errors for whoever reads that column.
     fn data_type(&self) -> DataType {
         let has_numbers = self.integers || self.floats;
+        let has_floats = self.floats || self.spelled_floats;
         match self {
             Self { members: Some(_), .. } => DataType::Struct(self.fields().into()),
             Self { items: Some(items), .. } => DataType::new_list(items.data_type(), true),
-            Self { strings: true, .. } | Self { floats: true, long_integers: true, .. } => DataType::Utf8,
+            Self { strings: true, .. } => DataType::Utf8,
+            Self { spelled_floats: true, .. } if !has_numbers => DataType::Utf8,
+            Self { long_integers: true, .. } if has_floats => DataType::Utf8,
             Self { booleans: true, .. } if has_numbers => DataType::Utf8,
             Self { booleans: true, .. } => DataType::Boolean,
-            Self { floats: true, .. } => DataType::Float64,
+            _ if has_floats => DataType::Float64,
             Self { integers: true, .. } => DataType::Int64,
             _ => DataType::Null,
         }
@@ -139,8 +145,12 @@ impl<'de> Visitor<'de> for &mut Seen {
         Ok(())
     }
 
-    fn visit_str<E>(self, _: &str) -> Result<(), E> {
-        self.strings = true;
+    fn visit_str<E>(self, text: &str) -> Result<(), E> {
+        if spells_float(text.as_bytes()) {
+            self.spelled_floats = true;
+        } else {
+            self.strings = true;
+        }
         Ok(())
     }
 

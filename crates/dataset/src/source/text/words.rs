@@ -41,6 +41,11 @@ impl<R: Read> Words<R> {
     }
 }
 
+/// Whether `word` is one of the floats that JSON has no number for.
+pub(super) fn spells_float(word: &[u8]) -> bool {
+    matches!(word, b"NaN" | b"Infinity" | b"-Infinity")
+}
+
 fn is_long_integer(word: &[u8]) -> bool {
     let digits = word.strip_prefix(b"-").unwrap_or(word);
     digits.len() >= 19
@@ -67,7 +72,7 @@ impl Rewriter {
 
     fn end_word(&mut self) {
         let Self { purpose, word, output, .. } = self;
-        let is_special = matches!(&word[..], b"NaN" | b"Infinity" | b"-Infinity");
+        let is_special = spells_float(word);
         match purpose {
             _ if !is_special && !is_long_integer(word) => output.extend_from_slice(word),
             Purpose::Values => output.extend_from_slice(&[b"\"", &word[..], b"\""].concat()),
