@@ -43,6 +43,14 @@ def test_the_shipped_data_is_what_the_program_makes(tmp_path):
         assert made_rows == tfarrow.sql(query, tables={"data": shipped}, threads=1).to_arrow()
 
 
+@needs_torch
+def test_the_classifier_names_shapes_that_it_has_not_seen():
+    printed = run(TORCH_PYTHON, "classify_images.py", "shapes")
+    right, seen = map(int, re.search(r"test accuracy: (\d+) of (\d+)", printed).groups())
+    # Guessing gets 30 right.
+    assert seen == 120 and right >= 100
+
+
 def entropy_of_bytes(name):
     """The least loss of a model that knows only how often each byte comes in this data set."""
     counts = collections.Counter("".join(tfarrow.read(EXAMPLES / name)["text"].to_pylist()))
