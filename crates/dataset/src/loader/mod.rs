@@ -42,6 +42,9 @@ use self::schedule::Schedule;
 use self::state::{Setting, digest};
 use crate::{Error, ErrorKind, Monitor, Result, counted};
 
+/// Decoded batches are large, so further threads share the images of these few.
+const MOST_DECODING_BATCHES: usize = 4;
+
 /// Why a row gives no sample.
 const NOTHING_TO_PACK: &str = "with nothing to pack";
 
@@ -115,7 +118,8 @@ impl Loader {
         if schedule.steps(0).next().is_none() {
             monitor.warn(format!("the loader has no batches: the data has {}", counted(samples, "sample")));
         }
-        let batch_threads = threads;
+        let batch_threads =
+            if options.decode.is_empty() { threads } else { threads.min(MOST_DECODING_BATCHES) };
         Ok(Self {
             feeds: feeds.into(),
             weights,
