@@ -379,6 +379,19 @@ def lightning_goes_on_after_max_steps():
             assert run(f"{folder}/end-step={stop}.ckpt", max_steps=13) == whole[stop:13], (nth, stop)
 
 
+def lightning_resumes_a_mixture():
+    fit = lightning_runner()
+
+    def mixed():
+        return tfarrow.loader(tfarrow.mix(["plain", "zipped.tfrecord.gz"], [2, 1]), **OPTIONS)
+
+    whole = ids(mixed(), 12)
+    for nth, batches in enumerate([mixed, lambda: stateful_loader(mixed(), **FORK)]):
+        assert fit(batches, folder=f"mixed{nth}", max_steps=7) == whole[:7]
+        for saved, done in [("batch-step=3", 3), ("final", 7)]:
+            assert fit(batches, f"mixed{nth}/{saved}.ckpt", max_steps=12) == whole[done:], (nth, saved)
+
+
 def arrays_and_rows_suit_pytorch():
     import torch
 

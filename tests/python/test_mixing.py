@@ -93,7 +93,30 @@ def test_a_mixture_goes_on_with_other_ranks_and_from_far_ahead(tmp_path):
     for loader in three:
         loader.load_state_dict(state)
     steps = zip(*(batches(loader, 20) for loader in three), strict=True)
-    assert [sum(step, []) for step in steps] == batches(one, 20)
+    assert [sorted(sum(step, [])) for step in steps] == list(map(sorted, batches(one, 20)))
+
+
+def test_every_rank_gets_its_share_of_a_small_data_set(tmp_path):
+    mixture = tfarrow.mix(stores(tmp_path, [70, 11]), [0.9, 0.1])
+    for rank in range(5):
+        drawn = sum(batches(tfarrow.loader(mixture, batch_size=2, shuffle=True, rank=rank, world_size=5), 500), [])
+        assert 60 < sum(number >= APART for number in drawn) < 140
+
+
+def test_a_second_pass_repeats_no_order_of_the_first(tmp_path):
+    loader = tfarrow.loader(tfarrow.mix(stores(tmp_path, [40])), batch_size=40, shuffle=True)
+    assert len(set(map(tuple, batches(loader, 4) + batches(loader, 4)))) == 8
+
+
+def test_one_data_set_may_have_splits(tmp_path):
+    (tmp_path / "parted").mkdir()
+    store(tmp_path / "parted/train.tfrecord", 0, 2)
+    store(tmp_path / "parted/test.tfrecord", 2, 2)
+    other = store(tmp_path / "other.tfrecord", APART, 2)
+    with pytest.raises(tfarrow.UsageError, match="data set 1 of the mixture as `tfarrow.open"):
+        tfarrow.loader(tfarrow.mix([other, tmp_path / "parted"]), batch_size=4)
+    loader = tfarrow.loader(tfarrow.mix([other, tfarrow.open(tmp_path / "parted", split="train")]), batch_size=4)
+    assert batches(loader, 1) == [[APART, 0, APART + 1, 1]]
 
 
 def test_packed_rows_are_mixed_by_weight(tmp_path):
@@ -104,6 +127,8 @@ def test_packed_rows_are_mixed_by_weight(tmp_path):
     rows = [row for batch in itertools.islice(loader, 25) for row in batch["tokens"].tolist()]
     assert collections.Counter(max(row) for row in rows) == {1: 150, 2: 50}
     assert all(len(set(row) - {0}) == 1 and len(row) == 16 for row in rows)
+    batch = next(iter(tfarrow.loader(tfarrow.mix([short, long]), batch_size=4, pack={"tokens": 16}, numbers=True)))
+    assert batch["_source"].tolist() == [0, 1, 0, 1] and batch["_epoch"].tolist() == [0] * 4
 
 
 def test_windows_are_mixed_by_weight(tmp_path):

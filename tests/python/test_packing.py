@@ -147,7 +147,7 @@ def test_a_long_document_is_refused_by_name_or_split_or_cut(tmp_path, how, longe
 
 def test_columns_of_unequal_lengths_are_not_split(tmp_path):
     data = store(tmp_path, "plain", shards=1, a=[[1] * 9, [1, 1]], b=[[2] * 3, [2, 2]])
-    with pytest.raises(tfarrow.SchemaError, match="only if their lengths are equal"):
+    with pytest.raises(tfarrow.SchemaError, match='"a" has 9 values .* "b" has 3'):
         tfarrow.loader(data, batch_size=1, pack={"a": 4, "b": 4}, split_long=True)
 
 
@@ -157,6 +157,12 @@ def test_empty_documents_take_no_segment_and_are_counted(tmp_path, how):
     with pytest.warns(tfarrow.DataWarning, match="2 rows with nothing to pack"):
         loader = tfarrow.loader(data, batch_size=2, pack={"tokens": 5})
     assert flat(rows_of(loader)) == [[1, 2], [3, 4, 5]]
+
+
+def test_files_too_small_to_fill_rows_get_a_note(tmp_path):
+    data = store(tmp_path, "parquet", shards=6, tokens=documents_of([3] * 6))
+    with pytest.warns(tfarrow.Note, match="6 small files"):
+        tfarrow.loader(data, batch_size=2, pack={"tokens": 64})
 
 
 def test_a_null_in_a_packed_row_names_its_own_record(tmp_path):

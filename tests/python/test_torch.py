@@ -69,6 +69,7 @@ CHECKS = {
         "lightning_resumes_at_any_batch",
         "lightning_resumes_from_a_validation_within_an_epoch",
         "lightning_goes_on_after_max_steps",
+        "lightning_resumes_a_mixture",
         "lightning_resumes_a_run_that_was_resumed_at_the_end_of_an_epoch",
         "lightning_resumes_twice_under_manual_optimization",
     ],

@@ -25,6 +25,9 @@ const LANES: usize = 8;
 const SLICES_IN_POOL: u64 = 64;
 const LOCAL_SLICES_IN_POOL: u64 = 4096;
 
+/// The last packed row of a file is half empty on average, which matters if it has fewer than this many.
+const FEW_PACKED_ROWS: u64 = 4;
+
 pub(super) enum BlockReader {
     ByNumber(Arc<Rows>),
     Through(Box<Through>),
@@ -125,7 +128,16 @@ impl Blocks {
         let of_files = parallel::map(&rows.pipeline().files, threads, of_file)?;
         let barren = of_files.iter().map(|cutter| cutter.barren).sum();
         note_barren(rows.pipeline().plan.monitor(), barren, barren_reason(sampling));
-        Self::through(rows, of_files, pool_bytes)
+        let files = of_files.len() as u64;
+        let blocks = Self::through(rows, of_files, pool_bytes)?;
+        if matches!(sampling, Sampling::Packed(_)) && files > 1 && blocks.samples() < FEW_PACKED_ROWS * files
+        {
+            rows.pipeline().plan.monitor().note(format!(
+                "each of these {files} small files is packed by itself, which leaves rows part empty; \
+                 `convert` can join them into one"
+            ));
+        }
+        Ok(blocks)
     }
 
     fn through(rows: &PerFile, of_files: Vec<Cutter>, pool_bytes: u64) -> Result<Self> {

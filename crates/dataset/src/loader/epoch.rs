@@ -13,6 +13,7 @@ use super::mixture::Mixer;
 use super::slices::bytes_of;
 use super::{Loader, unfit_error};
 use crate::parallel::{Ahead, Ordered};
+use crate::plan::random::Keys;
 use crate::source::arrange;
 use crate::{Error, Result};
 
@@ -77,7 +78,12 @@ impl Loader {
             let feeds = Arc::clone(&self.feeds);
             if !self.setting.pooled {
                 let mut mixer = Mixer::new(feeds, weights, epoch, 1, 0);
-                return Box::new(move |step| mixer.job(schedule.share(step, rank)));
+                // The turns repeat, so with fixed shares of each step one rank could get all of a small data set.
+                let keys = self.setting.shuffle.then(|| Keys::for_epoch(self.setting.seed, epoch));
+                return Box::new(move |step| {
+                    let shift = keys.map_or(0, |keys| keys.of(step.start) % schedule.ranks);
+                    mixer.job(schedule.share(step, (rank + shift) % schedule.ranks))
+                });
             }
             let mut mixer = Mixer::new(feeds, weights, epoch, schedule.ranks, rank);
             return Box::new(move |step| mixer.job(step.start / schedule.ranks..step.end / schedule.ranks));

@@ -1,5 +1,6 @@
 //! One data set as a loader's samples: their number, their order in each epoch, and the work on each.
 
+use std::iter::repeat_n;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -16,8 +17,10 @@ use crate::plan::random::{Keys, Permutation};
 use crate::plan::{Pipeline, Plan};
 use crate::{Error, ErrorKind, Result};
 
-/// The columns of [`LoaderOptions::numbers`]. Only a mixture has the last.
-const NUMBER_COLUMNS: [&str; 3] = ["_sample", "_epoch", "_source"];
+/// The columns of [`LoaderOptions::numbers`]. Each item has its own number, and only a mixture has a source.
+const SAMPLE: &str = "_sample";
+const EPOCH: &str = "_epoch";
+const SOURCE: &str = "_source";
 
 /// The samples of one data set.
 pub(crate) struct Feed {
@@ -29,7 +32,7 @@ pub(crate) struct Feed {
     seed: u64,
     shuffle: bool,
     threads: usize,
-    images: Option<Images>,
+    pub(super) images: Option<Images>,
     /// That of the items once they have their numbers, if they get any.
     numbered_schema: Option<SchemaRef>,
     /// That of the samples.
@@ -51,19 +54,6 @@ pub(super) enum Wanted {
     Drawn(Draw),
 }
 
-/// What an item's random choices follow from.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Origin {
-    epoch: u64,
-    number: u64,
-}
-
-impl Origin {
-    pub(super) fn keys(self, seed: u64) -> Keys {
-        Keys::for_transforms(seed).branch(self.epoch).branch(self.number)
-    }
-}
-
 /// Samples that are ready but for packing: a row for each of their items.
 pub(super) struct Samples {
     pub(super) batch: RecordBatch,
@@ -71,6 +61,7 @@ pub(super) struct Samples {
     pub(super) rows: Vec<u64>,
     /// Where each sample's items end.
     ends: Vec<usize>,
+    epoch: u64,
 }
 
 impl Samples {
@@ -81,7 +72,12 @@ impl Samples {
 
     /// One item as a sample of its own.
     pub(super) fn alone(&self, item: usize) -> Self {
-        Self { batch: self.batch.slice(item, 1), rows: vec![self.rows[item]], ends: vec![1] }
+        Self {
+            batch: self.batch.slice(item, 1),
+            rows: vec![self.rows[item]],
+            ends: vec![1],
+            epoch: self.epoch,
+        }
     }
 }
 
@@ -93,8 +89,13 @@ impl Feed {
         source: Option<u64>,
         threads: usize,
     ) -> Result<Self> {
-        plan.properties().refuse_mixed_splits("the loader")?;
-        plan.refuse_likely_splits("the loader")?;
+        let refusal = plan.properties().refuse_mixed_splits("the loader");
+        refusal.and_then(|()| plan.refuse_likely_splits("the loader")).map_err(|error| match source {
+            Some(source) => error.with_hint(format!(
+                "give data set {source} of the mixture as `tfarrow.open(…, split=\"train\")`"
+            )),
+            None => error,
+        })?;
         if plan.schema().fields().is_empty() {
             return Err(Error::usage("the data has no columns to make batches of"));
         }
@@ -104,16 +105,20 @@ impl Feed {
             Sampling::Windows(windows) => &windows.schema,
             Sampling::Packed(packer) => &packer.piece_schema,
         };
-        let numbered_schema =
-            options.numbers.then(|| with_numbers(item_schema, source.is_some())).transpose()?;
+        let numbered_schema = options.numbers.then(|| with_numbers(item_schema, SAMPLE)).transpose()?;
         let item_schema = numbered_schema.as_ref().unwrap_or(item_schema);
         let images =
             (!options.decode.is_empty()).then(|| Images::new(item_schema, &options.decode)).transpose()?;
         let item_schema = images.as_ref().map_or(item_schema, |images| &images.schema);
-        let schema = match &sampling {
+        let mut schema = match &sampling {
             Sampling::Packed(packer) => packer.joined_schema(item_schema)?,
             _ => Arc::clone(item_schema),
         };
+        if options.numbers {
+            for name in [EPOCH].into_iter().chain(source.map(|_| SOURCE)) {
+                schema = with_numbers(&schema, name)?;
+            }
+        }
 
         let seed = source.map_or(options.seed, |source| Keys::for_mixture(options.seed).of(source));
         let pipeline = Pipeline::new(plan, plan.demand_all())?;
@@ -173,20 +178,19 @@ impl Feed {
     /// Fetches the job's items and does the work on each, on up to `threads`.
     pub(super) fn samples(&self, job: &Job, threads: usize) -> Result<Samples> {
         let (mut batch, items) = self.fetch(job)?;
-        let origins: Vec<_> =
-            items.numbers.iter().map(|&number| Origin { epoch: job.epoch, number }).collect();
         if let Some(schema) = &self.numbered_schema {
-            let column = |value: &dyn Fn(&Origin) -> u64| -> ArrayRef {
-                Arc::new(Int64Array::from_iter_values(origins.iter().map(|origin| value(origin) as i64)))
-            };
             let mut columns = batch.columns().to_vec();
-            columns.extend([column(&|origin| origin.number), column(&|origin| origin.epoch)]);
-            columns.extend(self.source.map(|source| column(&|_| source)));
+            columns.push(numbers_column(items.numbers.iter().copied()));
             batch = RecordBatch::try_new(Arc::clone(schema), columns)?;
         }
         if let Some(images) = &self.images {
-            let keys: Vec<_> = origins.iter().map(|origin| origin.keys(self.seed)).collect();
-            batch = images.decode(&batch, &keys, threads).map_err(|unfit| {
+            let of_epoch = Keys::for_transforms(self.seed).branch(job.epoch);
+            let keys: Vec<_> = items.numbers.iter().map(|&number| of_epoch.branch(number)).collect();
+            let stored_index = |path: &[String], row: usize, index: usize| match &*self.sampling {
+                Sampling::Windows(windows) => windows.step_at(&batch, path, row, items.nths[row], index),
+                _ => None,
+            };
+            batch = images.decode(&batch, &keys, threads, &stored_index).map_err(|unfit| {
                 let error = Error::new(ErrorKind::Data, unfit.problem).with_hint(unfit.hint);
                 self.order.blame(items.rows[unfit.row], error)
             })?;
@@ -195,7 +199,7 @@ impl Feed {
         if let Sampling::Windows(windows) = &*self.sampling {
             batch = windows.blank(batch)?;
         }
-        Ok(Samples { batch, rows: items.rows, ends: items.ends })
+        Ok(Samples { batch, rows: items.rows, ends: items.ends, epoch: job.epoch })
     }
 
     fn fetch(&self, job: &Job) -> Result<(RecordBatch, Items)> {
@@ -228,23 +232,32 @@ impl Feed {
 
     /// A row for each sample.
     pub(super) fn rows_of(&self, samples: &Samples) -> Result<RecordBatch> {
-        match &*self.sampling {
-            Sampling::Packed(packer) => packer.join(&samples.batch, &samples.ends, &self.schema),
-            _ => Ok(samples.batch.clone()),
+        let mut columns = match &*self.sampling {
+            Sampling::Packed(packer) => packer.join(&samples.batch, &samples.ends, &self.schema)?,
+            _ => samples.batch.columns().to_vec(),
+        };
+        if self.numbered_schema.is_some() {
+            for number in [samples.epoch].into_iter().chain(self.source) {
+                columns.push(numbers_column(repeat_n(number, samples.ends.len())));
+            }
         }
+        Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns)?)
     }
 }
 
-fn with_numbers(schema: &Schema, is_mixed: bool) -> Result<SchemaRef> {
-    let mut fields = schema.fields().to_vec();
-    for &name in &NUMBER_COLUMNS[..2 + usize::from(is_mixed)] {
-        if schema.fields().find(name).is_some() {
-            return Err(Error::usage(format!("`numbers` gives a column {name:?}, and the data has one"))
-                .with_hint("leave the data's out with `exclude`"));
-        }
-        fields.push(Arc::new(Field::new(name, DataType::Int64, false)));
+/// `schema` with one more column of numbers.
+fn with_numbers(schema: &Schema, name: &str) -> Result<SchemaRef> {
+    if schema.fields().find(name).is_some() {
+        return Err(Error::usage(format!("`numbers` gives a column {name:?}, and the data has one"))
+            .with_hint("leave the data's out with `exclude`"));
     }
+    let mut fields = schema.fields().to_vec();
+    fields.push(Arc::new(Field::new(name, DataType::Int64, false)));
     Ok(Arc::new(Schema::new(fields)))
+}
+
+fn numbers_column(numbers: impl Iterator<Item = u64>) -> ArrayRef {
+    Arc::new(Int64Array::from_iter_values(numbers.map(|number| number as i64)))
 }
 
 fn options_digest(

@@ -8,11 +8,12 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 
 use super::epoch::BatchJob;
 use super::feed::{Feed, Job, Wanted};
 use super::pool::Drawer;
+use crate::find::SPLIT;
 use crate::source::{field_type_name, joint_field};
 use crate::{Error, Result};
 
@@ -75,8 +76,13 @@ impl Weights {
 
 /// The schema that holds the samples of all the feeds.
 pub(super) fn common_schema(feeds: &[Feed]) -> Result<SchemaRef> {
-    let first = &feeds[0].schema;
-    let mut fields: Vec<Field> = first.fields().iter().map(|field| Field::clone(field)).collect();
+    // The column of a data set's split comes from its layout, so it is left out unless all have it.
+    let keeps_split = feeds.iter().all(|feed| feed.schema.fields().find(SPLIT).is_some());
+    let fields_of = |feed: &Feed| -> Fields {
+        feed.schema.fields().iter().filter(|field| keeps_split || field.name() != SPLIT).cloned().collect()
+    };
+    let first = fields_of(&feeds[0]);
+    let mut fields: Vec<Field> = first.iter().map(|field| Field::clone(field)).collect();
     for (source, feed) in feeds.iter().enumerate().skip(1) {
         let lacks = |source: usize, name: &str| {
             Error::usage(format!(
@@ -84,9 +90,7 @@ pub(super) fn common_schema(feeds: &[Feed]) -> Result<SchemaRef> {
             ))
             .with_hint("choose the columns that all have with `columns`, or add one with `set`")
         };
-        if let Some(more) =
-            feed.schema.fields().iter().find(|field| first.fields().find(field.name()).is_none())
-        {
+        if let Some(more) = fields_of(feed).iter().find(|field| first.find(field.name()).is_none()) {
             return Err(lacks(0, more.name()));
         }
         for field in &mut fields {
@@ -114,7 +118,7 @@ fn mismatch(source: usize, before: &Field, own: &Field) -> Error {
 pub(super) struct Mixer {
     feeds: Arc<[Feed]>,
     weights: Weights,
-    /// The epoch that every data set starts with.
+    /// The epoch that every data set starts with. Those of two passes are far apart, so that none comes in both.
     first_epoch: u64,
     /// How many ranks take each turn side by side, and which of them this is. A pooled feed gives each rank a stretch of
     /// its own, so then all ranks must draw from it equally often. Otherwise a turn is one rank's alone.
@@ -125,8 +129,8 @@ pub(super) struct Mixer {
 }
 
 impl Mixer {
-    pub(super) fn new(feeds: Arc<[Feed]>, weights: Weights, first_epoch: u64, lanes: u64, lane: u64) -> Self {
-        Self { feeds, weights, first_epoch, lanes, lane, drawers: HashMap::new() }
+    pub(super) fn new(feeds: Arc<[Feed]>, weights: Weights, pass: u64, lanes: u64, lane: u64) -> Self {
+        Self { feeds, weights, first_epoch: pass << u32::BITS, lanes, lane, drawers: HashMap::new() }
     }
 
     pub(super) fn job(&mut self, turns: Range<u64>) -> Result<BatchJob> {

@@ -18,13 +18,23 @@ from ._errors import UsageError
 from ._lazy import Dataset, Lazy
 from ._mixture import Mixture, OpenMixture
 from ._shared import Shared
-from ._torch import Callers, align_lightning, callers, held_states, stateful_loader_around, worker_info
+from ._torch import (
+    Callers,
+    align_lightning,
+    callers,
+    held_states,
+    is_measured_by_lightning,
+    stateful_loader_around,
+    worker_info,
+)
 from ._window import Window, window_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Fill = bool | int | float | str | bytes
+# More batches than any run takes.
+_ENDLESS = 10**12
 
 
 class Loader:
@@ -62,6 +72,9 @@ class Loader:
         """The number of batches in a whole epoch, which is the same on every rank."""
         # Asking for the length is Lightning's only call to a loader before it decides whether to load the state.
         align_lightning()
+        # Lightning reads a batch ahead from a loader that has no length, and its checkpoints would then skip that one.
+        if self._length is None and is_measured_by_lightning():
+            return _ENDLESS
         if self._length is None:
             raise TypeError("a mixture has no end, and so no length; take its batches with `itertools.islice`")
         return self._length

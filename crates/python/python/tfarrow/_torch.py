@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from types import FrameType
 from typing import Any, NamedTuple
 
+_LIGHTNING_DATA = ("lightning.fabric.utilities.data", "lightning_fabric.utilities.data")
 _LIGHTNING_FETCHERS = ("lightning.pytorch.loops.fetchers", "pytorch_lightning.loops.fetchers")
 _LIGHTNING_FIT_LOOP = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
 
@@ -81,6 +82,11 @@ def _stack() -> Iterator[tuple[str, FrameType]]:
     while frame:
         yield frame.f_globals.get("__name__") or "", frame
         frame = frame.f_back
+
+
+def is_measured_by_lightning() -> bool:
+    """Whether it is Lightning that asks for a loader's length."""
+    return any(module in _LIGHTNING_DATA for module, _ in _stack())
 
 
 def _processes_of(wrapper: Any) -> int:

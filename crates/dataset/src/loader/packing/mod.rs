@@ -65,7 +65,10 @@ impl Packer {
                 .ok_or_else(|| Error::unknown_column(name.clone(), names_in(schema)))?;
             let Some(item) = item_field(field) else {
                 let found = type_name(field.data_type());
-                return Err(Error::usage(format!("only lists can be packed, and {name:?} is {found}")));
+                let error = Error::usage(format!("only lists can be packed, and {name:?} is {found}"));
+                return Err(error.with_hint(
+                    "raw bytes become a list of numbers with `type`, such as `raw(uint16[*])`, or with SQL's `decode_raw`",
+                ));
             };
             if !(1..=MOST_VALUES).contains(&capacity) {
                 return Err(Error::usage(format!(
@@ -119,13 +122,21 @@ impl Packer {
                     format!("{name:?} has {} values, and a packed row has {}", length(long), long.capacity);
                 if self.overflow == Overflow::Refuse {
                     let hint = "`split_long=True` packs such a document in pieces, and `truncate=True` keeps its start";
-                    return Err(Unfit { row, problem, hint });
+                    return Err(Unfit { row, problem, hint: hint.to_owned() });
                 }
                 let is_alike = |column| length(column) == length(long) && column.capacity == long.capacity;
-                if !self.columns.iter().all(is_alike) {
+                if let Some(other) = self.columns.iter().find(|column| !is_alike(column)) {
+                    let problem = format!(
+                        "{name:?} has {} values for rows of {}, and {:?} has {} for rows of {}",
+                        length(long),
+                        long.capacity,
+                        other.name,
+                        length(other),
+                        other.capacity
+                    );
                     let hint = "columns are split side by side only if their lengths are equal, and those of their \
                                 packed rows too; `truncate=True` without `split_long` keeps the start of each";
-                    return Err(Unfit { row, problem, hint });
+                    return Err(Unfit { row, problem, hint: hint.to_owned() });
                 }
                 length(long).div_ceil(long.capacity)
             }
@@ -186,13 +197,14 @@ impl Packer {
         Ok(Arc::new(Schema::new(fields)))
     }
 
-    /// The packed rows of `pieces`, which end at `ends`. `schema` is their [joined one](Self::joined_schema).
+    /// The columns of the packed rows of `pieces`, which end at `ends`. `schema` starts with their
+    /// [joined one](Self::joined_schema).
     pub(super) fn join(
         &self,
         pieces: &RecordBatch,
         ends: &[usize],
-        schema: &SchemaRef,
-    ) -> Result<RecordBatch> {
+        schema: &Schema,
+    ) -> Result<Vec<ArrayRef>> {
         let bounds: Vec<_> = [0].iter().chain(ends).map(|&bound| bound as i64).collect();
         let mut columns: Vec<ArrayRef> = Vec::new();
         for (position, array) in pieces.columns().iter().enumerate() {
@@ -212,7 +224,7 @@ impl Packer {
             columns.push(Arc::new(lists_of(offsets, lists.values())?));
             columns.extend(segments_and_positions(lists.offsets(), ends, column.capacity)?);
         }
-        Ok(RecordBatch::try_new(Arc::clone(schema), columns)?)
+        Ok(columns)
     }
 }
 
