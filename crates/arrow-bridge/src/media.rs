@@ -15,6 +15,9 @@ pub fn image_header(bytes: &[u8]) -> Option<(&'static str, Option<(usize, usize)
 
 /// Whether it is an image, a sound and so on, and its format.
 pub(crate) fn media(bytes: &[u8]) -> Option<(MatcherType, &'static str)> {
+    if starts_with_mp3_frames(bytes) {
+        return Some((MatcherType::Audio, "mp3"));
+    }
     let found = ::infer::get(bytes)?;
     let format = match found.extension() {
         "jpg" => "jpeg",
@@ -28,4 +31,33 @@ pub(crate) fn media(bytes: &[u8]) -> Option<(MatcherType, &'static str)> {
         _ => return None,
     };
     Some((found.matcher_type(), format))
+}
+
+/// An MP3 file with no tag has no signature, but each frame's header says where the next one is.
+fn starts_with_mp3_frames(bytes: &[u8]) -> bool {
+    const FRAMES: usize = 3;
+    let mut start = 0;
+    for _ in 0..FRAMES {
+        let Some(length) = bytes.get(start..).and_then(mp3_frame_length) else { return false };
+        start += length;
+    }
+    true
+}
+
+/// The length of the frame of MPEG audio, layer III, that starts the bytes.
+fn mp3_frame_length(bytes: &[u8]) -> Option<usize> {
+    const MPEG_1_KILOBITS: [usize; 14] = [32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320];
+    const MPEG_2_KILOBITS: [usize; 14] = [8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160];
+    let &[0xff, version, rates, ..] = bytes else { return None };
+    // The lowest bit says whether there is a checksum.
+    let (kilobits, samples, sample_rates): (_, usize, [usize; 3]) = match version | 1 {
+        0xfb => (MPEG_1_KILOBITS, 1152, [44_100, 48_000, 32_000]),
+        0xf3 => (MPEG_2_KILOBITS, 576, [22_050, 24_000, 16_000]),
+        0xe3 => (MPEG_2_KILOBITS, 576, [11_025, 12_000, 8_000]),
+        _ => return None,
+    };
+    let bit_rate = kilobits.get(usize::from(rates >> 4).checked_sub(1)?)? * 1000;
+    let sample_rate = sample_rates.get(usize::from((rates >> 2) & 3))?;
+    let padding = usize::from((rates >> 1) & 1);
+    Some(samples / 8 * bit_rate / sample_rate + padding)
 }

@@ -33,10 +33,10 @@ pub use dataset::{Dataset, Mixture, mix, open, open_with};
 pub use reader::Reader;
 pub use tfarrow_sql::datafusion::{self, arrow};
 pub use tfarrow_sql::{
-    CacheReport, CachedFile, Codec, CompareOptions, Crop, Error, ErrorKind, Format, Image, Infer, Input,
-    Loader, LoaderOptions, LoaderState, Monitor, Notice, OnCorrupt, OnMismatch, Output, ReadOptions,
-    RecordKind, RowNumbers, Rows, Sample, Selection, Session, SessionOptions, Splits, Window, WindowPad,
-    WriteOptions, register,
+    CacheReport, CachedFile, CheckOptions, Codec, CompareOptions, Crop, Error, ErrorKind, Format, Image,
+    Infer, Input, Loader, LoaderOptions, LoaderState, Monitor, Notice, OnCorrupt, OnMismatch, Output,
+    ReadOptions, RecordKind, RowNumbers, Rows, Sample, Selection, Session, SessionOptions, Splits, Window,
+    WindowPad, WriteOptions, register,
 };
 
 #[cfg(all(doctest, feature = "cli"))]

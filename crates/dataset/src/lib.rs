@@ -49,6 +49,7 @@ pub mod tasks;
 /// What a query engine builds on. Shared with the other tfarrow crates; not a stable interface.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::common::broken_images::{image_errors, is_bytes};
     pub use crate::common::budget::{Lease, available_threads};
     pub use crate::common::error::{ENGINE_FAILED, redact};
     pub use crate::common::notice::CANCEL_POLL;
@@ -61,6 +62,7 @@ pub mod internal {
         Assigned, Assignment, ByFile, Columns, DataSplits, Demand, Formula, Inlined, Language, Pick,
         Pipeline, Properties, Step,
     };
+    pub use crate::report::media_cells;
     pub use crate::session::{hparams, to_paths};
     #[cfg(feature = "faults")]
     pub use crate::sink::faults::STEPS_LEFT;
@@ -93,8 +95,8 @@ pub use exec::{Batches, Rows};
 pub use loader::{Crop, Image, Loader, LoaderOptions, LoaderState, Window, WindowPad};
 pub use plan::{Plan, RowNumbers, Sample, Selection};
 pub use report::{
-    BrokenRule, CheckReport, CompareOptions, ComparedTable, Comparison, Duplicates, EqualRows, Exceeded,
-    Finding, Inspection, RowPlace,
+    BrokenRule, CheckOptions, CheckReport, CompareOptions, ComparedTable, Comparison, Duplicates, EqualRows,
+    Exceeded, Finding, ImageColumn, Inspection, RowPlace,
 };
 pub use session::{CacheReport, Description, Input, Session};
 pub use sink::{Output, Splits};

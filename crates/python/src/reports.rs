@@ -7,7 +7,7 @@ use arrow_pyarrow::PyArrowType;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use serde::Serialize;
-use tfarrow_sql::{CompareOptions, Input, Session};
+use tfarrow_sql::{CheckOptions, CompareOptions, Input, Session};
 
 use crate::arguments::{Options, Steps};
 use crate::source::Source;
@@ -90,11 +90,17 @@ pub(crate) fn compare(
 }
 
 #[pyfunction]
-pub(crate) fn check(table: Bound<'_, PyAny>, salvage: Option<PathBuf>, options: Options) -> PyResult<String> {
+pub(crate) fn check(
+    table: Bound<'_, PyAny>,
+    salvage: Option<PathBuf>,
+    images: bool,
+    options: Options,
+) -> PyResult<String> {
     let input = input(&table)?;
-    json(&interruptible(table.py(), Session::new(options.0), |session| {
-        session.check(input, salvage.as_deref())
-    })?)
+    let mut wanted = CheckOptions::default();
+    wanted.images = images;
+    wanted.salvage = salvage;
+    json(&interruptible(table.py(), Session::new(options.0), |session| session.check_with(input, &wanted))?)
 }
 
 #[pyfunction]

@@ -37,7 +37,7 @@ const LOG_FUNCTIONS: [(&str, View); 6] = [
 
 /// Lets SQL in `context` read TFRecord files, as `FROM 'path'`, `read_tfrecord('path', lists => true)`
 /// and `CREATE EXTERNAL TABLE ... STORED AS TFRECORD`. `options` are the defaults for all three.
-/// It also adds the functions `decode_raw`, `parse_tensor`, `image_width`, `image_height`, `image_format` and
+/// It also adds the functions `decode_raw`, `parse_tensor`, those of images and sounds such as `image_error`,
 /// `hash`, `octet_length` for binary, paths through lists of structs, `TABLESAMPLE`, and the tables of TensorBoard's logs, such as `tb_scalars('runs/')`.
 ///
 /// Queries that read such a table also get the rules by which a [`Session`](crate::Session) corrects

@@ -21,6 +21,7 @@ use tfarrow_bridge::{rows_without_marks, schema_without_marks};
 use tfarrow_dataset::internal::{Bounds, Hints, RowFilter};
 
 use crate::Result;
+use crate::functions::image_error;
 use crate::syntax::with_deep_stack;
 
 const MOST_SMALL_NODES: usize = 32;
@@ -105,8 +106,9 @@ impl Condition {
 /// Those of `conditions` that can be hints for a scan of `table`. Leaving one out only costs work.
 pub(crate) fn hints(state: &dyn Session, conditions: &[Expr], table: &Schema) -> Hints {
     let hint = |condition: &Expr| Condition::new(state, condition.clone(), columns_in(condition), table).ok();
-    let steady = conditions.iter().filter(|condition| !condition.is_volatile());
-    steady.filter_map(hint).map(|hint| Arc::new(hint) as _).collect()
+    // The rows that pass a hint are tested again, which would decode their images twice.
+    let is_fit = |condition: &&Expr| !condition.is_volatile() && !image_error::is_called_in(condition);
+    conditions.iter().filter(is_fit).filter_map(hint).map(|hint| Arc::new(hint) as _).collect()
 }
 
 pub(crate) fn columns_in(condition: &Expr) -> Vec<String> {

@@ -9,6 +9,7 @@ use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, LogicalPlanBuil
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::prelude::{SessionConfig, SessionContext};
+use tfarrow_dataset::internal::available_threads;
 
 use crate::rewrite::{self, Reach};
 use crate::{Result, SessionOptions, functions};
@@ -38,7 +39,10 @@ impl Sql {
 
     pub(crate) fn state(&self) -> Result<SessionState> {
         let set_up = || {
-            let state = SessionStateBuilder::new().with_config(base_config()).with_default_features().build();
+            // `image_error` decodes on as many threads as there are partitions.
+            let threads = self.subqueries.threads.map_or_else(available_threads, usize::from);
+            let config = base_config().with_target_partitions(threads);
+            let state = SessionStateBuilder::new().with_config(config).with_default_features().build();
             let context = SessionContext::new_with_state(rewrite::install(state, Reach::All)?);
             for function in functions::all() {
                 context.register_udf(function);

@@ -54,6 +54,9 @@ mod views;
 /// Shared with `tfarrow-cluster`; not a stable interface.
 #[doc(hidden)]
 pub mod distributed;
+/// Shared with the command; not a stable interface.
+#[doc(hidden)]
+pub mod hints;
 
 pub use catalog::register;
 pub use datafusion;
@@ -68,6 +71,8 @@ pub use tfarrow_bridge::{Details, Meaning, media_kind, type_name};
 pub use tfarrow_bridge::{dense, dictionaries, nested, periods, short_number};
 #[doc(hidden)]
 pub use tfarrow_bridge::{rows_without_marks, schema_without_marks};
+#[doc(hidden)]
+pub use tfarrow_dataset::internal::media_cells;
 pub use tfarrow_dataset::internal::quote_name;
 #[doc(hidden)]
 pub use tfarrow_dataset::internal::{
@@ -75,12 +80,12 @@ pub use tfarrow_dataset::internal::{
     WriteOption, quiet_contained_panics,
 };
 pub use tfarrow_dataset::{
-    Batches, BrokenRule, CacheReport, CachedFile, CheckReport, Codec, ColumnInfo, CompareOptions,
-    ComparedTable, Comparison, Crop, Description, Duplicates, EqualRows, Error, ErrorKind, Exceeded,
-    FeatureDrift, FeatureProfile, FieldProfile, Finding, Format, Image, Infer, Input, Inspection, Loader,
-    LoaderOptions, LoaderState, Monitor, Notice, OnCorrupt, OnMismatch, Output, Plan, Profile, Quantiles,
-    ReadOptions, RecordKind, RowNumbers, RowPlace, Rows, Sample, Selection, Shard, SharedBin, Splits, Window,
-    WindowPad, WriteOptions, parse_size,
+    Batches, BrokenRule, CacheReport, CachedFile, CheckOptions, CheckReport, Codec, ColumnInfo,
+    CompareOptions, ComparedTable, Comparison, Crop, Description, Duplicates, EqualRows, Error, ErrorKind,
+    Exceeded, FeatureDrift, FeatureProfile, FieldProfile, Finding, Format, Image, ImageColumn, Infer, Input,
+    Inspection, Loader, LoaderOptions, LoaderState, Monitor, Notice, OnCorrupt, OnMismatch, Output, Plan,
+    Profile, Quantiles, ReadOptions, RecordKind, RowNumbers, RowPlace, Rows, Sample, Selection, Shard,
+    SharedBin, Splits, Window, WindowPad, WriteOptions, parse_size,
 };
 
 type Result<T, E = Error> = std::result::Result<T, E>;

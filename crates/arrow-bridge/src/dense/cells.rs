@@ -69,7 +69,7 @@ impl Cells {
         Reservation::new(bytes).map_err(|error| Unfit {
             row: self.longest_row(),
             problem: format!("{path:?} would have the shape {:?}, which is too large: {error}", self.shape),
-            hint: SMALLER_BATCHES,
+            hint: SMALLER_BATCHES.to_owned(),
         })
     }
 

@@ -83,8 +83,11 @@ impl Leaf {
     }
 
     pub(super) fn gather(&self, array: &ArrayRef, cells: &Cells, path: &str) -> Result<ArrayRef, Unfit> {
-        let failure =
-            |error| Unfit { row: 0, problem: format!("{path:?}: {error}"), hint: "leave the column out" };
+        let failure = |error| Unfit {
+            row: 0,
+            problem: format!("{path:?}: {error}"),
+            hint: "leave the column out".to_owned(),
+        };
         match self {
             Self::Objects { padding, null } => {
                 if has_cells_already(array, null, cells) {
@@ -133,7 +136,7 @@ fn check_fill(fill: Option<&ArrayRef>, cells: &Cells, path: &str) -> Result<(), 
                 continue;
             }
         };
-        return Err(Unfit { row: cells.row_of(cell), problem, hint });
+        return Err(Unfit { row: cells.row_of(cell), problem, hint: hint.to_owned() });
     }
     Ok(())
 }

@@ -24,7 +24,7 @@ const MOST_CELLS: usize = 1 << 32;
 const SMALLER_BATCHES: &str = "take smaller batches, or a shorter `pad` with `truncate=True`";
 
 /// How lists are padded and NULLs are filled. A struct's member is named `a.b`.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Padding {
     /// For all numbers.
     pub fill: Option<Fill>,
@@ -58,7 +58,7 @@ pub struct Unfit {
     /// What is wrong.
     pub problem: String,
     /// What helps.
-    pub hint: &'static str,
+    pub hint: String,
 }
 
 /// Makes batches of one schema dense.
@@ -226,7 +226,7 @@ impl Collator {
             let failure = |error| Unfit {
                 row: 0,
                 problem: format!("{:?}: {error}", member.path),
-                hint: "leave the column out",
+                hint: "leave the column out".to_owned(),
             };
             let mut array = array.clone();
             if *array.data_type() != member.plain {
@@ -251,7 +251,7 @@ impl Collator {
                         "{:?} would have the shape {:?}, which is too large",
                         member.path, cells.shape
                     );
-                    return Err(Unfit { row: 0, problem, hint: SMALLER_BATCHES });
+                    return Err(Unfit { row: 0, problem, hint: SMALLER_BATCHES.to_owned() });
                 }
                 cells = cells.with_nulls_of(&array);
             }
@@ -291,7 +291,7 @@ impl Collator {
                 return Err(Unfit {
                     row: cells.row_of(cell),
                     problem,
-                    hint: "`truncate=True` cuts longer lists",
+                    hint: "`truncate=True` cuts longer lists".to_owned(),
                 });
             }
             let kept = items.len().min(length);

@@ -53,6 +53,12 @@ pub enum ImageError {
         /// The decoder's words.
         cause: String,
     },
+    /// A mask has a value of more than 8 bits.
+    #[error("a mask with the value {0}, which uint8 cannot hold")]
+    LargeValue(u16),
+    /// A mask that is to have one channel has a pixel whose channels differ.
+    #[error("a mask with the colour {0:?}, which one channel cannot hold")]
+    Colour([u8; 3]),
 }
 
 /// What is wrong with a file of a known format.
@@ -108,6 +114,8 @@ pub struct Tensor {
     pub grey: bool,
     /// `[channels, height, width]`, and not `[height, width, channels]`.
     pub channels_first: bool,
+    /// The file's values are numbers and not colours, so none is scaled, looked up or blended.
+    pub mask: bool,
 }
 
 impl Tensor {
@@ -181,12 +189,46 @@ impl<'a> Picture<'a> {
     /// About the most memory that [`draw`](Self::draw) takes.
     pub fn working_bytes(&self, tensor: Tensor) -> usize {
         let half_resized = Size { height: tensor.size.height, width: self.size.width };
-        self.size.pixels() * DECODER_BYTES_PER_PIXEL + 3 * (half_resized.pixels() + tensor.size.pixels())
+        self.decoding_bytes() + 3 * (half_resized.pixels() + tensor.size.pixels())
     }
 
-    /// Fills `out`, which has the bytes of `tensor`, with `region` resized by an antialiased bilinear filter.
+    /// About the most memory that [`check`](Self::check) takes.
+    pub fn decoding_bytes(&self) -> usize {
+        self.size.pixels() * DECODER_BYTES_PER_PIXEL
+    }
+
+    /// Decodes all of it. If that succeeds, then [`draw`](Self::draw) does for any region, unless it
+    /// is a mask whose values the tensor cannot hold.
+    pub fn check(&self) -> Result<(), ImageError> {
+        guarded(self.format, || self.decode(Region::whole(self.size)).map(drop))
+    }
+
+    /// Fills `out`, which has the bytes of `tensor`, with the resized `region`.
     pub fn draw(&self, region: Region, flip: bool, tensor: Tensor, out: &mut [u8]) -> Result<(), ImageError> {
+        if tensor.mask {
+            let whole = self.decode_mask(tensor)?;
+            return guarded(self.format, || whole.cut(region)?.draw(flip, tensor, out));
+        }
         guarded(self.format, || self.decode(region)?.draw(flip, tensor, out))
+    }
+
+    /// The stored values of the whole image, so that whether `tensor` can hold them depends on no crop.
+    fn decode_mask(&self, tensor: Tensor) -> Result<Raster, ImageError> {
+        let whole = Region::whole(self.size);
+        let raster = if let File::Png(file) = &self.file {
+            let stored = guarded(self.format, || file.stored_values())?;
+            let channels = stored.channels;
+            let values = stored.into_bytes()?;
+            guarded(self.format, || Raster::cut_from(values, self.size, channels, whole))?
+        } else {
+            guarded(self.format, || self.decode(whole))?
+        };
+        if tensor.grey
+            && let Some(colour) = raster.first_colour()
+        {
+            return Err(ImageError::Colour(colour));
+        }
+        Ok(raster)
     }
 
     fn decode(&self, region: Region) -> Result<Raster, Cause> {
@@ -198,8 +240,20 @@ impl<'a> Picture<'a> {
     }
 }
 
-/// Decodes all of an image. If that succeeds, then [`Picture::draw`] does for any region of it.
+/// Whether the bytes start as a JPEG, PNG or WebP file does.
+pub fn has_decoder(bytes: &[u8]) -> bool {
+    bytes.starts_with(jpeg::SIGNATURE) || bytes.starts_with(png::SIGNATURE) || webp::has_signature(bytes)
+}
+
+/// Whether a JPEG, PNG or WebP file seems to be somewhere in the bytes, which may be a record of any kind.
+pub fn contains_image(bytes: &[u8]) -> bool {
+    // Raw numbers often have the three bytes that start a JPEG file, so its first segment counts too.
+    let starts: [&[u8]; 5] =
+        [b"\xff\xd8\xff\xe0\0", b"Exif\0\0", b"\xff\xd8\xff\xdb\0", png::SIGNATURE, b"WEBPVP8"];
+    starts.iter().any(|start| memchr::memmem::find(bytes, start).is_some())
+}
+
+/// Opens an image and [decodes all of it](Picture::check).
 pub fn check_image(bytes: &[u8]) -> Result<(), ImageError> {
-    let picture = Picture::open(bytes)?;
-    guarded(picture.format, || picture.decode(Region::whole(picture.size)).map(drop))
+    Picture::open(bytes)?.check()
 }

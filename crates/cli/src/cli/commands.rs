@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use clap::CommandFactory;
 use serde::Serialize;
-use tfarrow_sql::{CompareOptions, Input, Inputs, Session, Statement};
+use tfarrow_sql::{CheckOptions, CompareOptions, Input, Inputs, Session, Statement};
 
 use crate::cli::args::{self, Cli, Command, Destination, FormatName, Reading, UsageError};
 use crate::cli::console::{self, watch};
@@ -227,11 +227,14 @@ fn check(args: &args::Check) -> Result<u8> {
     ensure!(
         args.reading.selection().unnest.is_empty(),
         UsageError(
-            "check takes the rows as they are stored; `convert --unnest` writes the items as a table to check"
+            "check takes the rows as they are stored; `tfarrow convert --unnest` writes the items as a table to check"
         )
     );
     let session = start(&args.reading)?;
-    let report = watch(&session, false, || session.check(&args.inputs.paths, args.salvage.as_deref()))?;
+    let mut options = CheckOptions::default();
+    options.images = args.images;
+    options.salvage.clone_from(&args.salvage);
+    let report = watch(&session, false, || session.check_with(&args.inputs.paths, &options))?;
     let printed =
         print(&report, args.json, |out, report| reports::check(out, report, args.salvage.is_some()));
     verdict(printed, !report.findings.is_empty())

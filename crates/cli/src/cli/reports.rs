@@ -148,10 +148,12 @@ fn feature(out: &mut impl Write, feature: &FeatureProfile, records: u64) -> io::
     writeln!(out, "\n{}  {}", escape(&feature.name), feature.type_name)?;
     let about = if feature.exact { "" } else { "about " };
     writeln!(out, "  in {presence} of records; {share:.1}% of bytes; {about}{} distinct", feature.distinct)?;
-    for line in &feature.summary() {
-        writeln!(out, "  {}", escape(line))?;
+    let fault = feature.classes.as_ref().and_then(|classes| classes.fault());
+    for line in feature.summary().into_iter().chain(feature.mixed_kinds()).chain(fault) {
+        writeln!(out, "  {}", escape(&line))?;
     }
-    if feature.histogram.len() > 1 {
+    classes(out, feature)?;
+    if feature.histogram.len() > 1 && feature.classes.is_none() {
         let tallest = feature.histogram.iter().map(|bin| bin.count).max().unwrap_or(1);
         let bar = |count: u64| if count == 0 { '·' } else { BARS[((count * 8 - 1) / tallest) as usize] };
         writeln!(out, "  {}", feature.histogram.iter().map(|bin| bar(bin.count)).collect::<String>())?;
@@ -161,10 +163,52 @@ fn feature(out: &mut impl Write, feature: &FeatureProfile, records: u64) -> io::
         .notable_values()
         .iter()
         .map(|found| format!("{} ({at_least}{})", escape(&found.value), found.count));
-    match frequent.collect::<Vec<_>>().join(", ") {
-        none if none.is_empty() => Ok(()),
-        values => writeln!(out, "  most frequent: {values}"),
+    let frequent = frequent.collect::<Vec<_>>().join(", ");
+    if !frequent.is_empty() {
+        writeln!(out, "  most frequent: {frequent}")?;
     }
+    dimensions(out, feature)
+}
+
+/// For a label, a line with a bar for each class that is shown.
+fn classes(out: &mut impl Write, feature: &FeatureProfile) -> io::Result<()> {
+    const LONGEST_BAR: u64 = 24;
+    let Some(classes) = &feature.classes else { return Ok(()) };
+    let groups = classes.shown();
+    let shown = groups.iter().flat_map(|group| &group.classes);
+    let width = shown.map(|class| grid::width(&escape(&class.short_name()))).max().unwrap_or(0);
+    let highest = classes.highest_count().max(1);
+    let digits = highest.to_string().len();
+    for group in &groups {
+        if let Some(heading) = group.heading {
+            writeln!(out, "  {heading}:")?;
+        }
+        for class in &group.classes {
+            let name = escape(&class.short_name());
+            let padding = " ".repeat(width - grid::width(&name));
+            let bar = "■".repeat((class.count * LONGEST_BAR).div_ceil(highest) as usize);
+            writeln!(out, "{}", format!("    {name}{padding}  {:digits$}  {bar}", class.count).trim_end())?;
+        }
+    }
+    Ok(())
+}
+
+/// For lists of one length, a table with a row for each dimension that is shown.
+fn dimensions(out: &mut impl Write, feature: &FeatureProfile) -> io::Result<()> {
+    let Some(dimensions) = &feature.dimensions else { return Ok(()) };
+    let (first, others) = dimensions.shown();
+    let mut rows = vec![dimensions.headings().map(str::to_owned)];
+    rows.extend(first.iter().map(|dimension| dimension.cells()));
+    let width_of = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows[0].len()).map(width_of).collect();
+    for row in &rows {
+        let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:>width$}")).collect();
+        writeln!(out, "    {}", cells.join("  "))?;
+    }
+    if !others.is_empty() {
+        writeln!(out, "    and {} more, which --json and --html have", others.len())?;
+    }
+    Ok(())
 }
 
 fn fields(out: &mut impl Write, nodes: &[FieldProfile], depth: usize) -> io::Result<()> {
@@ -274,16 +318,21 @@ pub(crate) fn check(out: &mut impl Write, report: &CheckReport, salvaged: bool) 
             writeln!(out, "{heading} features: {}", escape(&names.join(", ")))?;
         }
     }
+    checked_images(out, report)?;
     write!(out, "{}: {}", counted(report.files, "file"), counted(report.records, "intact record"))?;
-    match (report.mismatched_records, salvaged) {
-        (0, false) => {}
-        (0, true) => write!(out, ", all copied")?,
-        (mismatched, _) => {
-            let copied = if salvaged { ", the others copied" } else { "" };
-            write!(out, ", {} breaking the schema{copied}", indicatif::HumanCount(mismatched))?
-        }
+    let broken_images: u64 = report.image_columns.iter().flatten().map(|column| column.broken).sum();
+    if report.mismatched_records > 0 {
+        write!(out, ", {} breaking the schema", indicatif::HumanCount(report.mismatched_records))?;
+    }
+    if broken_images > 0 {
+        write!(out, ", {}", counted(broken_images, "broken image"))?;
+    }
+    if salvaged {
+        let all_pass = report.mismatched_records == 0 && broken_images == 0;
+        write!(out, ", {} copied", if all_pass { "all" } else { "the others" })?;
     }
     match report.faults() {
+        0 if broken_images > 0 => write!(out, "; no other damage")?,
         0 => write!(out, "; no damage")?,
         faults => write!(out, "; {} in {}", counted(faults, "fault"), counted(report.damaged_files, "file"))?,
     }
@@ -291,6 +340,32 @@ pub(crate) fn check(out: &mut impl Write, report: &CheckReport, salvaged: bool) 
         write!(out, "; {}", counted(report.missing_shards, "missing shard"))?;
     }
     writeln!(out)
+}
+
+/// Which columns' images were decoded, or else that some could be.
+fn checked_images(out: &mut impl Write, report: &CheckReport) -> io::Result<()> {
+    let Some(columns) = &report.image_columns else {
+        if report.has_seen_image {
+            writeln!(out, "the images were not decoded; `--images` does that")?;
+        }
+        return Ok(());
+    };
+    if columns.is_empty() {
+        writeln!(out, "no column holds images, so none was decoded")?;
+    }
+    for column in columns {
+        let broken = indicatif::HumanCount(column.broken);
+        write!(out, "{}: {}, {broken} broken", escape(&column.name), counted(column.values, "image"))?;
+        if column.undecoded > 0 {
+            let undecoded = indicatif::HumanCount(column.undecoded);
+            write!(out, ", {undecoded} not decoded (only JPEG, PNG and WebP are)")?;
+        }
+        if column.nulls > 0 {
+            write!(out, "; {}", counted(column.nulls, "NULL"))?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
 }
 
 /// The first few of `names`.

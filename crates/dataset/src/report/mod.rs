@@ -7,9 +7,9 @@ mod page;
 mod places;
 mod tensorflow;
 
-pub use check::{BrokenRule, CheckReport, Finding};
+pub use check::{BrokenRule, CheckOptions, CheckReport, Finding, ImageColumn};
 pub use compare::{CompareOptions, ComparedTable, Comparison, Duplicates, EqualRows};
-pub use inspect::Inspection;
+pub use inspect::{Inspection, media_cells};
 pub use places::RowPlace;
 pub use tfarrow_bridge::validate::Exceeded;
 

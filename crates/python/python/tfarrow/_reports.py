@@ -145,13 +145,16 @@ def _refuse_reading_options(options: Mapping[str, Any], but: Iterable[str] = ())
         raise UsageError(f"{name} is for files that are named by path", "`tfarrow.open` takes it too")
 
 
-def check(inputs: Inputs | object, *, salvage: Path | None = None, **options: Unpack[ReadOptions]) -> CheckReport:
+def check(
+    inputs: Inputs | object, *, images: bool = False, salvage: Path | None = None, **options: Unpack[ReadOptions]
+) -> CheckReport:
     """Read every record, and report all the damage, and all that breaks `schema` or `type`.
 
     Neither raises anything: look at `ok`.
 
     Args:
         inputs: Any table that `inspect` takes.
+        images: Also decode every image, and report the broken ones. `image_columns` says where it has looked.
         salvage: Copy every record that passes, unchanged, to files in this folder.
     """
     if options.get("unnest"):
@@ -159,7 +162,7 @@ def check(inputs: Inputs | object, *, salvage: Path | None = None, **options: Un
     table = _input(inputs)
     if not isinstance(table, list):
         _refuse_reading_options(options, but=_FOR_VERDICTS)
-    return CheckReport(json.loads(_native.check(table, path_or_none(salvage), local_words(options))))
+    return CheckReport(json.loads(_native.check(table, path_or_none(salvage), images, local_words(options))))
 
 
 @overload

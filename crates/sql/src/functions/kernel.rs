@@ -13,6 +13,7 @@ use datafusion::logical_expr::{
 };
 use tfarrow_bridge::nested::{Column, item_of};
 use tfarrow_bridge::type_name;
+use tfarrow_dataset::internal::is_bytes;
 
 use crate::{Error, Result};
 
@@ -169,6 +170,21 @@ pub(super) fn expect(values: &ArrayRef, wanted: &str, fits: impl Fn(&DataType) -
     } else {
         Err(Error::query(format!("it takes {wanted}, not {}", type_name(data_type))))
     }
+}
+
+/// Bytes that happen to be UTF-8 are a text column.
+pub(super) fn expect_bytes(values: &ArrayRef) -> Result<()> {
+    expect(values, "bytes", |own| is_bytes(own) || own.is_string())
+}
+
+/// The files in Hugging Face's `struct<bytes, path>`, if `values` are such structs.
+pub(super) fn file_member(values: &ArrayRef) -> Result<Option<ArrayRef>> {
+    const MEMBER: &str = "bytes";
+    if values.as_struct_opt().is_none_or(|structs| structs.column_by_name(MEMBER).is_none()) {
+        return Ok(None);
+    }
+    let field = Field::new("", values.data_type().clone(), true);
+    Ok(Some(Column::new(&field.into(), values).member(MEMBER)?.values))
 }
 
 pub(super) fn doubles(numbers: &ArrayRef) -> Result<Float64Array> {

@@ -1,10 +1,12 @@
 //! Checks a folder of pictures or sounds: its rows as a table, and that each file is what its name says.
 
+use std::collections::HashSet;
 use std::io::Read;
 use std::path::PathBuf;
 
 use tfarrow_bridge::media_kind;
 
+use super::report::DECODE;
 use super::{CheckReport, Finding};
 use crate::find::{Found, MediaKind};
 use crate::store::names::extension;
@@ -23,20 +25,25 @@ impl Session {
         paths: &[PathBuf],
         found: &Found,
         kind: MediaKind,
+        images: bool,
     ) -> Result<CheckReport> {
-        let mut report = match self.check_table(Input::from(paths)) {
+        let mut report = match self.check_table(Input::from(paths), images) {
             Err(error) if matches!(error.kind(), ErrorKind::Data | ErrorKind::Misfit) => {
                 let file = error.file().unwrap_or_default().to_owned();
                 let findings = vec![Finding::of_file(file, error.message().to_owned())];
-                CheckReport { damaged_files: 1, findings, ..CheckReport::default() }
+                let remarks =
+                    Vec::from_iter(images.then(|| "no image is decoded until that is mended".to_owned()));
+                CheckReport { damaged_files: 1, findings, remarks, ..CheckReport::default() }
             }
             report => report?,
         };
         report.files = found.files.len() as u64;
         let threads = lookers(found.files.iter().map(|file| &**file));
         let flaws = parallel::map(&found.files, threads, |file| flaw(file, kind, self.monitor()))?;
+        let undecodable = report.findings.iter().filter(|finding| finding.rule == Some(DECODE));
+        let reported: HashSet<_> = undecodable.map(|finding| finding.file.clone()).collect();
         for (file, flaw) in found.files.iter().zip(flaws) {
-            if let Some(flaw) = flaw {
+            if let Some(flaw) = flaw.filter(|_| !reported.contains(&file.name().to_string())) {
                 report.damaged_files += 1;
                 report.findings.push(Finding::of_file(file.name().to_string(), flaw));
             }

@@ -1,24 +1,27 @@
 //! Finds all the damage in a data set and the records that break its schema, and copies out the rest.
 
 mod breaches;
+mod images;
 mod media;
 mod report;
 mod table;
 
+use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use flate2::write::{GzEncoder, ZlibEncoder};
+use tfarrow_bridge::pixels::contains_image;
 use tfarrow_bridge::validate::{Validation, Validator};
 use tfarrow_bridge::{Declarations, Inference, Likeness};
 use tfarrow_core::container::Format;
 use tfarrow_core::{Compression, Position, Record, RecordWriter, riegeli};
 
-pub use report::{BrokenRule, CheckReport, Finding};
+pub use report::{BrokenRule, CheckReport, Finding, ImageColumn};
 
 use self::breaches::Breaches;
-use self::report::MISSING;
+use self::report::{DECODE, MISSING};
 use crate::error::redact;
 use crate::find::{Found, Survey, is_ignite_cache};
 use crate::session::InputRows;
@@ -31,6 +34,25 @@ use crate::{Error, ErrorKind, Input, OnCorrupt, ReadOptions, Result, Session, pa
 
 const FOREIGN: &str = "it is of some other message";
 
+/// What a check does besides looking for damage and holding the records to a schema.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct CheckOptions {
+    /// Decodes every JPEG, PNG and WebP image, and reports the values in columns of images that do not decode.
+    pub images: bool,
+    /// Each file's records that pass are copied unchanged to a file of the same relative path in this folder.
+    /// No existing file is ever replaced.
+    pub salvage: Option<PathBuf>,
+}
+
+/// Where the records that pass are copied.
+#[derive(Clone, Copy)]
+struct Salvage<'a> {
+    folder: &'a Path,
+    /// Those with a broken image, by the name of their file and their number.
+    left_out: &'a HashSet<(&'a str, u64)>,
+}
+
 /// Takes the bytes of a record that passes.
 type Keep<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 
@@ -40,6 +62,7 @@ struct Checked {
     findings: Vec<Finding>,
     breaches: Breaches,
     format: Format,
+    starts_with_image: bool,
 }
 
 struct Checker<'a> {
@@ -47,18 +70,30 @@ struct Checker<'a> {
     options: &'a ReadOptions,
     inference: Inference,
     validation: Option<Arc<Validation>>,
+    salvage: Option<Salvage<'a>>,
 }
 
 impl Session {
     /// Reads all of `input`, which may be any table, and reports all the damage. If the session has a schema or types,
     /// it also reports the records that break those.
     ///
-    /// With `salvage`, each file's records that pass are copied unchanged to a file of the same
-    /// relative path in that folder. No existing file is ever replaced.
+    /// For `salvage`, see [`CheckOptions`].
     pub fn check(&self, input: impl Into<Input>, salvage: Option<&Path>) -> Result<CheckReport> {
-        let input = input.into();
+        self.check_with(input, &CheckOptions { salvage: salvage.map(Path::to_owned), images: false })
+    }
+
+    /// Like [`check`](Self::check), with all its options.
+    pub fn check_with(&self, input: impl Into<Input>, wanted: &CheckOptions) -> Result<CheckReport> {
+        let mut report = self.check_input(input.into(), wanted)?;
+        for remark in std::mem::take(&mut report.remarks) {
+            self.monitor().note(remark);
+        }
+        Ok(report)
+    }
+
+    fn check_input(&self, input: Input, wanted: &CheckOptions) -> Result<CheckReport> {
         let options = &ReadOptions { on_corrupt: OnCorrupt::Skip, ..self.options.clone() };
-        let refuse_salvage = || match salvage {
+        let refuse_salvage = || match wanted.salvage {
             Some(_) => Err(Error::usage("only files of records can be salvaged, and this input is a table")),
             None => Ok(()),
         };
@@ -68,17 +103,17 @@ impl Session {
             {
                 paths
             }
-            _ => return refuse_salvage().and_then(|()| self.check_table(input)),
+            _ => return refuse_salvage().and_then(|()| self.check_table(input, wanted.images)),
         };
         let Survey { found, faults, flaws } = self.opener.finder.survey(paths, options, self.monitor())?;
         let mut report = if let Some(folder) = &found.media {
             refuse_salvage()?;
-            self.check_media(paths, &found, folder.kind)?
+            self.check_media(paths, &found, folder.kind, wanted.images)?
         } else if found.format.is_some() {
             refuse_salvage()?;
-            self.check_table_files(paths, &found)?
+            self.check_table_files(paths, &found, wanted.images)?
         } else {
-            self.check_records(paths, &found, options, salvage)?
+            self.check_records(paths, &found, options, wanted)?
         };
         for error in faults.iter().chain(&flaws) {
             report.damaged_files += 1;
@@ -104,12 +139,22 @@ impl Session {
         paths: &[PathBuf],
         found: &Found,
         options: &ReadOptions,
-        salvage: Option<&Path>,
+        wanted: &CheckOptions,
     ) -> Result<CheckReport> {
+        let of_images = if wanted.images {
+            self.check_images_of_records(found, options)?
+        } else {
+            CheckReport::default()
+        };
+        let broken = of_images.findings.iter().filter(|finding| finding.rule == Some(DECODE));
+        let left_out: HashSet<_> =
+            broken.filter_map(|finding| Some((finding.file.as_str(), finding.record?))).collect();
+        let salvage = wanted.salvage.as_deref().map(|folder| Salvage { folder, left_out: &left_out });
         let (checked, validation) = self.check_files(found, options, salvage)?;
         let mut report = CheckReport { files: found.files.len() as u64, ..CheckReport::default() };
         let mut all_breaches = Breaches::default();
-        for Checked { intact, mut findings, breaches, .. } in checked {
+        for Checked { intact, mut findings, breaches, starts_with_image, .. } in checked {
+            report.has_seen_image |= starts_with_image;
             all_breaches.merge(breaches, &mut findings);
             report.records += intact;
             report.damaged_files += u64::from(findings.iter().any(|finding| finding.rule.is_none()));
@@ -121,11 +166,22 @@ impl Session {
             }
             // The rows of event logs are not their records, so a schema is applied to them as to a table.
             None if options.schema.is_some() && report.findings.is_empty() => {
-                return self.check_table_files(paths, found);
+                report = self.check_table_files(paths, found, false)?;
             }
             None => {}
         }
+        report.add_images(of_images);
         Ok(report)
+    }
+
+    /// A file that cannot be read is a finding, and must not stop the look at the others.
+    fn readable_files(&self, found: &Found) -> Vec<Arc<InputFile>> {
+        found
+            .files
+            .iter()
+            .filter(|file| file.open(0, Pass::Preview, self.monitor()).is_ok())
+            .cloned()
+            .collect()
     }
 
     /// What each file has, and what its records were held to.
@@ -133,12 +189,10 @@ impl Session {
         &self,
         found: &Found,
         options: &ReadOptions,
-        salvage: Option<&Path>,
+        salvage: Option<Salvage<'_>>,
     ) -> Result<(Vec<Checked>, Option<Arc<Validation>>)> {
         let monitor = self.monitor();
-        // A file that cannot be read is a finding, and must not stop the look at the others.
-        let readable: Vec<_> =
-            found.files.iter().filter(|file| file.open(0, Pass::Preview, monitor).is_ok()).cloned().collect();
+        let readable = self.readable_files(found);
         let mut declared = load_declarations(options, monitor)?;
         if declared.is_for_events() {
             declared = Declarations::default();
@@ -161,9 +215,10 @@ impl Session {
                     .flat_map(|layout| layout.warnings())
                     .for_each(|text| monitor.warn(text.clone()));
                 let validation = layout.map_or(Ok(None), |layout| Validation::new(&layout, &declared))?;
-                let checker = Checker { session: self, options, inference: sample.inference, validation };
+                let checker =
+                    Checker { session: self, options, inference: sample.inference, validation, salvage };
                 // What a declaration leaves open, such as whether a feature is a list, the sample may have got wrong.
-                match checker.check_all(&found.files, salvage) {
+                match checker.check_all(&found.files) {
                     Err(error) if can_widen && error.kind() == ErrorKind::Contradiction => {}
                     checked => return Ok((checked?, checker.validation)),
                 }
@@ -174,9 +229,9 @@ impl Session {
 }
 
 impl Checker<'_> {
-    fn check_all(&self, files: &[Arc<InputFile>], salvage: Option<&Path>) -> Result<Vec<Checked>> {
+    fn check_all(&self, files: &[Arc<InputFile>]) -> Result<Vec<Checked>> {
         let monitor = self.session.monitor();
-        let staging = salvage.map(|folder| self.stage(folder, files)).transpose()?;
+        let staging = self.salvage.map(|salvage| self.stage(salvage.folder, files)).transpose()?;
         monitor.start_step(total_size(files));
         let numbered: Vec<_> = files.iter().enumerate().collect();
         let prefetch = Prefetch::of_files(files, monitor);
@@ -286,6 +341,7 @@ impl Checker<'_> {
             findings: Vec::new(),
             breaches: Breaches::default(),
             format: file.named_format(),
+            starts_with_image: false,
         };
         let mut records = match Records::open(file, Pass::Final, self.options, self.session.monitor()) {
             Ok(records) => records.collecting_damage(usize::MAX),
@@ -293,15 +349,26 @@ impl Checker<'_> {
                 return Ok(Checked { findings: vec![finding(Skipped { error, bytes: 0 })?], ..checked });
             }
         };
+        let name = file.name().to_string();
+        let mut starts_with_image = false;
+        let mut pass = |Record { payload, position, .. }: Record<'_>| {
+            if position.record == 0 {
+                starts_with_image = contains_image(payload);
+            }
+            let is_left_out =
+                |salvage: Salvage<'_>| salvage.left_out.contains(&(name.as_str(), position.record));
+            if self.salvage.is_some_and(is_left_out) { Ok(()) } else { keep(payload) }
+        };
         let outcome = match &self.validation {
             Some(validation) => {
-                self.validate(&mut records, validation.validator()?, file, keep, &mut checked)
+                self.validate(&mut records, validation.validator()?, file, &mut pass, &mut checked)
             }
             None => {
-                let mut visit = |record: Record<'_>| self.parse(record).and_then(|()| keep(record.payload));
+                let mut visit = |record: Record<'_>| self.parse(record).and_then(|()| pass(record));
                 records.for_each(|record| visit(record).map(|()| checked.intact += 1)).map(drop)
             }
         };
+        checked.starts_with_image = starts_with_image;
         checked.format = records.format();
         let mut skipped = records.into_skipped();
         match outcome {
@@ -337,7 +404,7 @@ impl Checker<'_> {
         records: &mut Records,
         mut validator: Validator,
         file: &InputFile,
-        keep: Keep<'_>,
+        keep: &mut dyn FnMut(Record<'_>) -> Result<()>,
         Checked { intact, findings, breaches, .. }: &mut Checked,
     ) -> Result<()> {
         let name = file.name().to_string();
@@ -356,7 +423,7 @@ impl Checker<'_> {
                     return records.meet(self.foreign(record.position), Some(record.payload.len()));
                 }
                 *intact += 1;
-                if verdict.passes(record.position) { keep(record.payload) } else { Ok(()) }
+                if verdict.passes(record.position) { keep(record) } else { Ok(()) }
             })?;
             let found = std::mem::take(&mut verdict.breaches).into_iter();
             breaches.add(

@@ -16,10 +16,10 @@ pub struct Finding {
     pub bytes: u64,
     /// What is wrong.
     pub cause: String,
-    /// The feature, if the fault is that it breaks the schema.
+    /// The feature, if the fault is that it breaks the schema or holds a broken image.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub feature: Option<String>,
-    /// The rule that it breaks, as [`BrokenRule`] names it.
+    /// The rule that it breaks, as [`BrokenRule`] names it, or `decode` for a broken image.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<&'static str>,
 }
@@ -43,6 +43,22 @@ pub struct BrokenRule {
     pub records: u64,
 }
 
+/// A column or a member whose images were decoded.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ImageColumn {
+    /// Its name, or the dotted path of a member.
+    pub name: String,
+    /// How many values it has, without the NULLs. Each item of a list counts.
+    pub values: u64,
+    /// How many of them do not decode. These are findings.
+    pub broken: u64,
+    /// How many are images of a format that has no decoder, such as GIF. They are no findings.
+    pub undecoded: u64,
+    /// How many NULLs it has. They are no findings.
+    pub nulls: u64,
+}
+
 /// What [`Session::check`] has found. It serializes as `tfarrow check --json` prints it.
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
@@ -63,14 +79,35 @@ pub struct CheckReport {
     pub new_features: Vec<String>,
     /// The declared features that no record has. They are findings only if a rule asks for them.
     pub vanished_features: Vec<String>,
+    /// The columns of images, if images were decoded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_columns: Option<Vec<ImageColumn>>,
     /// The damage and the first ten records that break each rule, in file and record order. Then the rules that
-    /// all records together break, what is wrong with folders, and the missing shards. Empty if all is well.
+    /// all records together break, all broken images, what is wrong with folders, and the missing shards.
+    /// Empty if all is well.
     pub findings: Vec<Finding>,
+    /// Whether the first row of some file seems to hold an image. Shared with the command; not a stable interface.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub has_seen_image: bool,
+    /// What becomes the session's notes.
+    #[serde(skip)]
+    pub(super) remarks: Vec<String>,
 }
+
+/// The rule that a broken image breaks.
+pub(super) const DECODE: &str = "decode";
 
 pub(super) const MISSING: &str = "this shard is missing";
 
 impl CheckReport {
+    /// Adds what `other` says about images.
+    pub(super) fn add_images(&mut self, other: Self) {
+        self.findings.extend(other.findings.into_iter().filter(|finding| finding.rule == Some(DECODE)));
+        self.image_columns = other.image_columns;
+        self.remarks.extend(other.remarks);
+    }
+
     /// How many findings are damage, and not missing shards or broken rules. Shared with the command; not a stable interface.
     #[doc(hidden)]
     pub fn faults(&self) -> u64 {
