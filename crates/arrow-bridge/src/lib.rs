@@ -112,11 +112,11 @@ pub use media::{image_header, media_kind};
 #[doc(hidden)]
 pub use members::Members;
 pub use profile::{
-    Bin, Content, FeatureDrift, FeatureProfile, FieldProfile, Frequent, Number, Profile, Profiler, Quantiles,
-    Range, SharedBin,
+    Bin, ClassCount, ClassGroup, Classes, Content, Dimension, Dimensions, FeatureDrift, FeatureProfile,
+    FieldProfile, Frequent, KindCount, Number, Profile, Profiler, Quantiles, Range, SharedBin,
 };
 #[doc(hidden)]
-pub use profile::{Detail, TableProfiler, short_number};
+pub use profile::{Detail, Expectations, TableProfiler, short_number};
 pub use reader::BatchReader;
 pub use record_kind::{Likeness, RecordKind};
 #[doc(hidden)]

@@ -93,7 +93,8 @@ impl fmt::Display for Meaning {
             Self::Audio(None) => f.write_str("audio"),
             Self::Audio(Some(rate)) => write!(f, "audio at {rate} Hz"),
             Self::Samples(rate) => write!(f, "audio samples at {rate} Hz"),
-            Self::Labels(names) if names.len() <= SHOWN_NAMES => write!(f, "label: {}", names.join(", ")),
+            // One more name is about as short as "and 1 more".
+            Self::Labels(names) if names.len() <= SHOWN_NAMES + 1 => write!(f, "label: {}", names.join(", ")),
             Self::Labels(names) => {
                 write!(f, "label: {} and {} more", names[..SHOWN_NAMES].join(", "), names.len() - SHOWN_NAMES)
             }

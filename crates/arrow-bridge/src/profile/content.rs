@@ -1,66 +1,231 @@
-//! Recognises what byte strings hold: media, serialized tensors, or raw numbers.
+//! Recognises what byte strings hold: media, serialized tensors, text, or raw numbers.
+//!
+//! Every value is counted, so the result depends neither on the order of the values nor on the threads.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use ::infer::MatcherType;
 
-use super::{Content, Number, Range};
-use crate::media::{image_header, media};
+use super::{Content, KindCount, Number, Range};
+use crate::media::media;
 use crate::types::TensorHeader;
 
-/// How many of a feature's values each thread examines.
-const EXAMINED_VALUES: u32 = 64;
+/// How many places of a value are read as float32, to guess whether that is what it holds.
+const PROBED_FLOATS: usize = 32;
+/// Raw values are taken for floats if so many look like floats for each that does not.
+const FLOAT_ODDS: u64 = 20;
+/// Text has no control character among its first so many bytes.
+const PROBED_TEXT: usize = 16;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Found {
-    Media { kind: &'static str, format: &'static str, pixels: Option<(usize, usize)> },
-    Tensor { dtype: &'static str, shape: Vec<usize> },
+const TENSOR: &str = "tensor";
+
+/// The values that have one format of media, or the tensors that have one type of element.
+#[derive(Debug, Clone, Default)]
+struct Recognised {
+    count: u64,
+    /// Of those, the ones whose signature is so short that other bytes have it by chance.
+    doubtful: u64,
+    /// The least and the greatest size in each dimension. For an image those are the width and the height.
+    extents: Option<Vec<(usize, usize)>>,
+    has_several_ranks: bool,
 }
 
-/// The first values of a feature.
-#[derive(Debug, Default)]
-pub(super) struct Examined {
-    count: u32,
-    found: Vec<Found>,
-    /// How many would be ordinary numbers if they were read as float32.
-    like_floats: u32,
-}
-
-impl Examined {
-    #[inline]
-    pub(super) fn examine(&mut self, value: &[u8]) {
-        if self.count < EXAMINED_VALUES && !value.is_empty() {
-            self.count += 1;
-            self.found.extend(find_media(value).or_else(|| find_tensor(value)));
-            self.like_floats += u32::from(is_like_floats(value));
+impl Recognised {
+    fn add_extents(&mut self, extents: impl ExactSizeIterator<Item = (usize, usize)>) {
+        match &mut self.extents {
+            None => self.extents = Some(extents.collect()),
+            Some(own) if own.len() != extents.len() => self.has_several_ranks = true,
+            Some(own) => {
+                for (own, (least, greatest)) in own.iter_mut().zip(extents) {
+                    *own = (own.0.min(least), own.1.max(greatest));
+                }
+            }
         }
     }
 
-    pub(super) fn merge(&mut self, other: Self) {
+    fn merge(&mut self, other: &Self) {
         self.count += other.count;
-        self.like_floats += other.like_floats;
-        self.found.extend(other.found);
+        self.doubtful += other.doubtful;
+        self.has_several_ranks |= other.has_several_ranks;
+        if let Some(extents) = &other.extents {
+            self.add_extents(extents.iter().copied());
+        }
     }
 
-    /// `binary_sizes` are the lengths of all the values, unless they are text.
-    pub(super) fn finish(&self, binary_sizes: Option<Range>) -> Option<Content> {
-        let mut found: Vec<_> = self.found.iter().collect();
-        found.sort_unstable();
-        match found.get(found.len() / 2).filter(|_| found.len() * 2 > self.count as usize) {
-            Some(Found::Media { kind, .. }) => {
-                Some(Content { kind, detail: describe_media(&found), suggested_type: None })
-            }
-            Some(typical @ Found::Tensor { dtype, shape }) => {
-                let is_fixed = found.iter().all(|other| other == typical);
-                let detail = format!("{dtype}{}", if is_fixed { brackets(shape) } else { "[*]".to_owned() });
-                Some(Content { kind: "tensor", suggested_type: Some(format!("tensor({detail})")), detail })
-            }
-            None => self.guess_raw(binary_sizes?),
+    /// The shape that they all have, if there is one.
+    fn fixed_shape(&self) -> Option<Vec<usize>> {
+        let extents = self.extents.as_ref().filter(|_| !self.has_several_ranks)?;
+        extents.iter().map(|(least, greatest)| (least == greatest).then_some(*least)).collect()
+    }
+}
+
+/// How many of a feature's byte strings are of each kind.
+#[derive(Debug, Default)]
+pub(super) struct Kinds {
+    /// By kind and format.
+    recognised: BTreeMap<(&'static str, &'static str), Recognised>,
+    empty: u64,
+    html: u64,
+    text: u64,
+    binary: u64,
+    /// The values that would be ordinary numbers if they were read as float32, and those that would not.
+    /// A value with nothing but zeros is neither.
+    like_floats: u64,
+    unlike_floats: u64,
+    /// Whether some value is not a whole number of float32s.
+    has_odd_size: bool,
+}
+
+impl Kinds {
+    #[inline]
+    pub(super) fn add(&mut self, value: &[u8]) {
+        if value.is_empty() {
+            self.empty += 1;
+            return;
         }
+        self.has_odd_size |= !value.len().is_multiple_of(4);
+        if (may_be_media(value) && self.add_media(value)) || (may_be_tensor(value) && self.add_tensor(value))
+        {
+            return;
+        }
+        if is_html(value) {
+            self.html += 1;
+        } else if is_text(value) {
+            self.text += 1;
+        } else {
+            self.binary += 1;
+            self.probe_floats(value);
+        }
+    }
+
+    /// Says whether it was media.
+    fn add_media(&mut self, value: &[u8]) -> bool {
+        let Some((sort, format)) = media(value) else { return false };
+        let kind = match sort {
+            MatcherType::Image => "image",
+            MatcherType::Audio => "audio",
+            MatcherType::Video => "video",
+            _ => "file",
+        };
+        let size = if sort == MatcherType::Image { imagesize::blob_size(value).ok() } else { None };
+        let is_doubtful = matches!(format, "jxl" | "gzip" | "mp3") || (kind == "image" && size.is_none());
+        if is_doubtful && is_text(value) {
+            return false;
+        }
+        let found = self.recognised.entry((kind, format)).or_default();
+        found.count += 1;
+        found.doubtful += u64::from(is_doubtful);
+        if let Some(size) = size {
+            found.add_extents([size.width, size.height].into_iter().map(|size| (size, size)));
+        }
+        true
+    }
+
+    /// Says whether it was a tensor.
+    fn add_tensor(&mut self, value: &[u8]) -> bool {
+        let Ok(tensor) = TensorHeader::parse(value) else { return false };
+        let Some(element) = tensor.plausible_element() else { return false };
+        let found = self.recognised.entry((TENSOR, element.name())).or_default();
+        found.count += 1;
+        found.add_extents(tensor.shape.iter().map(|&size| (size, size)));
+        true
+    }
+
+    /// Other bytes, read as floats, are mostly huge or tiny.
+    fn probe_floats(&mut self, value: &[u8]) {
+        if self.has_odd_size {
+            return;
+        }
+        let (floats, _) = value.as_chunks();
+        let mut has_number = false;
+        for bits in floats.iter().step_by(floats.len().div_ceil(PROBED_FLOATS)) {
+            match f32::from_le_bytes(*bits).abs() {
+                0.0 => {}
+                1e-12..1e9 => has_number = true,
+                _ => {
+                    self.unlike_floats += 1;
+                    return;
+                }
+            }
+        }
+        self.like_floats += u64::from(has_number);
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        for (key, theirs) in &other.recognised {
+            self.recognised.entry(*key).or_default().merge(theirs);
+        }
+        self.empty += other.empty;
+        self.html += other.html;
+        self.text += other.text;
+        self.binary += other.binary;
+        self.like_floats += other.like_floats;
+        self.unlike_floats += other.unlike_floats;
+        self.has_odd_size |= other.has_odd_size;
+    }
+
+    /// Whether most of the values that are not empty are media or tensors.
+    fn is_mostly_recognised(&self) -> bool {
+        self.recognised.values().map(|found| found.count).sum::<u64>() > self.html + self.text + self.binary
+    }
+
+    /// The commonest first. `binary_sizes` are the lengths of all the values, unless their type is text.
+    pub(super) fn counts(&self, binary_sizes: Option<Range>) -> Vec<KindCount> {
+        let mut counts = Vec::new();
+        let mut text = self.text;
+        let mut binary = self.binary;
+        // Among many values that are not recognised, some look like text or have a short signature by chance.
+        let allows_for_chance = !self.is_mostly_recognised();
+        for (&(kind, format), found) in &self.recognised {
+            let by_chance = if allows_for_chance { found.doubtful } else { 0 };
+            binary += by_chance;
+            counts.push(KindCount { kind, format: Some(format), count: found.count - by_chance });
+        }
+        match binary_sizes {
+            None => text += std::mem::take(&mut binary),
+            Some(sizes) if allows_for_chance && (binary > text || sizes.min == sizes.max) => {
+                binary += std::mem::take(&mut text);
+            }
+            Some(_) => {}
+        }
+        let plain = [("text", text), ("binary", binary), ("html", self.html), ("empty", self.empty)];
+        counts.extend(plain.map(|(kind, count)| KindCount { kind, format: None, count }));
+        counts.retain(|found| found.count > 0);
+        counts.sort_by_key(|found| Reverse(found.count));
+        counts
+    }
+
+    /// What most of the values hold. `binary_sizes` are as for [`counts`](Self::counts).
+    pub(super) fn content(&self, binary_sizes: Option<Range>) -> Option<Content> {
+        if !self.is_mostly_recognised() {
+            return self.guess_raw(binary_sizes?);
+        }
+        let of_kind = |kind: &'static str| self.recognised.iter().filter(move |(key, _)| key.0 == kind);
+        let count_of = |kind: &&'static str| of_kind(kind).map(|(_, found)| found.count).sum::<u64>();
+        let kind = self.recognised.keys().map(|key| key.0).max_by_key(count_of)?;
+        let mut all = Recognised::default();
+        let mut formats = Vec::new();
+        for ((_, format), found) in of_kind(kind) {
+            all.merge(found);
+            formats.push(*format);
+        }
+        let formats = formats.join(" or ");
+        if kind != TENSOR {
+            return Some(Content { kind, detail: formats + &describe_pixels(&all), suggested_type: None });
+        }
+        let detail = formats + &all.fixed_shape().map_or("[*]".to_owned(), |shape| brackets(&shape));
+        let fits_all = self.recognised.len() == 1 && self.html + self.text + self.binary == 0;
+        Some(Content { kind, suggested_type: fits_all.then(|| format!("tensor({detail})")), detail })
     }
 
     fn guess_raw(&self, sizes: Range) -> Option<Content> {
-        let is_floats = self.like_floats == self.count;
+        if self.binary + self.text == 0 {
+            return None;
+        }
+        let is_floats = !self.has_odd_size
+            && self.binary > self.text
+            && self.unlike_floats * FLOAT_ODDS <= self.like_floats;
         let (element, width) = if is_floats { ("float32", 4) } else { ("uint8", 1) };
         let detail = match (sizes.min, sizes.min == sizes.max) {
             (Number::Integer(size @ (2 | 4 | 8)), true) if !is_floats => format!("uint{}", 8 * size),
@@ -77,47 +242,68 @@ impl Examined {
     }
 }
 
-fn brackets(shape: &[usize]) -> String {
+pub(super) fn brackets(shape: &[usize]) -> String {
     let sizes: Vec<_> = shape.iter().map(usize::to_string).collect();
     if shape.is_empty() { String::new() } else { format!("[{}]", sizes.join(",")) }
 }
 
-fn describe_media(found: &[&Found]) -> String {
-    let mut formats = BTreeSet::new();
-    let mut sizes = BTreeSet::new();
-    for found in found {
-        if let Found::Media { format, pixels, .. } = found {
-            formats.insert(*format);
-            sizes.extend(*pixels);
-        }
-    }
-    let formats = Vec::from_iter(formats).join(" or ");
-    match sizes.first() {
-        Some((width, height)) if sizes.len() == 1 => format!("{formats}, {width}×{height}"),
-        Some((width, height)) => format!("{formats}, of several sizes such as {width}×{height}"),
-        None => formats,
-    }
-}
-
-fn find_media(value: &[u8]) -> Option<Found> {
-    let (sort, format) = media(value)?;
-    let kind = match sort {
-        MatcherType::Image => "image",
-        MatcherType::Audio => "audio",
-        MatcherType::Video => "video",
-        _ => "file",
+fn describe_pixels(images: &Recognised) -> String {
+    let span = |(least, greatest): (usize, usize)| {
+        if least == greatest { least.to_string() } else { format!("{least} … {greatest}") }
     };
-    Some(Found::Media { kind, format, pixels: image_header(value).and_then(|(_, pixels)| pixels) })
+    match images.extents.as_deref() {
+        Some(&[width, height]) if images.fixed_shape().is_some() => format!(", {}×{}", width.0, height.0),
+        Some(&[width, height]) => format!(", {} wide and {} high", span(width), span(height)),
+        _ => String::new(),
+    }
 }
 
-fn find_tensor(value: &[u8]) -> Option<Found> {
-    let tensor = TensorHeader::parse(value).ok()?;
-    Some(Found::Tensor { dtype: tensor.plausible_element()?.name(), shape: tensor.shape })
+/// Whether it starts as a format that [`media`] knows does. That tries a hundred signatures in turn, which would
+/// take several times as long as all else that is done with a short string.
+#[inline]
+fn may_be_media(value: &[u8]) -> bool {
+    let has_signature = matches!(
+        value,
+        [0xff, 0x0a | 0xd8.., ..]
+            | [0x89, b'P', ..]
+            | [0x1f, 0x8b, ..]
+            | [0x1a, 0x45, ..]
+            | [b'I', b'I', b'*', ..]
+            | [b'M', b'M', 0, ..]
+            | [b'G', b'I', b'F', ..]
+            | [b'R', b'I', b'F', b'F', ..]
+            | [b'f', b'L', b'a', b'C', ..]
+            | [b'O', b'g', b'g', b'S', ..]
+            | [b'M', b'T', b'h', b'd', ..]
+            | [b'I', b'D', b'3', ..]
+            | [b'%', b'P', b'D', b'F', ..]
+            | [b'P', b'K', ..=8, ..]
+            | [b'B', b'M', _, _, _, _, 0, ..]
+    );
+    has_signature
+        || matches!(value.get(4..8), Some(b"ftyp" | b"moov" | b"mdat" | b"wide" | b"jP  " | b"JXL "))
 }
 
-/// Other bytes, read as floats, are mostly huge or tiny.
-fn is_like_floats(value: &[u8]) -> bool {
-    let (floats, rest) = value.as_chunks();
-    let is_ordinary = |bits: &[u8; 4]| matches!(f32::from_le_bytes(*bits).abs(), 0.0 | 1e-12..1e9);
-    rest.is_empty() && floats.iter().take(256).all(is_ordinary)
+/// A serialized tensor starts with its type, and then has its shape.
+#[inline]
+fn may_be_tensor(value: &[u8]) -> bool {
+    matches!(value, [0x08, _, 0x12, ..])
+}
+
+/// Such a page is what a failed download leaves in place of a picture.
+#[inline]
+fn is_html(value: &[u8]) -> bool {
+    let [b'<', tag @ ..] = value.trim_ascii_start() else { return false };
+    let starts_with =
+        |name: &str| tag.get(..name.len()).is_some_and(|own| own.eq_ignore_ascii_case(name.as_bytes()));
+    ["!doctype html", "html", "head>", "body"].into_iter().any(starts_with)
+}
+
+#[inline]
+fn is_text(value: &[u8]) -> bool {
+    let start = &value[..value.len().min(PROBED_TEXT)];
+    if start.iter().any(|byte| *byte < b' ' && !byte.is_ascii_whitespace()) {
+        return false;
+    }
+    (value.len() <= PROBED_TEXT && value.is_ascii()) || simdutf8::compat::from_utf8(value).is_ok()
 }

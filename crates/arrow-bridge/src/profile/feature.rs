@@ -5,8 +5,11 @@ use arrow::datatypes::{DataType, Field};
 use tfarrow_core::Kind;
 
 use super::FeatureProfile;
-use super::content::Examined;
+use super::classes::ClassStats;
+use super::content::Kinds;
 use super::detail::Capacity;
+use super::dimensions::DimensionStats;
+use super::expected::Expected;
 use super::frequent::Frequencies;
 use super::histogram::{Histogram, Measured, Spread};
 use super::report::ExactRange;
@@ -65,11 +68,13 @@ pub(super) struct FeatureStats {
     /// The negative ones, and the positive.
     pub(super) infinities: [u64; 2],
     pub(super) frequencies: Frequencies,
-    examined: Examined,
+    kinds: Kinds,
+    classes: Option<ClassStats>,
+    dimensions: DimensionStats,
 }
 
 impl FeatureStats {
-    pub(super) fn new(capacity: Capacity) -> Self {
+    pub(super) fn new(capacity: Capacity, expected: Expected) -> Self {
         let numbers = |sketch| Numbers { spread: Spread::default(), histogram: Histogram::default(), sketch };
         Self {
             present: 0,
@@ -85,7 +90,9 @@ impl FeatureStats {
             nans: 0,
             infinities: [0; 2],
             frequencies: Frequencies::new(capacity.frequencies),
-            examined: Examined::default(),
+            kinds: Kinds::default(),
+            classes: expected.classes.map(ClassStats::new),
+            dimensions: DimensionStats::new(expected.length, capacity.dimensions),
         }
     }
 
@@ -113,11 +120,15 @@ impl FeatureStats {
                 .inspect(|value| self.add_bytes(value))
                 .count(),
             Kind::Float => {
-                bytes.as_chunks().0.iter().inspect(|&&bits| self.add_number(f32::from_le_bytes(bits))).count()
+                let (floats, _) = bytes.as_chunks();
+                self.dimensions.add_stored(floats.len(), |nth| f32::from_le_bytes(floats[nth]));
+                floats.iter().inspect(|&&bits| self.add_number(f32::from_le_bytes(bits))).count()
             }
             Kind::Int64 => {
                 integers.clear();
                 varint::decode(bytes, integers).ok();
+                self.dimensions.add_stored(integers.len(), |nth| integers[nth]);
+                self.add_labels(integers.iter().copied());
                 integers.iter().inspect(|&&value| self.add_number(value)).count()
             }
         };
@@ -133,6 +144,7 @@ impl FeatureStats {
         let mut outermost = true;
         // Where each row's items start, at the level that has been reached.
         let mut starts = Vec::new();
+        let mut offsets = Vec::new();
         while let Some(items) = values.items()? {
             let is_innermost = item_of(items.column.field.data_type()).is_none();
             if is_innermost || outermost {
@@ -148,6 +160,7 @@ impl FeatureStats {
                     *start = items.offsets[*start as usize];
                 }
             }
+            offsets.push(items.offsets);
             values = items.column;
             outermost = false;
         }
@@ -157,7 +170,14 @@ impl FeatureStats {
         }
         self.filled_rows += starts.windows(2).filter(|ends| ends[0] < ends[1]).count() as u64;
         self.slots += values.values.len() as u64;
-        match Scalars::of(&values.values)? {
+        let scalars = Scalars::of(&values.values)?;
+        self.dimensions.add_column(&offsets, &scalars);
+        match &scalars {
+            Scalars::Integers(labels) => self.add_labels(labels.iter().flatten()),
+            Scalars::Unsigned(labels) => self.add_labels(labels.iter().flatten()),
+            _ => {}
+        }
+        match scalars {
             Scalars::Integers(numbers) => numbers.iter().flatten().for_each(|number| self.add_number(number)),
             Scalars::Unsigned(numbers) => numbers.iter().flatten().for_each(|number| self.add_number(number)),
             Scalars::Singles(numbers) => numbers.iter().flatten().for_each(|number| self.add_number(number)),
@@ -165,6 +185,13 @@ impl FeatureStats {
             Scalars::Bytes(strings) => strings.iter().flatten().for_each(|string| self.add_bytes(string)),
         }
         Ok(())
+    }
+
+    #[inline]
+    fn add_labels<T: Into<i128>>(&mut self, labels: impl Iterator<Item = T>) {
+        if let Some(classes) = &mut self.classes {
+            labels.for_each(|label| classes.add(label.into()));
+        }
     }
 
     #[inline(always)]
@@ -185,7 +212,7 @@ impl FeatureStats {
     fn add_bytes(&mut self, value: &[u8]) {
         self.sizes.add(value.len() as i64);
         self.frequencies.add_bytes(value);
-        self.examined.examine(value);
+        self.kinds.add(value);
     }
 
     pub(super) fn merge(&mut self, other: Self) {
@@ -202,7 +229,11 @@ impl FeatureStats {
         self.moments.merge(other.moments);
         self.sizes.merge(other.sizes);
         self.frequencies.merge(other.frequencies);
-        self.examined.merge(other.examined);
+        self.kinds.merge(&other.kinds);
+        self.dimensions.merge(other.dimensions);
+        if let Some((own, theirs)) = self.classes.as_mut().zip(other.classes) {
+            own.merge(theirs);
+        }
     }
 
     /// For a column of `rows` rows: the share of them that has values. An empty list has none, as a NULL has none.
@@ -226,6 +257,7 @@ impl FeatureStats {
         let total = self.total();
         let values = self.numbers.spread.exact_range();
         let drawn = if values.is_some() { &self.numbers } else { &self.sizes };
+        let binary_sizes = self.sizes.spread.range().filter(|_| !is_text);
         FeatureProfile {
             name: column.name().clone(),
             type_name: field_type_name(column),
@@ -245,7 +277,10 @@ impl FeatureStats {
             exact: self.frequencies.is_exact(),
             frequent: self.frequencies.finish(is_text, total),
             histogram: drawn.histogram.finish(),
-            content: self.examined.finish(self.sizes.spread.range().filter(|_| !is_text)),
+            content: self.kinds.content(binary_sizes),
+            kinds: self.kinds.counts(binary_sizes),
+            classes: self.classes.as_ref().map(ClassStats::finish),
+            dimensions: self.dimensions.finish(),
         }
     }
 }

@@ -1,8 +1,11 @@
 //! Statistics of what is in a data set, from one pass in bounded memory.
 
+mod classes;
 mod content;
 mod detail;
+mod dimensions;
 mod drift;
+mod expected;
 mod feature;
 mod fields;
 mod frequent;
@@ -14,10 +17,14 @@ mod table;
 
 use arrow::datatypes::FieldRef;
 
+pub use classes::{ClassCount, ClassGroup, Classes};
 pub use detail::Detail;
+pub use dimensions::{Dimension, Dimensions};
 pub use drift::{FeatureDrift, SharedBin};
+pub use expected::Expectations;
 pub use report::{
-    Bin, Content, FeatureProfile, FieldProfile, Frequent, Number, Profile, Quantiles, Range, short_number,
+    Bin, Content, FeatureProfile, FieldProfile, Frequent, KindCount, Number, Profile, Quantiles, Range,
+    short_number,
 };
 pub use table::TableProfiler;
 
@@ -34,6 +41,7 @@ use histogram::Spread;
 pub struct Profiler {
     kind: RecordKind,
     detail: Detail,
+    expectations: Expectations,
     inference: Inference,
     sizes: Spread,
     /// For the context and the feature lists, by inference's index of each name.
@@ -55,6 +63,7 @@ impl Profiler {
         Self {
             kind,
             detail: Detail::default(),
+            expectations: Expectations::default(),
             inference: Inference::default().with_kind(observed).with_lists(lists),
             sizes: Spread::default(),
             features: Default::default(),
@@ -70,11 +79,25 @@ impl Profiler {
         self
     }
 
+    /// Counts the classes, and goes by the shapes, that the data set declares.
+    /// Shared with `tfarrow-dataset`; not a stable interface.
+    #[doc(hidden)]
+    pub fn with_expectations(mut self, expectations: Expectations) -> Self {
+        self.expectations = expectations;
+        self
+    }
+
     /// Takes one record into account, unless it is malformed.
     pub fn observe(&mut self, payload: &[u8]) -> Likeness {
-        let Self { detail, inference, features, integers, .. } = self;
-        let mut visit = |entry: Entry<'_>| {
-            stats_at(&mut features[entry.section as usize], entry.index, *detail).observe(&entry, integers)
+        let Self { inference, features, integers, .. } = self;
+        // The statistics of a new feature depend on its name, which inference tells only after the record.
+        let mut new_entries = Vec::new();
+        let mut visit = |entry: Entry<'_>| match features[entry.section as usize].get_mut(entry.index) {
+            Some(stats) => stats.observe(&entry, integers),
+            None => {
+                let Entry { section, index, value, size } = entry;
+                new_entries.push((Entry { section, index, value: &[], size }, value.to_vec()));
+            }
         };
         let likeness = match self.kind {
             RecordKind::Ranking => ranking_as_sequence(payload)
@@ -86,6 +109,10 @@ impl Profiler {
             }),
             _ => inference.observe_entries(payload, Some(visit)),
         };
+        for (entry, value) in new_entries {
+            self.stats_at(entry.section, entry.index)
+                .observe(&Entry { value: &value, ..entry }, &mut Vec::new());
+        }
         if self.inference.given_kind() == RecordKind::Raw {
             self.fields.observe(payload);
         }
@@ -100,12 +127,12 @@ impl Profiler {
         self.inference.merge(&other.inference);
         self.sizes.merge(&other.sizes);
         self.fields.merge(other.fields);
-        let own_names = &self.inference.observers.example;
         let their_names = &other.inference.observers.example;
         for (section, theirs) in [Section::Context, Section::Lists].into_iter().zip(other.features) {
             for (index, stats) in theirs.into_iter().enumerate() {
-                if let Some(own) = own_names.index_of(section, their_names.name(section, index)) {
-                    stats_at(&mut self.features[section as usize], own, self.detail).merge(stats);
+                let name = their_names.name(section, index);
+                if let Some(own) = self.inference.observers.example.index_of(section, name) {
+                    self.stats_at(section, own).merge(stats);
                 }
             }
         }
@@ -130,12 +157,14 @@ impl Profiler {
         };
         Ok((profile, layout))
     }
-}
 
-#[inline]
-fn stats_at(features: &mut Vec<FeatureStats>, index: usize, detail: Detail) -> &mut FeatureStats {
-    while features.len() <= index {
-        features.push(FeatureStats::new(detail.capacity_after(features.len())));
+    fn stats_at(&mut self, section: Section, index: usize) -> &mut FeatureStats {
+        let features = &mut self.features[section as usize];
+        while features.len() <= index {
+            let name = self.inference.observers.example.name(section, features.len());
+            let expected = self.expectations.of_feature(section, name);
+            features.push(FeatureStats::new(self.detail.capacity_after(features.len()), expected));
+        }
+        &mut features[index]
     }
-    &mut features[index]
 }

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::{Classes, Dimensions};
+
 /// What is in the records of a data set.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
@@ -61,8 +63,14 @@ pub struct FeatureProfile {
     pub frequent: Vec<Frequent>,
     /// A histogram of the finite numbers or, if there are none, of the byte strings' lengths.
     pub histogram: Vec<Bin>,
-    /// What its byte strings hold, if most of those that were examined are recognised.
+    /// What its byte strings hold, if most of them are recognised.
     pub content: Option<Content>,
+    /// How many of its byte strings are of each kind, the commonest first.
+    pub kinds: Vec<KindCount>,
+    /// For a label: how often each class occurs.
+    pub classes: Option<Classes>,
+    /// For lists of numbers that have one length: the figures of each dimension.
+    pub dimensions: Option<Dimensions>,
 }
 
 impl FeatureProfile {
@@ -83,12 +91,16 @@ impl FeatureProfile {
         let ranges = [
             ("steps", self.steps.map(ExactRange::from)),
             ("length", lengths.map(ExactRange::from)),
-            ("value", self.exact_values),
+            ("value", self.exact_values.filter(|_| self.classes.is_none())),
             ("bytes", self.value_bytes.map(ExactRange::from)),
         ];
         let counts = [("zeros", self.zeros), ("NaN", self.nans), ("infinite", self.infinities)];
         let mut lines: Vec<_> =
             ranges.iter().filter_map(|(name, range)| Some(format!("{name}: {}", (*range)?))).collect();
+        if let Some(classes) = &self.classes {
+            lines.extend(classes.summary());
+            return lines;
+        }
         if let Some((std, Quantiles { p25, p50, p75, .. })) =
             self.std.filter(|std| *std > 0.0).zip(self.quantiles)
         {
@@ -106,11 +118,22 @@ impl FeatureProfile {
                     .map(|suggested| format!("to decode: --type '{}={suggested}'", self.name)),
             );
         }
+        lines.extend(self.dimensions.as_ref().map(Dimensions::summary));
         lines
     }
 
-    /// The frequent values that are worth a reader's time: not those of a feature where none repeats.
+    /// The kinds of its byte strings with their counts, as a line of text, if there are several.
+    pub fn mixed_kinds(&self) -> Option<String> {
+        let kinds: Vec<_> = self.kinds.iter().map(KindCount::to_string).collect();
+        (kinds.len() > 1).then(|| format!("mixed content: {}", kinds.join(", ")))
+    }
+
+    /// The frequent values that are worth a reader's time: not those of a feature where none repeats,
+    /// nor the numbers of classes.
     pub fn notable_values(&self) -> &[Frequent] {
+        if self.classes.is_some() {
+            return &[];
+        }
         let repeats = self.frequent.first().is_some_and(|first| first.count > 1);
         if repeats || (self.content.is_none() && self.distinct <= 5) { &self.frequent } else { &[] }
     }
@@ -285,6 +308,27 @@ pub struct Content {
     pub detail: String,
     /// The `--type` that would decode it. For `raw` the element type is a guess.
     pub suggested_type: Option<String>,
+}
+
+/// How many of a feature's byte strings are of one kind.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct KindCount {
+    /// `image`, `audio`, `video`, `file`, `tensor`, `html`, `text`, `binary` or `empty`.
+    pub kind: &'static str,
+    /// The format of a file, such as `jpeg`, or the element type of a tensor.
+    pub format: Option<&'static str>,
+    /// The number of values.
+    pub count: u64,
+}
+
+impl fmt::Display for KindCount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(format) = self.format {
+            write!(f, "{format} ")?;
+        }
+        write!(f, "{} ({})", self.kind, self.count)
+    }
 }
 
 /// One field number and wire type of an unknown message.

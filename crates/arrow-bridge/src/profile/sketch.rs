@@ -255,6 +255,10 @@ impl Moments {
         self.count += other.count;
     }
 
+    pub(super) fn mean(&self) -> Option<f64> {
+        Some(self.origin + self.sum / self.count).filter(|mean| mean.is_finite())
+    }
+
     pub(super) fn deviation(&self) -> Option<f64> {
         let variance = (self.squares - self.sum * self.sum / self.count) / self.count;
         variance.is_finite().then(|| variance.max(0.0).sqrt())

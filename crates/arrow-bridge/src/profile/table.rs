@@ -8,6 +8,7 @@ use arrow::datatypes::{FieldRef, Schema};
 use super::Profile;
 use super::detail::Detail;
 use super::drift::{FeatureDrift, Side};
+use super::expected::Expected;
 use super::feature::FeatureStats;
 use super::sketch::Sketch;
 use crate::nested::Column;
@@ -30,10 +31,12 @@ impl TableProfiler {
     /// The most detail in which the features of `schema` fit into `room` bytes.
     pub fn detail_within(room: u64, schema: &Schema, is_for_comparing: bool) -> Result<Detail, Error> {
         let leaves = Column::leaves_of(schema.fields().iter().map(Column::empty))?;
-        Ok(Detail::within(room, leaves.len(), is_for_comparing))
+        let for_classes = expected_of(schema, is_for_comparing).map(|leaf| leaf.bytes()).sum();
+        let detail = Detail::within(room.saturating_sub(for_classes), leaves.len(), is_for_comparing);
+        Ok(detail.with_fixed_bytes(for_classes))
     }
 
-    /// One that is to be [compared](Self::compare) keeps more of byte strings.
+    /// One that is to be [compared](Self::compare) keeps more of byte strings, and no classes or dimensions.
     pub fn new(schema: &Schema, is_for_comparing: bool, detail: Detail) -> Result<Self, Error> {
         let leaves = Column::leaves_of(schema.fields().iter().map(Column::empty))?;
         let holds_strings = |leaf: &Column| {
@@ -43,13 +46,13 @@ impl TableProfiler {
         let share = COMPARED_STRINGS / leaves.iter().filter(|leaf| holds_strings(leaf)).count().max(1);
         let mut features = Vec::new();
         let mut names = HashSet::new();
-        for leaf in leaves {
+        for (leaf, expected) in leaves.into_iter().zip(expected_of(schema, is_for_comparing)) {
             let mut capacity = detail.capacity_after(features.len());
             let mut name = leaf.field.name().clone();
             if is_for_comparing && holds_strings(&leaf) {
                 capacity.frequencies = share.clamp(capacity.frequencies, MOST_COMPARED_STRINGS);
             }
-            let mut stats = FeatureStats::new(capacity);
+            let mut stats = FeatureStats::new(capacity, expected);
             stats.sizes.sketch = is_for_comparing.then(|| Sketch::new(SIZE_BUCKETS));
             if is_for_comparing {
                 for sketch in stats.numbers.sketch.iter_mut().chain(&mut stats.sizes.sketch) {
@@ -103,4 +106,10 @@ impl TableProfiler {
         drifts.sort_by(|a, b| b.drift().total_cmp(&a.drift()).then_with(|| a.name.cmp(&b.name)));
         drifts
     }
+}
+
+/// What is expected of each leaf of `schema`.
+fn expected_of(schema: &Schema, is_for_comparing: bool) -> impl Iterator<Item = Expected> {
+    let leaves = schema.fields().iter().flat_map(|field| Expected::of_leaves(field));
+    leaves.map(move |expected| if is_for_comparing { Expected::NOTHING } else { expected })
 }
