@@ -20,29 +20,38 @@ pub(crate) struct Inputs {
 
 // The options that choose rows and columns. Every command that gives rows, or reports on them, has the same.
 #[derive(Debug, Args)]
+#[command(next_help_heading = "Rows and columns")]
 pub(crate) struct Choosing {
-    /// Only these columns, in this order: names, paths such as steps.reward, or patterns such as 'image/*'
+    /// Only these columns, in this order
+    ///
+    /// They are names, paths such as steps.reward, or patterns such as 'image/*'.
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     columns: Option<Vec<String>>,
     /// Leave out these columns, paths or patterns
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     exclude: Vec<String>,
-    /// Change or add a column or a member, such as steps.reward, with an expression in SQL. It can be repeated
+    /// Change or add a column with an expression in SQL
+    ///
+    /// NAME can be a member, such as steps.reward. The option can be repeated.
     #[arg(long, value_name = "NAME = EXPR")]
     set: Vec<String>,
     /// Only rows for which this SQL condition holds
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     filter: Option<String>,
-    /// Only these of those rows, counted from 0 and in this order, such as 257,3,149-151
+    /// Only the rows with these numbers, such as 7,0-3
+    ///
+    /// They count from 0, after the filter, and come in the order given.
     #[arg(long, value_name = "NUMBERS", conflicts_with = "sample")]
     rows: Option<RowNumbers>,
-    /// Only a uniform sample of those rows
+    /// Only a uniform sample, taken after the filter
     #[arg(long, value_name = "N|P%")]
     sample: Option<Sample>,
     /// Put the rows in a uniformly random order, however many there are
     #[arg(long)]
     shuffle: bool,
-    /// Stop after this many rows. head shows 10, or all that --rows or --sample N ask for
+    /// Stop after this many rows
+    ///
+    /// Without it, head shows 10, or all that --rows or --sample N ask for.
     #[arg(short = 'n', long, value_name = "N")]
     limit: Option<u64>,
 }
@@ -67,19 +76,26 @@ impl Choosing {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Reading")]
 pub(crate) struct Reading {
-    /// What the records are that are read, and that are written
+    /// The kind of the records that are read, and of those that are written
     #[arg(long, value_name = "KIND", value_parser = ["auto", "example", "sequence", "ranking", "event", "raw"])]
     record: Option<String>,
     /// Make every feature a list, even one that never has more than one value
     #[arg(long)]
     lists: bool,
-    /// Which records the schema comes from [default: sample, then all if the sample was wrong]
+    /// Which records the schema comes from
+    ///
+    /// By default a sample, and then all if the sample was wrong.
     #[arg(long, value_name = "FROM", value_parser = ["sample", "all"])]
     infer: Option<String>,
-    /// Give a feature a type, or choose how it is written: uint32, uint8[28,28], raw(int16[*]), tensor(float64[2,2]), proto(MESSAGE)
+    /// Give a feature a type, or choose how it is written
+    ///
+    /// Such as `uint32`, `uint8[28,28]`, `raw(int16[*])`, `tensor(float64[2,2])` or `proto(MESSAGE)`. The option
+    /// can be repeated.
     #[arg(long = "type", value_name = "NAME=TYPE")]
     types: Vec<String>,
-    /// Take the columns from what `tfarrow schema --json` prints, or from a TFX schema
+    /// Take the columns and their rules from this file
+    ///
+    /// It is what `tfarrow schema --json` prints, or a TFX schema.
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     schema: Option<PathBuf>,
     /// The environment of that TFX schema whose rules apply, such as SERVING
@@ -94,7 +110,9 @@ pub(crate) struct Reading {
     /// The message that each record is
     #[arg(long, value_name = "NAME", conflicts_with = "record")]
     message: Option<String>,
-    /// Read only these splits of the data set, such as train; or `all` to take them together
+    /// Read only these splits, such as train
+    ///
+    /// `all` takes them together.
     #[arg(long, value_name = "A,B")]
     split: Vec<String>,
     /// What to do at a damaged record [default: fail]
@@ -106,7 +124,7 @@ pub(crate) struct Reading {
     /// Make a row of each item of these lists, side by side, with _row and _index
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     unnest: Vec<String>,
-    /// Add the columns _file, _record and _offset
+    /// Add the columns _file, _record and _offset to records
     #[arg(long)]
     provenance: bool,
     /// Refuse larger records [default: 2GiB]
@@ -213,13 +231,17 @@ impl From<ContainerName> for Format {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Writing")]
 pub(crate) struct Writing {
-    /// The output's format [default: from its extension; a table on standard output]
+    /// The output's format
+    ///
+    /// By default it follows the extension, and is Parquet for DIR/. sql and head print a table.
     #[arg(long, value_enum)]
     pub(crate) format: Option<FormatName>,
     /// none, zstd, zstd:LEVEL, lz4, snappy, gzip, zlib or brotli [default: zstd for Parquet and ArrayRecord, else none]
     #[arg(long, value_name = "CODEC")]
     compression: Option<Codec>,
-    /// Replace existing output, and remove the stale shards of an earlier run
+    /// Replace existing output
+    ///
+    /// The stale shards of an earlier run are removed too.
     #[arg(long)]
     overwrite: bool,
     /// In CSV, do not put a ' before text that a spreadsheet would run as a formula
