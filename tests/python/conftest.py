@@ -40,11 +40,11 @@ def command(binary, cluster_key, tmp_path):
     A variable or a `status` of None is left out.
     """
 
-    def run(*arguments, status=0, env=None):
+    def run(*arguments, status=0, env=None, stdin=None):
         command = [binary, *map(str, arguments)]
         env = NO_METADATA | {"HOME": str(tmp_path), KEY_VARIABLE: str(cluster_key)} | (env or {})
         env = {name: value for name, value in env.items() if value is not None}
-        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, timeout=300)
+        done = subprocess.run(command, cwd=tmp_path, env=env, input=stdin, capture_output=True, timeout=300)
         assert status in (None, done.returncode), done.stderr.decode()
         return done
 

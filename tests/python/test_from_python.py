@@ -227,3 +227,18 @@ def test_a_hugging_face_stream_is_written_as_it_iterates(datasets, written, tmp_
     with pytest.raises(FileNotFoundError, match="4.png"):
         tfarrow.write(data, tmp_path / "missing.tfrecord")
     assert not (tmp_path / "missing.tfrecord").exists()
+
+
+def test_write_takes_the_steps_of_convert(written, tmp_path):
+    rows = ({"id": n, "pet": ["cat", "dog"][n % 2], "junk": 0} for n in range(6))
+    table = written(rows, where="id > 2", set={"pet": "class_label(pet, ['dog', 'cat'])"}, exclude="junk")
+    assert table.to_pydict() == {"id": [3, 4, 5], "pet": [0, 1, 0]}
+    data = tfarrow.open(tmp_path / "t.parquet")
+    tfarrow.write(data, tmp_path / "records", columns="id", limit=2)
+    assert tfarrow.read(tmp_path / "records").to_pydict() == {"id": [3, 4]}
+    tfarrow.write(data.to_arrow(), f"{tmp_path}/tfds/", format="tfds", set="id = id + 1")
+    assert tfarrow.read(tmp_path / "tfds")["pet_name"].to_pylist() == ["dog", "cat", "dog"]
+    ids = {"id": np.arange(100)}
+    assert written(ids, sample=5, seed=1) == written(ids, sample=5, seed=1) != written(ids, sample=5, seed=2)
+    with pytest.raises(tfarrow.UsageError, match="say it in the query"):
+        tfarrow.write(tfarrow.sql("SELECT 1 AS id"), tmp_path / "query", where="id = 1")

@@ -382,7 +382,7 @@ def test_an_output_that_loses_class_names_says_how_to_keep_them(command, tmp_pat
     assert meanings(tfarrow.read(tmp_path / "kept").schema)["label"] == PETS
     with pytest.raises(tfarrow.Error) as refusal:
         tfarrow.open(tmp_path / "t.parquet").rows()
-    assert "--format tfds" in refusal.value.hint
+    assert 'format="tfds"' in refusal.value.hint
 
 
 def test_the_length_of_an_image_points_to_octet_length(query):

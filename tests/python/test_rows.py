@@ -87,7 +87,7 @@ def test_a_compressed_file_is_refused_with_the_conversion_that_helps(tmp_path):
     (tmp_path / "a.gz").write_bytes(gzip.compress(numbered_records(range(9))))
     with pytest.raises(tfarrow.UsageError, match="a.gz: the file is compressed with gzip") as refusal:
         tfarrow.open(tmp_path / "a.gz").rows()
-    assert "--format array_record" in refusal.value.hint and tfarrow.open(tmp_path / "a.gz").count() == 9
+    assert 'format="array_record"' in refusal.value.hint and tfarrow.open(tmp_path / "a.gz").count() == 9
     tfarrow.convert(tmp_path / "a.gz", f"{tmp_path}/out/", format="array_record")
     assert tfarrow.open(tmp_path / "out").rows()[8] == {"id": 8}
 

@@ -38,6 +38,13 @@ def test_statements_span_lines_and_errors_do_not_end_the_shell(spawn):
     assert shell.wait() == 0
 
 
+def test_a_hint_needs_no_new_shell(spawn, tmp_path):
+    (tmp_path / "cut").write_bytes((tmp_path / "d").read_bytes() * 2 + b"\x01")
+    shell = spawn("sql")
+    ask(shell, "SELECT * FROM 'cut';", "`read_tfrecord(…, on_corrupt => 'skip')`")
+    ask(shell, "SELECT sum(UserId) FROM read_tfrecord('cut', on_corrupt => 'skip');", " 14 │")
+
+
 def test_tab_completes_columns_with_their_quotes(spawn):
     ask(spawn("sql", "-t", "t=d"), "SELECT image/c\t + use\t FROM t;", " 48 │")
     # Ctrl-A and Ctrl-E go to the ends of the line: the columns come from the file that it names.

@@ -138,7 +138,7 @@ fn raw_records_are_the_values_of_one_column() {
 #[test]
 fn a_kind_of_record_that_the_rows_do_not_suit_is_refused() {
     for (kind, query, words) in [
-        ("raw", "SELECT 'a' x, 'b' y", &["there are 2", "--columns"][..]),
+        ("raw", "SELECT 'a' x, 'b' y", &["there are 2", "`SELECT` picks one"][..]),
         ("raw", "SELECT 1 x", &["\"x\" is int64"]),
         ("raw", "SELECT * FROM (VALUES ('a'), (NULL)) t(x)", &["row 1", "NULL"]),
         ("raw --feature-lists x", "SELECT 'a' x", &["feature lists"]),

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tfarrow_sql::{Format, Output, Selection, SessionOptions, Shard, Step, WriteOption, parse_size};
 
-use crate::messages::{exception, usage_error};
+use crate::messages::{exception, option_error, usage_error};
 
 /// From pairs of a name and a value that is written as on the command line.
 pub(crate) struct Options(pub(crate) SessionOptions);
@@ -35,7 +35,7 @@ impl FromPyObject<'_, '_> for Options {
                     py.detach(|| tfarrow::cli::connect(&value, &mut options))
                         .map_err(|error| exception(py, &error))?;
                 }
-                _ => options.read.set(&name, &value).map_err(|error| usage_error(py, error))?,
+                _ => options.read.set(&name, &value).map_err(|error| option_error(py, &error))?,
             }
         }
         Ok(Self(options))

@@ -32,6 +32,15 @@ pub(crate) fn usage_error(py: Python<'_>, message: impl Display) -> PyErr {
     error.map_or_else(|failure| failure, PyErr::from_value)
 }
 
+/// A wrong value of an option is a `UsageError`, whatever the kind of `error`.
+pub(crate) fn option_error(py: Python<'_>, error: &Error) -> PyErr {
+    let wrong = Error::usage(error.to_string());
+    match error.hint() {
+        Some(hint) => exception(py, &wrong.with_hint(hint)),
+        None => exception(py, &wrong),
+    }
+}
+
 /// Fails where the user has turned warnings into errors.
 pub(crate) fn warn(py: Python<'_>, notices: Vec<Notice>) -> PyResult<()> {
     notices.into_iter().try_for_each(|notice| {

@@ -65,7 +65,9 @@ impl Kind for Observer {
         let is_other_kind = sample.resembles.is_some() && !message.nests_at_one(depth);
         if self.votes < 0 || is_other_kind {
             let instead = match sample.resembles {
-                Some(kind) => format!("they look like {}, which needs no `--message`", kind.name()),
+                Some(kind) => {
+                    format!("they look like {}, which needs no `--proto` or `--message`", kind.name())
+                }
                 None => "`tfarrow inspect` shows their fields".to_owned(),
             };
             remarks.warnings.push(format!("the records do not look like {}; {instead}", message.name()));

@@ -10,6 +10,7 @@ use tfarrow_sql::{ErrorKind, Monitor, Session};
 
 use crate::cli::args::UsageError;
 use crate::cli::cell::escape;
+use crate::cli::hints::followable;
 
 /// Work that ends sooner than this shows no bar.
 const QUIET_START: Duration = Duration::from_millis(500);
@@ -23,7 +24,7 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
 
 /// Messages quote names from the data, which must not reach the terminal as control codes.
 fn say(message: &str) {
-    for line in message.lines() {
+    for line in followable(message).lines() {
         // With standard error closed there is nobody left to tell.
         writeln!(io::stderr(), "{}", escape(line)).ok();
     }

@@ -12,8 +12,8 @@ use tfarrow_sql::Session;
 
 use crate::cli::args::Destination;
 use crate::cli::completion::{SqlHelper, Word};
-use crate::cli::console;
 use crate::cli::results::run_statement;
+use crate::cli::{console, hints};
 
 const HELP: &str = "\
 End a statement with ; and name files in single quotes: SELECT * FROM 'data/' LIMIT 5;
@@ -28,6 +28,7 @@ fn history_path() -> Option<PathBuf> {
 }
 
 pub(crate) fn run(session: &Session, destination: &Destination) -> Result<()> {
+    hints::enter_shell();
     let config = Config::builder()
         .auto_add_history(true)
         .max_history_size(1000)?

@@ -313,7 +313,7 @@ fn parse_splits(text: &str) -> Result<Vec<String>> {
     let names: Vec<_> = text.split(',').map(|name| name.trim().to_owned()).collect();
     if names.iter().any(|name| name.is_empty() || name.contains('=')) {
         let error = Error::usage(format!("splits are chosen by their names, as train,test, not as {text:?}"));
-        return Err(error.with_hint("`--splits` makes new splits"));
+        return Err(error.with_hint("`tfarrow convert --splits train=80,test=20` makes new splits"));
     }
     Ok(names)
 }

@@ -38,7 +38,8 @@ impl Session {
     }
 }
 
-const WRITE_FIRST: &str = "`convert --format tfrecord` writes these rows as Examples, which then have a spec";
+const WRITE_FIRST: &str =
+    "`tfarrow convert --format tfrecord` writes these rows as Examples, which then have a spec";
 
 fn refuse_other_kinds(plan: &Plan) -> Result<()> {
     let what = match plan.table().source.record_kind() {

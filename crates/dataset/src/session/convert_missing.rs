@@ -86,7 +86,7 @@ impl Session {
             let error = Error::usage(
                 "`--skip-existing` needs a file for each input, and many pictures or sounds share one",
             );
-            return Err(error.with_hint("`--overwrite` writes them all again"));
+            return Err(error.with_hint("`--overwrite`, with no `--skip-existing`, writes them all again"));
         }
         if files.iter().any(|file| file.is_pipe()) {
             return Err(Target::refuse_to_skip());

@@ -165,6 +165,7 @@ impl Session {
         mut attempt: impl FnMut(&Cell<bool>) -> Result<T>,
         mut widen: impl FnMut(&dyn Fn(&Table) -> bool) -> Result<bool>,
     ) -> Result<T> {
+        let mut causes = Vec::new();
         let outcome = loop {
             let can_restart = Cell::new(true);
             self.monitor().start_step(0);
@@ -186,13 +187,18 @@ impl Session {
                 None => false,
             });
             match widened {
-                Ok(true) => self
-                    .monitor()
-                    .note(format!("inferred the schema from all records, and started again: {error}")),
+                Ok(true) => causes.push(error),
                 Ok(false) => break Err(hint_at_column(error, sql, saw_sample.get())),
                 Err(error) => break Err(error),
             }
         };
+        // A search for a mistyped name has found nothing, and the error says all there is to say.
+        if !outcome.as_ref().is_err_and(Error::names_a_missing_column) {
+            for cause in causes {
+                self.monitor()
+                    .note(format!("inferred the schema from all records, and started again: {cause}"));
+            }
+        }
         // An error about the data says more than the warning about it would.
         outcome.inspect_err(|error| {
             if error.position().is_some() {

@@ -36,7 +36,7 @@ impl RowSplits {
 
     /// The split of a Hugging Face or TFDS folder that gets all the rows, if no column says theirs.
     pub(super) fn for_all_rows(&self, monitor: &Monitor) -> String {
-        let way_out = "`--set \"split = 'NAME'\"`, or a query's column `split`, says another";
+        let way_out = "`--set \"split = 'NAME'\"` says another";
         if self.likely.iter().all(|name| name == DEFAULT_SPLIT) {
             return DEFAULT_SPLIT.to_owned();
         }

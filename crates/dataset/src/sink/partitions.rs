@@ -47,15 +47,18 @@ pub(super) fn check_keys(keys: &Schema, has_splits: bool) -> Result<()> {
         } else {
             continue;
         };
-        return Err(Error::usage(problem).with_hint("`--set 'NAME = EXPR'` makes another column to go by"));
+        let hint = "`--set 'NAME = EXPR' --partition-by NAME` makes another column to go by";
+        return Err(Error::usage(problem).with_hint(hint));
     }
     Ok(())
 }
 
 /// Spark refuses a whole data set that has a folder `key=`. Hive writes NULL for it, which would change the value.
 pub(super) fn empty_value(key: &str) -> Error {
+    // The name stands within the shell's double quotes.
+    let column = crate::suggest::quote_name(key).replace('"', "\\\"");
     Error::query(format!("{key:?} is empty in some rows, and Spark reads no data set with a folder `{key}=`"))
-        .with_hint(format!("`--set \"{key} = nullif({key}, '')\"` makes it NULL there"))
+        .with_hint(format!("`--set \"{column} = nullif({column}, '')\"` makes it NULL there"))
 }
 
 pub(super) fn text_at(texts: &ArrayRef, row: usize) -> Option<&str> {

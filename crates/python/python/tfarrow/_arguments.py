@@ -87,10 +87,6 @@ class AllOptions(ReadOptions, WriteOptions, total=False):
     pass
 
 
-class TableOptions(AllOptions, total=False):
-    shuffle: bool
-
-
 class ConvertOptions(OpenOptions, WriteOptions, total=False):
     pass
 

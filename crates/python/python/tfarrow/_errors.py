@@ -1,27 +1,55 @@
 """Exceptions and warnings. The native module looks them up here by name."""
 
 import inspect
+import itertools
 import json
 import re
+import shlex
 import warnings
 
-_FLAG = re.compile(r"`--([a-z-]+)(?: ([a-z]+))?`")
-_TYPE_FLAG = re.compile(r"`--type '([^`]*)=([^=`]+)'`")
-_SWITCHES = {"anonymous", "overwrite", "verbatim_csv"}
+# Messages name options and commands as the command line does, between backticks.
+_COMMAND_LINE = re.compile(r"`((?:--|tfarrow )[a-z][^`]*)`")
+_FUNCTIONS = {"cache", "check", "compare", "convert", "index", "inspect", "schema", "sql"}
+_SWITCHES = {"anonymous", "index", "lists", "no_cache", "overwrite", "provenance", "skip_existing", "verbatim_csv"}
+_ONLY_FOR_THE_COMMAND = {"--advertise", "--bind", "--json", "--port"}
 
 
-def _with_python_types(text: str) -> str:
-    return _TYPE_FLAG.sub(lambda flag: f"`type={json.dumps({flag[1]: flag[2]}, ensure_ascii=False)}`", text)
+def _as_argument(flag: str, value: str | None) -> str:
+    name = "output" if flag == "-o" else flag.removeprefix("--").replace("-", "_")
+    if value is None:
+        return f"{name}=True" if name in _SWITCHES else name
+    if name == "type":
+        feature, _, spelling = value.rpartition("=")
+        return f"type={json.dumps({feature: spelling}, ensure_ascii=False)}"
+    return f"{name}={json.dumps(value, ensure_ascii=False)}"
+
+
+def _as_python(code: str) -> str:
+    """`--split train` as an argument, and `tfarrow index --overwrite` as a call. Anything else stays as it is."""
+    try:
+        words = shlex.split(code)
+    except ValueError:
+        return code
+    function = words[1] if words[0] == "tfarrow" else None
+    if _ONLY_FOR_THE_COMMAND.intersection(words) or (function and function not in _FUNCTIONS):
+        return code
+    flags: dict[str, str | None] = {}
+    for previous, word in itertools.pairwise(["", *words]):
+        if word in flags:
+            # No argument can be given twice.
+            return code
+        if word.startswith("--") or word == "-o":
+            flags[word] = None
+        elif previous in flags:
+            flags[previous] = word
+    arguments = ", ".join(_as_argument(flag, value) for flag, value in flags.items())
+    if function is None:
+        return arguments
+    return f"tfarrow.{function}(…, {arguments})" if arguments else f"tfarrow.{function}"
 
 
 def _in_python_words(text: str) -> str:
-    """Messages name options as the command line does."""
-
-    def argument(flag: re.Match[str]) -> str:
-        name, value = flag[1].replace("-", "_"), flag[2]
-        return f'`{name}="{value}"`' if value else f"`{name}=True`" if name in _SWITCHES else f"`{name}`"
-
-    return _FLAG.sub(argument, _with_python_types(text)).replace("`tfarrow check`", "`tfarrow.check`")
+    return _COMMAND_LINE.sub(lambda code: f"`{_as_python(code[1])}`", text)
 
 
 class Error(Exception):
@@ -44,7 +72,7 @@ class Error(Exception):
     ) -> None:
         self.hint = hint and _in_python_words(hint)
         self.file, self.record, self.offset = file, record, offset
-        message = _with_python_types(message)
+        message = _in_python_words(message)
         super().__init__(f"{message}\nhint: {self.hint}" if hint else message)
 
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _native
 from ._arguments import (
+    ConvertOptions,
     Inputs,
     Path,
     Steps,
-    TableOptions,
     Target,
     Words,
     as_stream,
@@ -52,14 +52,16 @@ class Lazy:
         """The names of the columns."""
         return list(self.schema.names)
 
-    def write(self, output: Path, **options: Unpack[TableOptions]) -> int:
+    def write(self, output: Path, **options: Unpack[ConvertOptions]) -> int:
         """Write the rows as `tfarrow.write` does, and return their number."""
         steps, writing, session = writing_of_table(output, options)
         return self._then(steps)._source.export(writing, session)
 
     def _then(self, steps: Steps) -> Self:
-        if steps:
+        if steps.get("shuffle"):
             raise UsageError("the result of a query cannot be shuffled", "end the query with `ORDER BY random()`")
+        if steps:
+            raise UsageError(f"{min(steps)} is no option for the result of a query", "say it in the query")
         return self
 
     def head(self, n: int = 10) -> pa.Table:
@@ -139,10 +141,14 @@ class Lazy:
 def writing_of_table(output: Path, options: Mapping[str, Any]) -> tuple[Steps, Target, Words]:
     """For rows that are read already: their steps, their output, and the options of the session that writes them."""
     writing, rest = target(output, options, is_for_table=True)
-    steps = steps_of({"shuffle": True, "seed": options.get("seed")})[0] if rest.pop("shuffle", False) else {}
-    for name in rest.keys() - {"threads", "anonymous"}:
+    steps, session = steps_of(rest)
+    for name in session.keys() - {"threads", "anonymous"}:
         raise TypeError(f"unexpected keyword argument {name!r}")
-    return steps, writing, words(rest)
+    if not steps.get("shuffle"):
+        steps.pop("shuffle", None)
+    if steps.keys() & {"shuffle", "sample"}:
+        steps |= steps_of({"seed": options.get("seed")})[0]
+    return steps, writing, words(session)
 
 
 def parameters_of(params: Sequence[object] | Mapping[str, object] | None) -> pa.RecordBatch | None:

@@ -14,7 +14,6 @@ from ._arguments import (
     OpenOptions,
     Path,
     ReadOptions,
-    TableOptions,
     WriteOptions,
     is_table,
     path_or_none,
@@ -185,7 +184,7 @@ def _convert_table(table: object, output: Path, options: Mapping[str, Any]) -> i
     return table._source.export((path, writing, False), words(session))
 
 
-def write(table: object, output: Path, **options: Unpack[TableOptions]) -> int:
+def write(table: object, output: Path, **options: Unpack[ConvertOptions]) -> int:
     """Write a table as records, in order, and return their number.
 
     Args:
@@ -198,8 +197,8 @@ def write(table: object, output: Path, **options: Unpack[TableOptions]) -> int:
             the extension names another format. An unknown extension needs `format`.
         options: The writing options of `convert`, `threads`, `type` to choose how a column is
             stored, as in `{"score": "raw(float64)"}`, and `record` to choose the kind of record:
-            `"raw"` writes each value of one binary column as a whole record. `shuffle` puts the rows in
-            a uniformly random order, which `seed` decides.
+            `"raw"` writes each value of one binary column as a whole record. The options of `read` that
+            choose rows and columns apply first, such as `where`, `set`, `columns` and `shuffle`.
     """
     if isinstance(table, Lazy):
         return table.write(output, **options)

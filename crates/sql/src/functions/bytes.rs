@@ -170,7 +170,7 @@ impl ScalarUDFImpl for Function {
             arguments.arg_fields.first().map_or("nothing".to_owned(), |field| type_name(field.data_type()));
         if !["binary", "string", "null"].contains(&given.as_str()) {
             let error = self.fault(format_args!("it takes bytes, not {given}"));
-            return Err(error.with_hint("for a list, use `unnest`, an index, or `--type`").into());
+            return Err(error.with_hint("for a list, use `unnest`, an index, or `array_transform`").into());
         }
         Ok(Arc::new(match self.operation.encoding() {
             Some(encoding) => self

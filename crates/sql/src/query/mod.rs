@@ -18,7 +18,7 @@ use tfarrow_dataset::internal::{Opener, Table, available_threads, counted, lock,
 
 use self::planning::Started;
 use crate::syntax::{parse_statements, with_deep_stack};
-use crate::{Batches, Infer, Output, Plan, Result, SqlSession, Statement, TfRecordTable};
+use crate::{Batches, Infer, Output, Plan, Result, SqlSession, Statement, TfRecordTable, hints};
 
 impl SqlSession {
     /// Splits `sql` into its statements.
@@ -40,19 +40,26 @@ impl SqlSession {
         mut consume: impl FnMut(Batches<'_>) -> Result<T>,
     ) -> Result<T> {
         let Parsed::CopyTo(copy) = &*statement.0 else {
-            return self.run_statement(&statement.0, true, |batches, _| consume(batches));
+            let run = || self.run_statement(&statement.0, true, |batches, _| consume(batches));
+            return self.monitor().rewording(hints::in_query, run);
         };
         let (query, output) = with_deep_stack(|| copy::read_copy(copy))?;
-        let rows = self.export(&Statement(Arc::new(query)), &output)?;
+        let rows = self.write_result(&Statement(Arc::new(query)), &output, hints::in_copy)?;
         self.monitor().note(format!("wrote {} to {}", counted(rows, "row"), redact(&copy.target)));
         consume(Batches::new(Arc::new(Schema::empty()), std::iter::empty(), &Cell::new(false)))
     }
 
     /// Runs `statement`, writes its result to `output`, and returns the number of rows.
     pub fn export(&self, statement: &Statement, output: &Output) -> Result<u64> {
-        let target = output.resolve(&self.engine.options.read)?;
-        target.check_for_stream()?;
-        self.run_statement(&statement.0, !target.holds_records(), |batches, query| {
+        self.write_result(statement, output, hints::in_query)
+    }
+
+    /// `spell` words what is said about the output.
+    fn write_result(&self, statement: &Statement, output: &Output, spell: fn(&str) -> String) -> Result<u64> {
+        let monitor = self.monitor();
+        let target = monitor.rewording(spell, || output.resolve(&self.engine.options.read))?;
+        monitor.rewording(spell, || target.check_for_stream())?;
+        let write = |batches: Batches<'_>, query: &LogicalPlan| {
             let inputs = lock(self.latest_inputs()).clone();
             let unfiltered = with_deep_stack(|| splits::unfiltered_tables(query));
             let as_read = |plan: Plan| {
@@ -61,6 +68,11 @@ impl SqlSession {
             let plans: Vec<_> = self.plans_of(&statement.0)?.into_iter().map(as_read).collect();
             target.check_splits_of_query(&plans, batches.schema(), self.mentions_split(&statement.0)?)?;
             self.write_batches(batches, &target, &plans, &inputs)
+        };
+        monitor.rewording(hints::in_query, || {
+            self.run_statement(&statement.0, !target.holds_records(), |batches, query| {
+                monitor.rewording(spell, || write(batches, query))
+            })
         })
     }
 

@@ -135,6 +135,16 @@ impl Error {
         self
     }
 
+    /// Passes the message and the hint through `reword`. An error about an input's bytes stays as it is, since its
+    /// options are for reading that input, though they may share their names with options for writing.
+    pub(crate) fn reworded(mut self, reword: fn(&str) -> String) -> Self {
+        if !matches!(self.kind(), ErrorKind::Data | ErrorKind::Contradiction) {
+            self.0.message = reword(&self.0.message);
+            self.0.hint = self.0.hint.as_deref().map(reword);
+        }
+        self
+    }
+
     /// Names the file, unless one is named already.
     pub(crate) fn in_file(mut self, file: impl fmt::Display) -> Self {
         if self.kind() != ErrorKind::Cancelled {

@@ -249,6 +249,16 @@ impl Monitor {
         lock(&self.shared.log).notices.push(Notice { is_warning: true, message });
     }
 
+    /// Runs `work`, and passes its notices and its error through `reword`.
+    pub fn rewording<T>(&self, reword: fn(&str) -> String, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let earlier = lock(&self.shared.log).notices.len();
+        let outcome = work();
+        for notice in lock(&self.shared.log).notices.iter_mut().skip(earlier) {
+            notice.message = reword(&notice.message);
+        }
+        outcome.map_err(|error| error.reworded(reword))
+    }
+
     /// Whether, since the last call, a file was read for nothing but what the column cache would keep.
     pub fn take_cache_miss(&self) -> bool {
         self.shared.has_missed_cache.swap(false, Relaxed)

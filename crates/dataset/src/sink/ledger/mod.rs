@@ -111,7 +111,7 @@ impl Ledger {
                     return Err(folder
                         .join(file)
                         .fault(error)
-                        .with_hint("add to this folder with `--skip-existing`, or write to another folder"));
+                        .with_hint("add to this folder with `tfarrow convert --skip-existing`, or write to another folder"));
                 }
             }
         }

@@ -133,8 +133,8 @@ impl Flattener {
                 && !names.spells(label, column)?
             {
                 return Err(Error::Unsupported(format!(
-                    "column {:?} has the class names of {:?} only in its first rows; `--exclude` leaves it out, and \
-                     under another name it is stored",
+                    "column {0:?} has the class names of {1:?} only in its first rows; `--exclude '{0}'` leaves it out, \
+                     and under another name it is stored",
                     names.column, names.label
                 )));
             }
