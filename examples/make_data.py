@@ -3,6 +3,7 @@
     python examples/make_data.py examples
 
 shapes/     a TFDS folder of JPEGs in many sizes, each with the class of the shape on it
+photos/     a few such JPEGs as files, in a folder for each class; two of them are broken
 stories/    little stories, as text and as tokens, which are the text's bytes
 sums/       lines of arithmetic, with the same columns
 episodes/   a TFDS folder in the manner of RLDS: a dot goes to a target, seen by two cameras
@@ -74,6 +75,17 @@ def shapes(random: Generator) -> Iterator[Row]:
     for split, each in {"train": 120, "test": 30}.items():
         for shape in random.permutation(list(SHAPES) * each).tolist():
             yield {"split": split, "image": encoded(draw_shape(random, shape), "JPEG"), "shape": shape}
+
+
+def write_photos(random: Generator, folder: Path) -> None:
+    for shape in SHAPES:
+        (folder / shape).mkdir(parents=True, exist_ok=True)
+        for number in range(6):
+            (folder / shape / f"{number}.jpg").write_bytes(encoded(draw_shape(random, shape), "JPEG"))
+    # Two downloads went wrong: one stopped early, and one saved an error page.
+    cut = folder / "square/4.jpg"
+    cut.write_bytes(cut.read_bytes()[:-200])
+    (folder / "star/1.jpg").write_text("<html><body>404 Not Found</body></html>\n")
 
 
 def story(random: Generator) -> str:
@@ -170,6 +182,8 @@ def make(folder: Path) -> None:
 
     random = np.random.default_rng(4)
     tfarrow.write([episode(random, number) for number in range(12)], f"{folder}/episodes/", **tfds)
+
+    write_photos(np.random.default_rng(5), folder / "photos")
 
 
 if __name__ == "__main__":

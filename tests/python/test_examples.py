@@ -29,6 +29,7 @@ def test_the_shipped_data_is_what_the_program_makes(tmp_path):
     # An image's bytes depend on the version of its encoder, so they are left out.
     compared = {
         "shapes": "split, label_name, image_width(image), image_height(image)",
+        "photos": "file_name, label, image_width(image), image_error(image)",
         "stories": "*",
         "sums": "*",
         "episodes": "episode_id, cardinality(steps), steps[1].language_instruction, steps[1].observation.state",

@@ -1,4 +1,4 @@
-"""Runs the commands of docs/recipes.md on small inputs, and checks what each recipe promises."""
+"""Runs recipes of the docs on inputs that other programs wrote, and checks what each promises."""
 
 import io
 import os
@@ -14,15 +14,16 @@ from PIL import Image
 from rows import write_examples
 from workloads import blobs, entry, floats
 
-PAGE = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
+REFERENCE = Path(__file__).parents[2] / "docs/reference"
 
 
 @pytest.fixture
 def recipe(binary, tmp_path):
-    """Runs the commands under a heading, and gives what they print."""
+    """Runs the commands under a heading of a reference page, and gives what they print."""
 
-    def run(heading):
-        [script] = re.findall(r"```sh\n(.*?)```", PAGE.split(f"## {heading}\n")[1].split("\n## ")[0], re.DOTALL)
+    def run(page, heading):
+        section = (REFERENCE / page).read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
+        [script] = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
         assert 1 <= len(re.findall("^tfarrow ", script, re.MULTILINE)) <= 3
         env = os.environ | {"PATH": f"{Path(binary).parent}:{os.environ['PATH']}", "COLUMNS": "200"}
         done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True)
@@ -30,14 +31,6 @@ def recipe(binary, tmp_path):
         return done.stdout
 
     return run
-
-
-def test_every_recipe_has_a_test():
-    assert re.findall("^## (.*)", PAGE, re.MULTILINE) == [
-        "A detection set",
-        "RLDS as a table of steps",
-        "Comparing runs",
-    ]
 
 
 def test_a_detection_set(recipe, tmp_path):
@@ -54,7 +47,8 @@ def test_a_detection_set(recipe, tmp_path):
 
     (tmp_path / "detection").mkdir()
     write_examples(tmp_path / "detection/part-0", map(record, range(60)))
-    assert sorted(re.findall(r"\d+\.jpg", recipe("A detection set"))) == ["30.jpg", "7.jpg"]
+    printed = recipe("nested.md", "Mending a detection set")
+    assert sorted(re.findall(r"\d+\.jpg", printed)) == ["30.jpg", "7.jpg"]
     assert (tmp_path / "bad.html").read_text().count("<img") == 2
     files = sorted((tmp_path / "hub/data").iterdir())
     assert [file.name.partition("-")[0] for file in files] == ["test", "train"]
@@ -81,13 +75,15 @@ def write_episodes(folder):
     tfds.folder_dataset.write_metadata(data_dir=folder, features=episode, split_infos=[split], check_data=False)
 
 
-def test_rlds_as_a_table_of_steps(apart, recipe, tmp_path):
+def test_rlds_as_a_table_of_steps(apart, command, tmp_path):
     apart(write_episodes, tmp_path / "episodes")
-    recipe("RLDS as a table of steps")
+    command("convert", "episodes/", "--unnest", "steps", "--exclude", "observation.image", "-o", "steps.parquet")
     steps = pq.read_table(tmp_path / "steps.parquet").to_pylist()
     places = [(row, index) for row, length in enumerate([2, 4, 3]) for index in range(length)]
     assert [(step["_row"], step["_index"], step["reward"]) for step in steps] == [(*p, p[1]) for p in places]
     assert steps[2]["observation"] == {"state": [4, 0]}
+    mentions_drawer = "array_any_match(steps, s -> s.language_instruction LIKE '%drawer%')"
+    command("convert", "episodes/", "--where", mentions_drawer, "--format", "tfrecord", "-o", "drawer/")
     assert (tmp_path / "drawer/features.json").exists()
     assert tfarrow.read(tmp_path / "drawer", columns="steps.reward")[0].to_pylist() == [[0, 1], [0, 1, 2]]
 
@@ -100,7 +96,7 @@ def test_comparing_runs(recipe, tmp_path):
             for step, loss in enumerate(losses):
                 writer.add_scalar("val/loss", loss, 100 * step)
                 writer.add_scalar("val/accuracy", loss / 4, 100 * step)
-    printed = recipe("Comparing runs")
+    printed = recipe("tensorboard.md", "Comparing runs")
     assert re.search(r"fast\W+2\.0\W+200\W+slow\W+7\.0\W+100", printed)
     assert (tmp_path / "curves.html").read_text().count("<path style=") == 4
     assert (tmp_path / "wide.csv").read_text().splitlines()[:2] == ["run,step,val/accuracy,val/loss", "fast,0,1.25,5.0"]

@@ -42,3 +42,7 @@ pub use tfarrow_sql::{
 #[cfg(all(doctest, feature = "cli"))]
 #[doc = include_str!("../../../docs/reference/rust.md")]
 struct DocumentedNames;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/guide/rust.md")]
+struct Guide;
