@@ -6,11 +6,13 @@ import json
 import math
 import pickle
 import random
+import re
 import struct
 import zlib
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.stats
 import tfarrow
@@ -47,10 +49,10 @@ def scanlines(values):
     return b"".join(b"\0" + row.tobytes() for row in values if row.size)
 
 
-def interlaced(values):
+def interlaced(values, **options):
     passes = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
     rows = b"".join(scanlines(values[top::down, left::across]) for top, left, down, across in passes)
-    return png(values.shape[1], values.shape[0], rows, interlaced=True)
+    return png(values.shape[1], values.shape[0], rows, interlaced=True, **options)
 
 
 def with_alpha(picture):
@@ -278,6 +280,86 @@ def test_pixels_follow_from_the_seed_the_epoch_and_the_sample(stored, suffix):
     assert [batch["image"].shape for batch in larger] == [(3, 8, 8, 3)]
 
 
+CLASSES = np.random.default_rng(2).integers(0, 256, (36, 52), "u1")
+COLOURS = np.dstack([CLASSES, CLASSES[::-1], CLASSES[:, ::-1]])
+PALETTE = random.Random(0).randbytes(768)
+
+
+def indexed(values, **options):
+    picture = Pillow.fromarray(values)
+    picture.putpalette(PALETTE)
+    return saved(picture, **options)
+
+
+def few_bits(values, depth):
+    bits = np.unpackbits(values[..., None], axis=2)[..., -depth:].reshape(len(values), -1)
+    return png(52, 36, scanlines(np.packbits(bits, axis=1)), depth, colour=0)
+
+
+def deep(*channels, colour):
+    return png(52, 36, scanlines(np.dstack(channels).astype(">u2")), 16, colour)
+
+
+OPAQUE = np.full(CLASSES.shape, 2**16 - 1)
+# Each file with the numbers that it was made of.
+MASKS = {
+    "grey": (saved(Pillow.fromarray(CLASSES)), CLASSES),
+    "grey alpha": (saved(Pillow.fromarray(COLOURS[..., :2])), CLASSES),
+    "palette": (indexed(CLASSES, transparency=3), CLASSES),
+    "palette interlaced": (interlaced(CLASSES, colour=3, before=chunk(b"PLTE", PALETTE)), CLASSES),
+    **{f"palette {n} bits": (indexed(CLASSES >> 8 - n, bits=n), CLASSES >> 8 - n) for n in (1, 2, 4)},
+    **{f"grey {n} bits": (few_bits(CLASSES >> 8 - n, n), CLASSES >> 8 - n) for n in (1, 2, 4)},
+    "grey 16 bits": (deep(CLASSES, colour=0), CLASSES),
+    "grey alpha 16 bits": (deep(CLASSES, OPAQUE, colour=4), CLASSES),
+    "grey as rgb": (saved(Pillow.fromarray(CLASSES).convert("RGB")), CLASSES),
+    "grey webp": (saved(Pillow.fromarray(CLASSES), "WEBP", lossless=True), CLASSES),
+    "flat jpeg": (saved(Pillow.new("L", (52, 36), 15), "JPEG", quality=100), CLASSES * 0 + 15),
+    "colours": (saved(Pillow.fromarray(COLOURS)), COLOURS),
+    "colours alpha 16 bits": (deep(COLOURS, OPAQUE, colour=6), COLOURS),
+}
+
+
+def nearest(values, size, box=None, mode="L"):
+    picture = Pillow.fromarray(values).convert(mode).crop(box)
+    return np.asarray(picture.resize(size[::-1], Pillow.NEAREST)).reshape(*size, -1)
+
+
+@pytest.mark.parametrize("size", [(36, 52), (18, 26), (15, 14), (27, 78), (70, 11), (1, 1)])
+@pytest.mark.parametrize(("grey", "channels_first"), [(True, False), (False, False), (False, True)])
+def test_a_mask_has_the_nearest_of_its_stored_values(stored, size, grey, channels_first):
+    masks = {kind: own for kind, own in MASKS.items() if not grey or own[1].ndim == 2}
+    image = Image(size, mask=True, grey=grey, channels_first=channels_first)
+    found = everything(stored(mask=[file for file, _ in masks.values()]), {"mask": image})["mask"]
+    found = found.transpose(0, 2, 3, 1) if channels_first else found
+    for (kind, (_, values)), pixels in zip(masks.items(), found, strict=True):
+        assert distance(pixels, nearest(values, size, mode="L" if grey else "RGB")) == 0, kind
+
+
+@pytest.mark.parametrize("crop", ["random", "center"])
+def test_a_mask_has_the_crop_and_the_flip_of_its_picture(stored, crop):
+    path = stored(image=[coordinates(36, 52)] * 60, mask=[MASKS["palette"][0]] * 60)
+    options = {"size": (60, 60), "crop": crop, "flip": True}
+    batch = everything(path, {"image": Image(**options), "mask": Image(**options, mask=True, grey=True)})
+    for picture, mask in zip(batch["image"], batch["mask"], strict=True):
+        box, is_flipped = box_of(picture)
+        assert distance(mask[:, ::-1] if is_flipped else mask, nearest(CLASSES, (60, 60), box)) == 0
+
+
+def test_a_value_that_a_mask_cannot_hold_is_an_error_whatever_the_crop(stored):
+    large = CLASSES.astype("u2")
+    large[-1, -1] = 700
+    coloured = np.dstack([CLASSES] * 3)
+    coloured[-1, -1] = (9, 9, 8)
+    image = Image((4, 4), crop="center", fraction=0.2, mask=True, grey=True)
+    for file, words in [
+        (deep(large, colour=0), "value 700, which uint8 cannot hold.*out of `decode`"),
+        (saved(Pillow.fromarray(coloured)), r"colour \[9, 9, 8\].*without `grey`"),
+        (MASKS["palette"][0][:-30], "cut short.*image_error"),
+    ]:
+        with pytest.raises(tfarrow.DataError, match=f"(?s)record 1.*{words}"):
+            everything(stored(mask=[MASKS["grey"][0], file]), {"mask": image})
+
+
 FRAMES = [saved(photo(8, 10, seed)) for seed in range(5)]
 PIXELS = np.stack([pillow(frame, (8, 10)) for frame in FRAMES])
 AS_STORED = Image((8, 10))
@@ -304,6 +386,48 @@ def test_lists_of_images_are_padded_with_black(stored):
     assert batch["images_length"].tolist() == [2, 0, 0, 3]
     is_real = np.arange(3) < batch["images_length"][:, None]
     assert (batch["images"][is_real] == PIXELS).all() and not batch["images"][~is_real].any()
+
+
+@pytest.mark.parametrize(
+    ("fill", "pixel", "label"),
+    [(7, 0, 7), (-1, 0, -1), ({"steps": -1}, 0, -1), ({"steps": -1, "steps.image": 255}, 255, -1)],
+)
+@pytest.mark.parametrize("name", ["steps.image", "steps.*"])
+def test_only_a_fill_of_their_own_pads_decoded_frames(stored, name, fill, pixel, label):
+    path = stored("parquet", steps=[[{"image": FRAMES[0], "label": 1}], []])
+    steps = everything(path, {name: AS_STORED}, fill=fill)["steps"]
+    assert (steps["image"][0] == PIXELS[0]).all() and (steps["image"][1] == pixel).all()
+    assert steps["label"].tolist() == [[1], [label]]
+
+
+def test_a_fill_for_all_numbers_leaves_the_frames_of_mixtures_and_packed_rows_black(stored):
+    path = stored("parquet", tokens=[[1, 2], [3, 4], [5, 6, 7]], frames=[FRAMES[:1], [], []])
+    for data, options in [(tfarrow.mix([path, path], weights=[1, 1]), {}), (path, {"pack": {"tokens": 4}})]:
+        batch = next(iter(tfarrow.loader(data, batch_size=6, decode={"frames": AS_STORED}, fill=-1, **options)))
+        padded = batch["frames"][batch["frames_length_2" if options else "frames_length"] == 0]
+        assert padded.size and not padded.any() and -1 in batch["tokens"]
+
+
+@pytest.mark.parametrize("separator", [".", "/"])
+def test_a_pattern_decodes_the_bytes_that_it_matches_and_a_name_wins(stored, separator):
+    seen = {"image_0": FRAMES[0], "image_1": FRAMES[1], "image_2": FRAMES[2], "image_count": 3, "raw": b"\xff"}
+    prefix = f"steps{separator}seen{separator}"
+    columns = {"steps": [[{"seen": seen}]]} if separator == "." else {prefix + n: [[own]] for n, own in seen.items()}
+    path = stored("parquet", **columns)
+    decode = {f"{prefix}image_*": AS_STORED, f"{prefix}image_2": Image((2, 3))}
+    batch = everything(path, decode, window=Window("steps", 1, pad="zero", offsets={f"{prefix}image_*": [0, 1]}))
+    found = batch["steps"]["seen"] if separator == "." else {n.removeprefix(prefix): own for n, own in batch.items()}
+    for n in (0, 1):
+        assert (found[f"image_{n}"][0] == [PIXELS[n], 0 * PIXELS[n]]).all()
+    assert found["image_2"].shape == (1, 2, 2, 3, 3) and found["raw"].tolist() == [[b"\xff"]]
+    assert found["image_count"].tolist() == [[3, 0]] and found["image_0_mask"].tolist() == [[True, False]]
+    for refused, words in [
+        ({f"{prefix}image_*": AS_STORED, "*_0": Image((2, 3))}, "both match"),
+        ({"*count": AS_STORED}, "has int64"),
+        ({"*depth": AS_STORED}, r"\*depth"),
+    ]:
+        with pytest.raises(tfarrow.Error, match=words):
+            everything(path, refused)
 
 
 @pytest.mark.parametrize("pad", ["edge", "zero"])
@@ -395,7 +519,7 @@ def test_a_scan_that_ends_early_gives_no_grey_rows(stored, kind):
         (pa.array([[FRAMES[0]], [FRAMES[0], None]]), "x"),
         (pa.array([FRAMES[:2], None], pa.list_(pa.binary(), 2)), "x"),
         (pa.array([{"image": FRAMES[0]}, None]), "x.image"),
-        (pa.array([{"bytes": FRAMES[0], "path": None}, {"bytes": None, "path": "a.png"}]), "x"),
+        (pa.array([{"bytes": FRAMES[0], "path": None}, {"bytes": None, "path": None}]), "x"),
     ],
 )
 def test_null_is_no_image_at_any_depth(stored, values, name):
@@ -403,6 +527,53 @@ def test_null_is_no_image_at_any_depth(stored, values, name):
     with pytest.raises(tfarrow.DataError, match=r"(?s)(row|record) 1.*is NULL"):
         everything(path, {name: AS_STORED})
     assert everything(path, {name: AS_STORED}, where="id = 0")["id"].tolist() == [0]
+
+
+@pytest.mark.filterwarnings("ignore:.*stored only by their paths")
+@pytest.mark.parametrize("is_declared", [False, True])
+@pytest.mark.parametrize(
+    ("wrap", "name"),
+    [(lambda image: image, "x"), (lambda image: [image], "x"), (lambda image: [{"seen": image}], "x.seen")],
+)
+def test_an_image_with_only_a_path_is_not_called_null(tmp_path, wrap, name, is_declared):
+    images = [{"bytes": FRAMES[0], "path": "a.png"}, {"bytes": None, "path": "b.png"}, None]
+    table = pa.table({"id": range(3), "x": list(map(wrap, images))})
+    if is_declared:
+        features = {"id": {"_type": "Value", "dtype": "int64"}, "x": wrap({"_type": "Image"})}
+        table = table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})})
+    path = tmp_path / "a.parquet"
+    pq.write_table(table, path)
+    with pytest.raises(tfarrow.DataError, match=r'(?s)row 1.*only a path, "b.png".*tfarrow.write') as caught:
+        everything(path, {name: AS_STORED})
+    assert "where" not in str(caught.value)
+    with pytest.raises(tfarrow.DataError, match=r"(?s)row 1.*only a path.*tfarrow.write"):
+        everything(path, {name: AS_STORED}, columns=[name])
+    with pytest.raises(tfarrow.DataError, match="is NULL") as caught:
+        everything(path, {name: AS_STORED}, where="id <> 1")
+    assert "tfarrow.write" not in str(caught.value)
+
+
+@pytest.mark.parametrize("bad", [None, b"bad"])
+@pytest.mark.parametrize(
+    ("nest", "name", "options", "index"),
+    [
+        (lambda frames: frames, "x", {}, "3"),
+        (lambda frames: [frames[:1], [], frames[1:]], "x", {}, "2, 2"),
+        (lambda frames: [{"image": frame} for frame in frames], "x.image", {}, "3"),
+        (lambda frames: [{"image": frame} for frame in frames], "x.image", {"columns": ["id", "x.image"]}, "3"),
+        (lambda frames: frames, "x", {"window": Window("x", 2, stride=2)}, "3"),
+        (lambda frames: [[FRAMES[0], frame] for frame in frames], "x", {"window": ("x", 2)}, "3, 1"),
+        (lambda frames: [{"a": a} for a in frames], "x.a", {"window": Window("x", 1, offsets={"x.a": [-2, 0]})}, "3"),
+        (lambda frames: frames[3:], "x", {"window": Window("x", 1, pad="edge", offsets={"x": [-2]})}, "0"),
+        (lambda frames: frames[:4], "x", {"window": Window("x", 1, pad="edge", offsets={"x": [9]})}, "-1"),
+    ],
+)
+def test_a_bad_frame_names_its_place_in_the_record_and_its_hint_works(stored, bad, nest, name, options, index):
+    path = stored("parquet", id=[0, 1], x=[nest(FRAMES), nest([*FRAMES[:3], bad, FRAMES[4]])])
+    with pytest.raises(tfarrow.DataError, match=rf'(?s)(row|record) 1.*"{name}" at index {index} \(') as caught:
+        everything(path, {name: AS_STORED}, shuffle=True, **options)
+    where = re.search("`where=.(.*).`", str(caught.value))[1]
+    assert set(everything(path, {name: AS_STORED}, where=where, **options)["id"]) == {0}
 
 
 def test_mutated_files_give_pixels_or_an_error_and_no_panic(stored, capfd):

@@ -1,10 +1,12 @@
 """Windows of steps, held to a model in plain Python. All seeds are fixed."""
 
+import ast
 import io
 import itertools
 import os
 import pickle
 import random
+import re
 import subprocess
 
 import numpy as np
@@ -278,6 +280,51 @@ def test_a_state_is_for_one_window_and_the_pair_is_its_short_form(stored):
             one.load_state_dict(other.state_dict())
 
 
+@pytest.mark.parametrize(
+    "columns, offsets, masks",
+    [
+        ("steps", {"steps/seen": [-1, 0]}, {"steps", "steps/seen"}),
+        ("steps", {"steps/seen/*": [-1, 0]}, {"steps", "steps/seen/a", "steps/seen/b"}),
+        ("steps", {"steps/*": [0, 1, 2], "steps/seen": [-1, 0]}, {"steps", "steps/seen", "steps/action"}),
+        ("steps*", {"*/seen/*": [-1, 0]}, {"steps/seen/a", "steps/seen/b", "steps/action"}),
+        (["steps/seen", "*n"], {"steps/seen": [-1, 0]}, {"steps/seen", "steps/action"}),
+    ],
+)
+def test_prefixes_and_patterns_stand_for_the_lists_of_plain_records(tmp_path, columns, offsets, masks):
+    lists = {"steps/seen/a": [[1, 2]], "steps/seen/b": [[3, 4]], "steps/action": [[5, 6]]}
+    tfarrow.write(pa.table(lists | {"steps_count": [2]}), tmp_path / "a.tfrecord")
+    window = Window(columns, 3, pad="zero", offsets=offsets)
+    (batch,) = tfarrow.loader(tmp_path / "a.tfrecord", batch_size=2, window=window)
+    real = {True: [[False, True], [True, True]], False: [[True, True, False], [True, False, False]]}
+    assert {name: array.tolist() for name, array in batch.items()} == {
+        "steps/seen/a": [[0, 1], [1, 2]],
+        "steps/seen/b": [[0, 3], [3, 4]],
+        "steps/action": [[5, 6, 0], [6, 0, 0]],
+        "steps_count": [2, 2],
+        **{f"{name}_mask": real["seen" in name] for name in masks},
+    }
+
+
+def test_the_hint_for_flattened_steps_gives_them_their_shapes(tmp_path):
+    lists = {"steps/action": [np.arange(6, dtype="f4")], "steps/t": [[0, 1, 2]], "steps/state": [np.arange(12)]}
+    path = tmp_path / "a.tfrecord"
+    tfarrow.write(pa.table(lists), path)
+    with pytest.raises(tfarrow.Error, match="equally many steps") as caught:
+        tfarrow.loader(path, batch_size=2, window=("steps", 2))
+    types = ast.literal_eval(re.search("`type=(.*)`", str(caught.value))[1])
+    (batch,) = tfarrow.loader(path, batch_size=2, window=("steps", 2), type=types)
+    assert batch["steps/action"].tolist() == [[[0, 1], [2, 3]], [[2, 3], [4, 5]]]
+    assert batch["steps/state"].shape == (2, 2, 4)
+
+
+def test_a_pattern_is_as_good_as_the_members_that_it_matches(stored):
+    rows, data = stored["a.parquet"]
+    offsets = {"steps.observation.camera.*": [-1, 0], "steps.observation.camera.pose": [2], "*.done": [1]}
+    loader = tfarrow.loader(data, batch_size=13, window=Window("steps.*", 2, pad="edge", offsets=offsets))
+    named = {"steps.observation.camera.frame": [-1, 0], "steps.observation.camera.pose": [2], "steps.done": [1]}
+    assert samples_of(loader) == expected(rows, Window("steps", 2, pad="edge", offsets=named), LEAVES)
+
+
 def test_a_warning_counts_the_episodes_that_have_no_window(stored):
     data = stored["a.parquet"][1]
     with pytest.warns(tfarrow.DataWarning, match="left out 9 rows with fewer steps.*`pad`"):
@@ -303,6 +350,9 @@ def test_a_warning_counts_the_episodes_that_have_no_window(stored):
         ({"offsets": {"steps.a": range(10**15)}}, "more than 1000000 offsets"),
         ({"offsets": {"steps.b": [0]}}, '(?s)names "steps.b".*"steps.a"'),
         ({"offsets": {"steps.a.b": [0]}}, 'names "steps.a.b"'),
+        ({"offsets": {"steps.z*": [0]}}, 'names "steps.z'),
+        ({"offsets": {"steps.a*": [0], "*.a": [1]}}, 'both match "steps.a"'),
+        ({"columns": "x_*"}, "a window is over a list"),
         ({"offsets": {"a": [0]}}, 'names "a"'),
         ({"offsets": {"x": [0]}}, 'names "x"'),
         ({"offsets": {"steps.boxes.top": [0]}}, "is a list in each step"),

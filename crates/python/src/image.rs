@@ -17,6 +17,7 @@ struct Attributes {
     fraction: f64,
     grey: bool,
     channels_first: bool,
+    mask: bool,
 }
 
 impl FromPyObject<'_, '_> for ImageArgument {
@@ -36,6 +37,7 @@ impl FromPyObject<'_, '_> for ImageArgument {
         image.flip = given.flip;
         image.grey = given.grey;
         image.channels_first = given.channels_first;
+        image.mask = given.mask;
         Ok(Self(image))
     }
 }

@@ -98,7 +98,12 @@ pub(crate) struct Loader {
 
 impl Loader {
     pub(crate) fn new(py: Python<'_>, loader: tfarrow_sql::Loader, padding: &Padding) -> PyResult<Self> {
-        let collator = Collator::new(loader.schema(), padding).map_err(|error| usage_error(py, error))?;
+        // A fill for all numbers, or for a whole struct, is meant for labels and the like. Padded frames stay black.
+        let mut padding = padding.clone();
+        for name in loader.decoded() {
+            padding.fills.entry(name).or_insert(Fill::Integer(0));
+        }
+        let collator = Collator::new(loader.schema(), &padding).map_err(|error| usage_error(py, error))?;
         Ok(Self { loader, collator: Arc::new(collator) })
     }
 }

@@ -107,8 +107,9 @@ impl Feed {
         };
         let numbered_schema = options.numbers.then(|| with_numbers(item_schema, SAMPLE)).transpose()?;
         let item_schema = numbered_schema.as_ref().unwrap_or(item_schema);
-        let images =
-            (!options.decode.is_empty()).then(|| Images::new(item_schema, &options.decode)).transpose()?;
+        let images = (!options.decode.is_empty())
+            .then(|| Images::new(item_schema, &plan.table().schema, &options.decode))
+            .transpose()?;
         let item_schema = images.as_ref().map_or(item_schema, |images| &images.schema);
         let mut schema = match &sampling {
             Sampling::Packed(packer) => packer.joined_schema(item_schema)?,

@@ -14,6 +14,7 @@ mod mixture;
 mod options;
 mod order;
 mod packing;
+mod patterns;
 mod pool;
 mod sampling;
 mod schedule;
@@ -152,6 +153,11 @@ impl Loader {
     /// The schema of every batch.
     pub fn schema(&self) -> &SchemaRef {
         &self.schema
+    }
+
+    /// The columns and members that [`LoaderOptions::decode`] has made tensors of, such as `steps.image`.
+    pub fn decoded(&self) -> impl Iterator<Item = String> {
+        self.feeds.iter().flat_map(|feed| &feed.images).flat_map(images::Images::names)
     }
 
     /// The state before the first batch of an epoch.

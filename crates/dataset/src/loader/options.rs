@@ -24,6 +24,7 @@ pub struct LoaderOptions {
     /// Makes a sample of each run of consecutive items of some lists, with the row's other columns.
     pub window: Option<Window>,
     /// Decodes the images in these columns or members, such as `steps.observation.image`, to tensors.
+    /// In a pattern, `*` stands for any text.
     pub decode: BTreeMap<String, Image>,
     /// Makes a sample of several whole rows, whose lists in these columns together have at most this many values.
     ///

@@ -39,17 +39,22 @@ pub(crate) fn find_one(schema: &Schema, typed: &str) -> Option<Named> {
     exact.or_else(|| find_path(schema, typed.trim()).map(|(column, path)| Named { column, path }))
 }
 
+/// What matches the names that `typed` stands for, if it has a `*`.
+pub(crate) fn pattern_of(typed: &str) -> Option<Pattern> {
+    // `**`, `?` and brackets have meanings of their own to the matcher.
+    let mut characters: Vec<_> = typed.trim().trim_matches('"').chars().collect();
+    characters.dedup_by(|next, before| (*before, *next) == ('*', '*'));
+    let pieces: Vec<_> = String::from_iter(characters).split('*').map(Pattern::escape).collect();
+    Pattern::new(&pieces.join("*")).ok().filter(|_| typed.contains('*'))
+}
+
 /// An exact name wins over a path, and that over a pattern, in which `*` stands for any text.
 pub(crate) fn find(schema: &Schema, typed: &str) -> Result<Matches> {
     if let Some(only) = find_one(schema, typed) {
         return Ok(Matches { found: vec![only], is_pattern: false });
     }
-    // `**`, `?` and brackets have meanings of their own to the matcher.
-    let mut characters: Vec<_> = typed.trim().trim_matches('"').chars().collect();
-    characters.dedup_by(|next, before| (*before, *next) == ('*', '*'));
-    let pieces: Vec<_> = String::from_iter(characters).split('*').map(Pattern::escape).collect();
     let mut found = Vec::new();
-    if let Some(pattern) = Pattern::new(&pieces.join("*")).ok().filter(|_| typed.contains('*')) {
+    if let Some(pattern) = pattern_of(typed) {
         let columns = || schema.fields().iter().enumerate();
         found.extend(
             columns()

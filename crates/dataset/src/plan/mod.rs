@@ -31,7 +31,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use tfarrow_bridge::Members;
 
-pub(crate) use columns::{find as find_columns, names_in};
+pub(crate) use columns::{Named, find as find_columns, names_in, pattern_of};
 pub use demand::Demand;
 pub(crate) use demand::{Hidden, RoutingColumns, ScanRequest, SplitKey};
 pub use language::{Assigned, Formula, Inlined, Language};

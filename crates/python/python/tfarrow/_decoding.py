@@ -28,6 +28,8 @@ class Image:
         fraction: The share of the centred box's sides that is kept. `224 / 256` is ImageNet's usual evaluation.
         grey: One channel, and not red, green and blue.
         channels_first: `[batch, channels, height, width]`, and not `[batch, height, width, channels]`.
+        mask: The values are numbers, such as classes, and not colours: a palette gives its indices, and resizing takes
+            the nearest value. With `grey`, such a mask has one channel.
     """
 
     size: tuple[int, int]
@@ -39,6 +41,7 @@ class Image:
     fraction: float = 1.0
     grey: bool = False
     channels_first: bool = False
+    mask: bool = False
 
     def __post_init__(self) -> None:
         if self.crop not in (None, "center", "random"):
@@ -47,7 +50,7 @@ class Image:
         self._convert("area", "two numbers, such as (0.08, 1.0)", _bounds)
         self._convert("aspect", "two numbers, such as (0.75, 1.33)", _bounds)
         self._convert("fraction", "a number, such as 0.875", float)
-        for name in ("flip", "grey", "channels_first"):
+        for name in ("flip", "grey", "channels_first", "mask"):
             self._convert(name, "True or False", _switch)
         for name in self._changed():
             if _CROP_OF.get(name, self.crop) != self.crop:

@@ -20,7 +20,8 @@ class Window:
     """Makes a loader's samples of runs of steps, as in `window=Window("steps", 8, pad="edge")`.
 
     Args:
-        columns: The list that has an episode's steps, or several lists of equal lengths.
+        columns: The list that has an episode's steps, or several lists of equal lengths. `"steps"` also stands for
+            columns such as `steps/action`, and `*` for any text, here and in `offsets`.
         steps: How many consecutive steps a window has.
         stride: Windows start at the steps 0, `stride`, 2 * `stride` and so on.
         pad: What stands for a step outside the episode: its nearest step, or zeros. `NAME_mask` then says which

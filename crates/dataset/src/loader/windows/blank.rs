@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, FixedSizeListArray, StructArray, make_array};
+use arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, BooleanArray, FixedSizeListArray, StructArray, make_array,
+};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::interleave;
 use arrow::datatypes::DataType;
@@ -14,13 +16,18 @@ use crate::loader::memory::reserve;
 
 /// `samples` with zeros in those of `steps` that their mask calls padded.
 pub(super) fn blank(samples: StructArray, steps: &Steps) -> Result<StructArray> {
-    let mask = member_at(&samples, &steps.mask_path)?.as_fixed_size_list().values().as_boolean();
+    let mask = mask_of(&samples, steps)?;
     if mask.false_count() == 0 {
         return Ok(samples);
     }
     let windows = member_at(&samples, &steps.path)?;
     let blanked = blank_windows(windows.as_fixed_size_list(), mask.values())?;
     with_member_at(samples, &steps.path, blanked)
+}
+
+/// The masks of `steps` in all the padded `samples`, end to end.
+pub(super) fn mask_of<'a>(samples: &'a StructArray, steps: &Steps) -> Result<&'a BooleanArray> {
+    Ok(member_at(samples, &steps.mask_path)?.as_fixed_size_list().values().as_boolean())
 }
 
 fn blank_windows(windows: &FixedSizeListArray, is_real: &BooleanBuffer) -> Result<ArrayRef> {

@@ -9,7 +9,8 @@ use tfarrow_bridge::type_name;
 
 use super::Window;
 use super::offsets::Offsets;
-use crate::plan::names_in;
+use crate::loader::patterns::{has_prefix, matches_of, spell_out};
+use crate::plan::{Named, names_in};
 use crate::{Error, Result};
 
 /// How many names a hint lists.
@@ -55,7 +56,10 @@ pub(super) struct Layout {
 
 impl Layout {
     pub(super) fn new(schema: &Schema, window: &Window) -> Result<Self> {
-        let lists = find_lists(schema, window)?;
+        let columns = spell_out_columns(schema, &window.columns);
+        let lists = find_lists(schema, &columns)?;
+        let offsets = spell_out(schema, "offsets", &window.offsets, |named| lists.contains(&named.column))?;
+        let window = &Window { columns, offsets, ..*window };
         let mut binder = Binder { window, known: BTreeSet::new() };
         // Each of the window's lists has a mask, and so has each name with offsets that stands for whole columns.
         let names: BTreeSet<_> = window.columns.iter().chain(window.offsets.keys()).collect();
@@ -120,29 +124,41 @@ fn is_below(name: &str, outer: &str) -> bool {
     name.strip_prefix(outer).is_some_and(|rest| rest.starts_with('.'))
 }
 
-/// A list whose members have been chosen as columns, such as `steps.action`, stands for those.
+/// A list whose members have been chosen as columns, such as `steps.action`, or were stored as `steps/action`,
+/// stands for those.
 fn stands_for(schema: &Schema, name: &str, column: &str) -> bool {
-    name == column || (is_below(column, name) && schema.fields().find(name).is_none())
+    name == column || (has_prefix(column, name) && schema.fields().find(name).is_none())
 }
 
 fn mask_name(name: &str) -> String {
     format!("{name}_mask")
 }
 
-/// The columns that the window's names stand for.
-fn find_lists(schema: &Schema, window: &Window) -> Result<Vec<usize>> {
+fn is_list(field: &Field) -> bool {
+    matches!(field.data_type(), DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..))
+        && field.extension_type_name().is_none()
+}
+
+/// `names` with the lists that each pattern matches. One that matches members stands for their whole list.
+fn spell_out_columns(schema: &Schema, names: &[String]) -> Vec<String> {
+    let field_of = |named: &Named| schema.field(named.column);
+    let spelled_out = |name: &String| match matches_of(schema, name, |named| is_list(field_of(named))) {
+        Some(found) => found.iter().map(|named| field_of(named).name().clone()).collect(),
+        None => vec![name.clone()],
+    };
+    names.iter().flat_map(spelled_out).collect()
+}
+
+/// The columns that a window's `names` stand for.
+fn find_lists(schema: &Schema, names: &[String]) -> Result<Vec<usize>> {
     let mut lists = Vec::new();
-    for name in &window.columns {
+    for name in names {
         let found_before = lists.len();
         for (column, field) in schema.fields().iter().enumerate() {
             if !stands_for(schema, name, field.name()) {
                 continue;
             }
-            let is_list = matches!(
-                field.data_type(),
-                DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..)
-            );
-            if !is_list || field.extension_type_name().is_some() {
+            if !is_list(field) {
                 return Err(Error::usage(format!(
                     "a window is over a list, and {:?} is {}",
                     field.name(),

@@ -5,6 +5,7 @@ mod layout;
 mod offsets;
 mod options;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::interleave;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
+use tfarrow_bridge::type_name;
 
 pub use options::{Window, WindowPad};
 
@@ -87,20 +89,46 @@ impl Windows {
     pub(super) fn counts(&self, batch: &RecordBatch) -> Result<Vec<u64>> {
         let count = |row| {
             let length = |column: usize| steps_of(batch.column(column), row).1.len();
-            let first = self.layout.lists[0];
+            let lists = &self.layout.lists;
+            let first = lists[0];
+            let Some(&other) = lists.iter().find(|&&column| length(column) != length(first)) else {
+                return Ok(self.starts_in(length(first)).len() as u64);
+            };
             let name = |column| batch.schema_ref().field(column).name();
-            match self.layout.lists.iter().find(|&&column| length(column) != length(first)) {
-                Some(&other) => Err(Error::query(format!(
-                    "the columns of a window need equally many steps, and a row has {} in {:?} and {} in {:?}",
-                    length(first),
-                    name(first),
-                    length(other),
-                    name(other)
-                ))),
-                None => Ok(self.starts_in(length(first)).len() as u64),
-            }
+            let error = Error::query(format!(
+                "the columns of a window need equally many steps, and a row has {} in {:?} and {} in {:?}",
+                length(first),
+                name(first),
+                length(other),
+                name(other)
+            ));
+            Err(match self.step_shapes(batch, row) {
+                Some(types) => error.with_hint(format!(
+                    "plain records store no shapes; if these have several numbers in each step, give `type={{{types}}}`"
+                )),
+                None => error,
+            })
         };
         (0..batch.num_rows()).map(count).collect()
+    }
+
+    /// The entries of `type` that would give all lists in `row` as many steps as the shortest has, if any would.
+    fn step_shapes(&self, batch: &RecordBatch, row: usize) -> Option<String> {
+        let lists = BTreeSet::from_iter(self.layout.lists.iter().copied());
+        let steps = lists.iter().map(|&column| steps_of(batch.column(column), row).1.len()).min()?;
+        let mut entries = Vec::new();
+        for column in lists {
+            let (items, own) = steps_of(batch.column(column), row);
+            if own.len() == steps {
+                continue;
+            }
+            if !items.data_type().is_numeric() || own.len().checked_rem(steps) != Some(0) {
+                return None;
+            }
+            let name = batch.schema_ref().field(column).name();
+            entries.push(format!("{name:?}: \"{}[*,{}]\"", type_name(items.data_type()), own.len() / steps));
+        }
+        Some(entries.join(", "))
     }
 
     /// Why a row has no window, as the end of a warning.
@@ -131,6 +159,27 @@ impl Windows {
         let _reservation =
             reserve(samples.bytes(&self.layout.outputs).saturating_add(position_bytes as u64))?;
         Ok(RecordBatch::try_new(Arc::clone(&self.schema), samples.gather_all(&self.layout.outputs)?)?)
+    }
+
+    /// The episode's step that a gathered window has at `index` under `path`, if that leads to steps. The window is
+    /// `row` of `windows`, and the `nth` of its episode. Padding after the end is -1, the last step.
+    pub(super) fn step_at(
+        &self,
+        windows: &RecordBatch,
+        path: &[String],
+        row: usize,
+        nth: usize,
+        index: usize,
+    ) -> Option<i64> {
+        let steps = self.layout.steps().into_iter().find(|steps| path.starts_with(&steps.path))?;
+        let start = (self.starts_in(0).start + nth) * self.stride;
+        let step = start as i64 + steps.offsets.nth(index)?;
+        if step < 0 || self.pad.is_none() {
+            return Some(step.max(0));
+        }
+        let samples = StructArray::from(windows.clone());
+        let is_real = blank::mask_of(&samples, steps).ok()?.value(row * steps.offsets.count() + index);
+        Some(if is_real { step } else { -1 })
     }
 
     /// Gathered windows with zeros in their padded steps, if that is their `pad`. It is a step of its own so

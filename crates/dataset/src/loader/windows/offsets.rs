@@ -43,6 +43,10 @@ impl Offsets {
         self.runs.iter().map(|run| (run.end - run.start) as usize).sum()
     }
 
+    pub(super) fn nth(&self, index: usize) -> Option<i64> {
+        self.runs.iter().cloned().flatten().nth(index)
+    }
+
     /// How many steps an episode needs before the window's start.
     pub(super) fn reach_back(&self) -> usize {
         self.runs.iter().map(|run| -run.start).fold(0, i64::max) as usize

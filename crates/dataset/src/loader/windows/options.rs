@@ -23,6 +23,7 @@ const OFFSET_LIMIT: u64 = 1_000_000;
 #[non_exhaustive]
 pub struct Window {
     /// The lists, which have equally many steps in each row. Each becomes a list of a fixed size.
+    /// A name also stands for the columns that start with it and a `.` or `/`, and `*` for any text.
     pub columns: Vec<String>,
     /// How many consecutive steps a window has.
     pub steps: u32,
