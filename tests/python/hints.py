@@ -199,6 +199,7 @@ NOT_FOLLOWED = {
         "reads it as text",
         "`--exclude` leaves the column out",
     ],
+    "It is on a page, and only the user knows the value.": ["Raw pixels need a --type"],
     "What is enough depends on the query and the machine.": ["raise `--memory-limit`"],
     "A test of its own follows it, from Python.": ["copy that has random access", "give each shard a new folder"],
     "Only a caller of the Rust crates can meet it.": ["`--proto` and `--message`", "a message needs `--type`"],
