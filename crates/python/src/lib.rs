@@ -142,6 +142,12 @@ mod _native {
         py.detach(|| tfarrow::cli::run(arguments))
     }
 
+    /// For each column and each row, the HTML of its pictures and sounds.
+    #[pyfunction]
+    fn media_cells(py: Python<'_>, batch: PyArrowType<RecordBatch>) -> PyResult<Vec<Vec<String>>> {
+        py.detach(|| tfarrow_sql::media_cells(&batch.0)).map_err(|error| exception(py, &error))
+    }
+
     #[pyfunction]
     fn media_kind(bytes: &[u8]) -> Option<&'static str> {
         tfarrow_sql::media_kind(bytes)

@@ -333,7 +333,7 @@ impl SourceRecipe {
 }
 
 /// The `key=value` folders below `root`.
-fn folder_keys(files: &[Arc<InputFile>], root: &Path) -> Vec<(String, ArrayRef)> {
+pub(crate) fn folder_keys(files: &[Arc<InputFile>], root: &Path) -> Vec<(String, ArrayRef)> {
     let below_root: Vec<_> =
         files.iter().map(|file| file.path.strip_prefix(root).unwrap_or(&file.path)).collect();
     partition_columns(&below_root)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from html import escape
 from typing import TYPE_CHECKING
 
@@ -17,19 +16,17 @@ ROWS = 10
 COLUMNS = 60
 LIST_ITEMS = 4
 TEXT_CHARACTERS = 120
-# Images are embedded as they are, and the notebook is saved with them.
-IMAGE_BYTES = 4 << 20
-# What every browser shows. None of them can hold a script.
-IMAGE_FORMATS = {"jpeg", "png", "gif", "webp", "bmp", "avif"}
 
 
 def preview(rows: Lazy) -> str:
     table = rows.head(ROWS + 1)
     shown = table.select(range(min(table.num_columns, COLUMNS))).slice(0, ROWS)
-    cells = _Cells()
+    media = _media(shown)
     header = "".join(f"<th>{_text(f.name)}<br><small>{_text(str(f.type))}</small></th>" for f in shown.schema)
     body = "".join(
-        "<tr>" + "".join(f"<td>{cells.show(column[row])}</td>" for column in shown.columns) + "</tr>"
+        "<tr>"
+        + "".join(f"<td>{_cell(column[row], own[row])}</td>" for column, own in zip(shown.columns, media, strict=True))
+        + "</tr>"
         for row in range(shown.num_rows)
     )
     summary = f"The first {ROWS} rows" if table.num_rows > ROWS else f"Rows: {table.num_rows}"
@@ -47,30 +44,38 @@ def _text(text: str) -> str:
     return escape("".join(c if c.isprintable() else repr(c)[1:-1] for c in shortened))
 
 
-class _Cells:
-    def __init__(self) -> None:
-        self.image_bytes_left = IMAGE_BYTES
+def _media(table: pa.Table) -> list[list[str]]:
+    """For each column and each row, the pictures and the sounds that the gallery of `inspect` would show."""
+    if table.num_rows == 0 or table.num_columns == 0:
+        return [[] for _ in table.columns]
+    return _native.media_cells(table.combine_chunks().to_batches()[0])
 
-    def show(self, value: pa.Scalar) -> str:
-        import pyarrow as pa
 
-        if not value.is_valid:
-            return "<i>NULL</i>"
-        if isinstance(value, pa.StructScalar):
-            return "{" + ", ".join(f"{_text(f.name)}: {self.show(value[n])}" for n, f in enumerate(value.type)) + "}"
-        if isinstance(value, pa.ListScalar):
-            more = [f"… {len(value)} items"] if len(value) > LIST_ITEMS else []
-            return "[" + ", ".join([*map(self.show, value.values[:LIST_ITEMS]), *more]) + "]"
-        if pa.types.is_floating(value.type):
-            return _text(value.cast(pa.string()).as_py())
-        content = value.as_py()
-        return self.binary(content) if isinstance(content, bytes) else _text(str(content))
+def _cell(value: pa.Scalar, media: str) -> str:
+    import pyarrow as pa
 
-    def binary(self, content: bytes) -> str:
-        kind = _native.media_kind(content) or "binary"
-        label = escape(f"<{kind}, {len(content):,} bytes>")
-        if kind not in IMAGE_FORMATS or len(content) > self.image_bytes_left:
-            return label
-        self.image_bytes_left -= len(content)
-        source = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-        return f'<img src="{source}" alt="{label}" title="{label}" style="max-width:128px;max-height:96px">'
+    innermost = value.type
+    while hasattr(innermost, "value_type"):
+        innermost = innermost.value_type
+    # A struct has other members beside its pictures.
+    return media + _value(value) if pa.types.is_struct(innermost) or not media else media
+
+
+def _value(value: pa.Scalar) -> str:
+    import pyarrow as pa
+
+    if not value.is_valid:
+        return "<i>NULL</i>"
+    if isinstance(value, pa.StructScalar):
+        return "{" + ", ".join(f"{_text(f.name)}: {_value(value[n])}" for n, f in enumerate(value.type)) + "}"
+    if isinstance(value, pa.ListScalar):
+        # One step of an episode already fills a cell.
+        most = 1 if pa.types.is_struct(value.values.type) else LIST_ITEMS
+        more = [f"… {len(value)} items"] if len(value) > most else []
+        return "[" + ", ".join([*map(_value, value.values[:most]), *more]) + "]"
+    if pa.types.is_floating(value.type):
+        return _text(value.cast(pa.string()).as_py())
+    content = value.as_py()
+    if isinstance(content, bytes):
+        return escape(f"<{_native.media_kind(content) or 'binary'}, {len(content):,} bytes>")
+    return _text(str(content))

@@ -1,13 +1,10 @@
 //! An [`Inspection`] as one page.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use bytesize::ByteSize;
 use maud::{Markup, html};
 use tfarrow_bridge::{FeatureProfile, FieldProfile};
 
-use super::Inspection;
-use super::gallery::{BoundingBox, Picture};
+use super::{Inspection, figures};
 use crate::counted;
 use crate::report::page::{Bar, fact, frame, histogram};
 
@@ -27,10 +24,7 @@ pub(super) fn page(report: &Inspection) -> Markup {
             @if let Some(sizes) = profile.record_bytes { (fact("Bytes in a record", sizes)) }
         }
         @if let Some(runs) = &report.runs { (runs.to_html()) }
-        @if report.gallery.pictures().len() > 0 {
-            h2 { "Sample images" }
-            div.gallery { @for found in report.gallery.pictures() { (picture(found)) } }
-        }
+        @for gallery in &report.galleries { (gallery.to_html()) }
         @if !profile.features.is_empty() {
             h2 { (counted(profile.features.len() as u64, "feature")) }
             table {
@@ -46,25 +40,6 @@ pub(super) fn page(report: &Inspection) -> Markup {
     frame(&report.title, "inspect", content)
 }
 
-fn picture(picture: &Picture) -> Markup {
-    let place = |BoundingBox { x, y, .. }: &BoundingBox| {
-        let [left, top, width, height] =
-            [x.0.min(x.1), y.0.min(y.1), (x.1 - x.0).abs(), (y.1 - y.0).abs()].map(|share| 100.0 * share);
-        format!("left:{left:.2}%;top:{top:.2}%;width:{width:.2}%;height:{height:.2}%")
-    };
-    html! {
-        figure {
-            div.frame {
-                img src={ "data:image/" (picture.format) ";base64," (BASE64_STANDARD.encode(&picture.bytes)) } alt=(picture.caption);
-                @for found in &picture.boxes {
-                    div.box.bad[found.is_bad()] style=(place(found)) { @if let Some(label) = &found.label { span { (label) } } }
-                }
-            }
-            figcaption { (picture.caption) }
-        }
-    }
-}
-
 fn feature(feature: &FeatureProfile, records: u64) -> Markup {
     let bars: Vec<_> = feature
         .histogram
@@ -75,8 +50,19 @@ fn feature(feature: &FeatureProfile, records: u64) -> Markup {
         tr {
             td { code.name { (feature.name) } small { (feature.type_name) } }
             td.number { (feature.presence(records)) }
-            td { @for line in feature.summary() { div { (line) } } }
-            td { (histogram(&bars, if feature.values.is_none() { " B" } else { "" }, |count| count.to_string())) }
+            td {
+                @for line in feature.summary() { div { (line) } }
+                @if let Some(kinds) = feature.mixed_kinds() { div.mixed { (kinds) } }
+                @if let Some(fault) = feature.classes.as_ref().and_then(|classes| classes.fault()) { div.bad { (fault) } }
+                @if let Some(dimensions) = &feature.dimensions { (figures::dimensions(dimensions)) }
+            }
+            td {
+                @if let Some(classes) = &feature.classes {
+                    (figures::classes(classes))
+                } @else {
+                    (histogram(&bars, if feature.values.is_none() { " B" } else { "" }, |count| count.to_string()))
+                }
+            }
             td.number { @if !feature.exact { "≈ " } (feature.distinct) }
             td {
                 @for frequent in feature.notable_values().iter().take(3) {

@@ -1,5 +1,7 @@
 //! Says what is in a data set, from one parallel pass.
 
+mod declared;
+mod figures;
 mod gallery;
 mod html;
 mod runs;
@@ -12,11 +14,13 @@ use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use tfarrow_bridge::validate::Held;
-use tfarrow_bridge::{Detail, Likeness, Profile, Profiler, RecordKind};
+use tfarrow_bridge::{Detail, Expectations, Likeness, Profile, Profiler, RecordKind};
 use tfarrow_core::Record;
 use tfarrow_core::wire::FRAMING;
 
-use self::gallery::{Candidate, Gallery};
+use self::declared::Declared;
+pub use self::gallery::media_cells;
+use self::gallery::{Gallery, RecordSample};
 use self::runs::Runs;
 use crate::find::is_ignite_cache;
 use crate::session::InputRows;
@@ -45,7 +49,7 @@ pub struct Inspection {
     #[serde(flatten)]
     pub profile: Profile,
     #[serde(skip)]
-    gallery: Gallery,
+    galleries: Vec<Gallery>,
     #[serde(skip)]
     title: String,
     /// For event logs.
@@ -54,7 +58,7 @@ pub struct Inspection {
 }
 
 impl Inspection {
-    /// One self-contained page, with histograms and a gallery of images. It has no scripts.
+    /// One self-contained page, with histograms and a gallery of pictures, sounds and episodes. It has no scripts.
     pub fn to_html(&self) -> String {
         html::page(self).into_string()
     }
@@ -80,16 +84,14 @@ enum FileProgress {
 /// One thread's results, and its buffers.
 struct Worker {
     profiler: Profiler,
-    gallery: Gallery,
     compression: BTreeMap<String, u64>,
     held: Held,
 }
 
 impl Worker {
-    fn new(kind: RecordKind, lists: bool, detail: Detail) -> Self {
+    fn new(kind: RecordKind, lists: bool, detail: Detail, expected: &Expectations) -> Self {
         Self {
-            profiler: Profiler::new(kind, lists).with_detail(detail),
-            gallery: Default::default(),
+            profiler: Profiler::new(kind, lists).with_detail(detail).with_expectations(expected.clone()),
             compression: Default::default(),
             held: Default::default(),
         }
@@ -139,11 +141,16 @@ impl Session {
 
         let is_selection =
             properties.chooses_rows || (options.skips_mismatches() && kind != RecordKind::Event);
-        let detail = Detail::within(monitor.budget.for_statistics(), sample.inference.feature_count(), false);
-        let Worker { profiler, gallery, compression, .. } = if is_selection {
-            self.profile_selected(input, kind, detail)?
+        let Declared { expected, inference } = self.declared(&found, declared, &sample.inference);
+        let expected = &expected;
+        let room = monitor.budget.for_statistics().saturating_sub(expected.bytes());
+        let detail = Detail::within(room, sample.inference.feature_count(), false);
+        let detail = detail.with_fixed_bytes(expected.bytes());
+        let shown = RecordSample::new(monitor.budget);
+        let Worker { profiler, compression, .. } = if is_selection {
+            self.profile_selected(input, kind, detail, expected, &shown)?
         } else {
-            self.profile(&found.files, kind, detail)?
+            self.profile(&found.files, kind, detail, expected, &shown)?
         };
         let (profile, layout) = profiler.finish()?;
         for warning in layout.warnings() {
@@ -151,6 +158,14 @@ impl Session {
         }
         let kind = if kind == RecordKind::Auto { layout.record_kind() } else { kind };
         let has_runs = kind == RecordKind::Event && !found.files.iter().any(|file| file.is_pipe());
+        let galleries = if kind != RecordKind::Event {
+            let inference = inference.unwrap_or(sample.inference);
+            Vec::from_iter(shown.finish(&found, inference, options, profile.records, &properties.sql)?)
+        } else if has_runs {
+            self.galleries_of_logs(&paths, &profile)?
+        } else {
+            Vec::new()
+        };
         let inspection = Inspection {
             version: 1,
             files: found.files.len() as u64,
@@ -159,7 +174,7 @@ impl Session {
             record: kind.word(),
             is_selection,
             profile,
-            gallery,
+            galleries,
             title,
             runs: has_runs.then(|| self.runs(&paths, &found)).transpose()?,
         };
@@ -169,7 +184,14 @@ impl Session {
         Ok(inspection)
     }
 
-    fn profile(&self, files: &[Arc<InputFile>], kind: RecordKind, detail: Detail) -> Result<Worker> {
+    fn profile(
+        &self,
+        files: &[Arc<InputFile>],
+        kind: RecordKind,
+        detail: Detail,
+        expected: &Expectations,
+        shown: &RecordSample,
+    ) -> Result<Worker> {
         let threads = self.monitor().budget.threads(self.opener.threads, detail.bytes().max(1));
         self.monitor().start_step(total_size(files));
         let shared: Vec<_> = files
@@ -180,23 +202,22 @@ impl Session {
         // Each file is offered again at the end, so that idle threads help with those still being read.
         let jobs: Vec<_> =
             shared.iter().chain(shared.iter().cycle().take(shared.len().max(threads) + threads)).collect();
-        let start = || Worker::new(kind, self.options.lists, detail);
+        let start = || Worker::new(kind, self.options.lists, detail, expected);
         let prefetch = Prefetch::of_files(files, self.monitor());
         let workers = parallel::fold(&jobs, threads, start, |worker, shared| {
             let _fetched = prefetch.begin(shared.index);
-            while self.take_records(shared, worker, kind)? {
-                let Worker { profiler, gallery, held, .. } = worker;
+            while self.take_records(shared, worker, kind, shown)? {
+                let Worker { profiler, held, .. } = worker;
                 for record in held.records() {
-                    let place = || place_in_words(record, shared.file);
-                    let candidate = Candidate::in_file(record.position.record, shared.index, &place);
-                    self.observe_record(record, shared.file, kind, profiler, (gallery, candidate))?;
+                    if self.observe_record(record, shared.file, kind, profiler)? {
+                        shown.observe(record, shared.index);
+                    }
                 }
             }
             Ok(())
         })?;
         let merge = |mut all: Worker, other: Worker| {
             all.profiler.merge(other.profiler);
-            all.gallery.merge(other.gallery);
             other
                 .compression
                 .into_iter()
@@ -207,7 +228,13 @@ impl Session {
     }
 
     /// Copies the file's next records to the worker, and says whether there were any.
-    fn take_records(&self, shared: &SharedFile<'_>, worker: &mut Worker, kind: RecordKind) -> Result<bool> {
+    fn take_records(
+        &self,
+        shared: &SharedFile<'_>,
+        worker: &mut Worker,
+        kind: RecordKind,
+        shown: &RecordSample,
+    ) -> Result<bool> {
         let mut reading = lock(&shared.reading);
         let mut reader = match std::mem::replace(&mut *reading, FileProgress::Done) {
             FileProgress::Done => return Ok(false),
@@ -225,6 +252,7 @@ impl Session {
                 Ok(())
             })?;
             if !was_there {
+                shown.note_end(shared.index, reader.position().record);
                 *compression.entry(reader.codec_name()).or_default() += 1;
                 return Ok(!held.is_empty());
             }
@@ -233,6 +261,7 @@ impl Session {
         Ok(true)
     }
 
+    /// Says whether the record is one that a gallery could show as a row.
     #[inline]
     fn observe_record(
         &self,
@@ -240,8 +269,7 @@ impl Session {
         file: &InputFile,
         kind: RecordKind,
         profiler: &mut Profiler,
-        (gallery, candidate): (&mut Gallery, Candidate<'_>),
-    ) -> Result<()> {
+    ) -> Result<bool> {
         match profiler.observe(payload) {
             Likeness::Malformed(cause) => {
                 let error = Error::malformed(
@@ -257,14 +285,8 @@ impl Session {
                 let name = file.name().to_string();
                 self.monitor().foreign_records(|found| found.add(&name, position, 0));
             }
-            _ if matches!(kind, RecordKind::Raw | RecordKind::Message | RecordKind::Ranking) => {}
-            _ if kind == RecordKind::Event => gallery.consider_event(payload, candidate),
-            _ => gallery.consider(payload, candidate),
+            _ => return Ok(kind != RecordKind::Event),
         }
-        Ok(())
+        Ok(false)
     }
-}
-
-fn place_in_words(record: Record<'_>, file: &InputFile) -> String {
-    format!("record {} in {}", record.position.record, file.relative.display())
 }

@@ -41,7 +41,7 @@ type Point = (i64, f64);
 
 /// The lowest and the highest point of each stretch of points, so that no spike is lost.
 #[derive(Debug, Clone, Default)]
-struct Curve {
+pub(super) struct Curve {
     stretches: Vec<[Point; 2]>,
     /// A stretch has two to the power of this many points.
     doublings: u32,
@@ -56,7 +56,7 @@ fn joined([low, high]: [Point; 2], [other_low, other_high]: [Point; 2]) -> [Poin
 }
 
 impl Curve {
-    fn add(&mut self, point: Point) {
+    pub(super) fn add(&mut self, point: Point) {
         if !point.1.is_finite() {
             self.not_finite += 1;
             return;
@@ -149,7 +149,7 @@ impl Runs {
                     }
                     @if self.has_undrawn_tags { small { "Only the first " (MOST_TAGS) " tags are drawn" } }
                 }
-                div.curves { @for (tag, curves) in &self.curves { (self.chart(tag, curves)) } }
+                div.curves { @for (tag, curves) in &self.curves { (chart(tag, curves, &self.names)) } }
             }
             @if let Some((names, rows)) = self.hparams.split_first() {
                 h2 { "Hyperparameters" }
@@ -160,48 +160,49 @@ impl Runs {
             }
         }
     }
+}
 
-    fn chart(&self, tag: &str, curves: &BTreeMap<usize, Curve>) -> Markup {
-        let drawn: Vec<_> = curves.iter().map(|(run, curve)| (*run, curve.drawn_points())).collect();
-        let extremes = |of: fn(&Point) -> f64| {
-            let all = drawn.iter().flat_map(|(_, points)| points).map(of);
-            all.map(|own| [own; 2]).reduce(|[min, max], [own, _]| [min.min(own), max.max(own)])
+/// The curves over one pair of axes. Their keys are positions in `names`.
+pub(super) fn chart(tag: &str, curves: &BTreeMap<usize, Curve>, names: &[String]) -> Markup {
+    let drawn: Vec<_> = curves.iter().map(|(run, curve)| (*run, curve.drawn_points())).collect();
+    let extremes = |of: fn(&Point) -> f64| {
+        let all = drawn.iter().flat_map(|(_, points)| points).map(of);
+        all.map(|own| [own; 2]).reduce(|[min, max], [own, _]| [min.min(own), max.max(own)])
+    };
+    let steps = extremes(|point| point.0 as f64);
+    let values = extremes(|point| point.1);
+    // Halves cannot overflow.
+    let scaled = |own: f64, [min, max]: [f64; 2]| {
+        if min < max { SIDE * ((own / 2.0 - min / 2.0) / (max / 2.0 - min / 2.0)) } else { SIDE / 2.0 }
+    };
+    let chart = steps.zip(values).map(|(steps, values)| {
+        let outline = |points: &[Point]| {
+            let mut path = "M".to_owned();
+            for &(step, value) in points {
+                _ = write!(path, "{:.0} {:.0} ", scaled(step as f64, steps), SIDE - scaled(value, values));
+            }
+            // A single point then shows as a dot.
+            path + "h0"
         };
-        let steps = extremes(|point| point.0 as f64);
-        let values = extremes(|point| point.1);
-        // Halves cannot overflow.
-        let scaled = |own: f64, [min, max]: [f64; 2]| {
-            if min < max { SIDE * ((own / 2.0 - min / 2.0) / (max / 2.0 - min / 2.0)) } else { SIDE / 2.0 }
-        };
-        let chart = steps.zip(values).map(|(steps, values)| {
-            let outline = |points: &[Point]| {
-                let mut path = "M".to_owned();
-                for &(step, value) in points {
-                    _ = write!(path, "{:.0} {:.0} ", scaled(step as f64, steps), SIDE - scaled(value, values));
-                }
-                // A single point then shows as a dot.
-                path + "h0"
-            };
-            let drawing = html! {
-                svg viewBox={ "0 0 " (SIDE) " " (SIDE) } preserveAspectRatio="none" role="img" {
-                    @for (run, points) in drawn.iter().filter(|(_, points)| !points.is_empty()) {
-                        path style={ (colour(*run)) @if points.len() == 1 { ";stroke-width:6" } } d=(outline(points)) {
-                            title { (self.names[*run]) }
-                        }
+        let drawing = html! {
+            svg viewBox={ "0 0 " (SIDE) " " (SIDE) } preserveAspectRatio="none" role="img" {
+                @for (run, points) in drawn.iter().filter(|(_, points)| !points.is_empty()) {
+                    path style={ (colour(*run)) @if points.len() == 1 { ";stroke-width:6" } } d=(outline(points)) {
+                        title { (names[*run]) }
                     }
                 }
-            };
-            with_axes(drawing, ends_of_axis(steps), ends_of_axis(values))
-        });
-        let not_finite: u64 = curves.values().map(|curve| curve.not_finite).sum();
-        html! {
-            figure {
-                figcaption {
-                    code.name { (tag) }
-                    @if not_finite > 0 { " " small.bad { (not_finite) " NaN or infinite, not drawn" } }
-                }
-                @if let Some(chart) = chart { (chart) }
             }
+        };
+        with_axes(drawing, ends_of_axis(steps), ends_of_axis(values))
+    });
+    let not_finite: u64 = curves.values().map(|curve| curve.not_finite).sum();
+    html! {
+        figure {
+            figcaption {
+                code.name { (tag) }
+                @if not_finite > 0 { " " small.bad { (not_finite) " NaN or infinite, not drawn" } }
+            }
+            @if let Some(chart) = chart { (chart) }
         }
     }
 }

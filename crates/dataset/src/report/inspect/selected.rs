@@ -1,15 +1,14 @@
 //! Profiles only the records that a selection has.
 
-use std::ops::RangeFrom;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
-use tfarrow_bridge::{Detail, RecordKind};
+use tfarrow_bridge::{Detail, Expectations, RecordKind};
 use tfarrow_core::{Position, Record};
 
-use super::gallery::Candidate;
-use super::{Worker, place_in_words};
+use super::Worker;
+use super::gallery::RecordSample;
 use crate::exec::SpillDir;
 use crate::plan::{Demand, Hidden, Pipeline};
 use crate::source::{Records, Table};
@@ -17,16 +16,22 @@ use crate::store::{InputFile, lookers};
 use crate::{Input, Result, Session, parallel};
 
 impl Session {
-    pub(super) fn profile_selected(&self, input: Input, kind: RecordKind, detail: Detail) -> Result<Worker> {
+    pub(super) fn profile_selected(
+        &self,
+        input: Input,
+        kind: RecordKind,
+        detail: Detail,
+        expected: &Expectations,
+        shown: &RecordSample,
+    ) -> Result<Worker> {
         let mut input = self.open(input)?;
         let mut worker = self.with_plan(&mut input, |plan, can_restart| {
             let demand = Demand::of_hidden(&[Hidden::Payload, Hidden::File, Hidden::Record, Hidden::Offset]);
-            let mut worker = Worker::new(kind, self.options.lists, detail);
-            let mut numbers = 0..;
+            let mut worker = Worker::new(kind, self.options.lists, detail, expected);
             for batch in
                 self.batches(Pipeline::new(plan, demand)?, SpillDir::temporary(self.monitor()), can_restart)
             {
-                self.observe_batch(&batch?, plan.table(), &mut numbers, &mut worker, kind)?;
+                self.observe_batch(&batch?, plan.table(), shown, &mut worker, kind)?;
             }
             Ok(worker)
         })?;
@@ -48,22 +53,23 @@ impl Session {
         Ok(worker)
     }
 
-    /// The columns of `batch` are the payloads and their places. `numbers` counts the chosen records.
+    /// The columns of `batch` are the payloads and their places.
     fn observe_batch(
         &self,
         batch: &RecordBatch,
         table: &Table,
-        numbers: &mut RangeFrom<u64>,
-        Worker { profiler, gallery, .. }: &mut Worker,
+        shown: &RecordSample,
+        Worker { profiler, .. }: &mut Worker,
         kind: RecordKind,
     ) -> Result<()> {
         let number = |column: usize, row| batch.column(column).as_primitive::<Int64Type>().value(row) as u64;
-        for (row, nth) in (0..batch.num_rows()).zip(numbers) {
+        for row in 0..batch.num_rows() {
             let payload = batch.column(0).as_binary::<i64>().value(row);
             let record = Record::new(payload, Position { record: number(2, row), offset: number(3, row) });
-            let file = &table.files[number(1, row) as usize];
-            let place = || place_in_words(record, file);
-            self.observe_record(record, file, kind, profiler, (gallery, Candidate::in_order(nth, &place)))?;
+            let file = number(1, row) as usize;
+            if self.observe_record(record, &table.files[file], kind, profiler)? {
+                shown.observe(record, file);
+            }
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use crate::store::Place;
 use crate::{Result, Session};
 
 /// Even a mistake in escaping could not run or fetch anything.
-const POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
+const POLICY: &str = "default-src 'none'; img-src data:; media-src data:; style-src 'unsafe-inline'";
 /// The height of a histogram, in its own units.
 const HEIGHT: f64 = 40.0;
 
