@@ -59,7 +59,10 @@ def lengths() -> np.ndarray:
 
 
 def documents(rng: np.random.Generator) -> Iterator[bytes]:
-    return (example([entry("tokens", ints((1 + rng.zipf(1.1, n) % 50_000).tolist()))]) for n in lengths())
+    def tokens(count: int) -> list[int]:
+        return (1 + rng.zipf(1.1, count) % 50_000).tolist()
+
+    return (example([entry("tokens", ints(tokens(n)))]) for n in lengths())
 
 
 def best(epoch: Callable[[], int], wanted: int) -> float:

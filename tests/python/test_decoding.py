@@ -548,7 +548,7 @@ def test_an_image_with_only_a_path_is_not_called_null(tmp_path, wrap, name, is_d
     assert "where" not in str(caught.value)
     with pytest.raises(tfarrow.DataError, match=r"(?s)row 1.*only a path.*tfarrow.write"):
         everything(path, {name: AS_STORED}, columns=[name])
-    with pytest.raises(tfarrow.DataError, match="is NULL") as caught:
+    with pytest.raises(tfarrow.DataError, match="row 2.*is NULL") as caught:
         everything(path, {name: AS_STORED}, where="id <> 1")
     assert "tfarrow.write" not in str(caught.value)
 

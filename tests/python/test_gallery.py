@@ -268,3 +268,8 @@ def test_a_preview_has_the_same_media_and_no_style_sheet(tmp_path):
     np.testing.assert_array_equal(cells[0].pixels, pixels)
     assert (cells[1].file, cells[2].file) == (png(1), sound)
     assert "cut short" in cells[4].markup and "NULL" in cells[5].markup and "<style" not in preview
+
+
+def test_lists_of_the_fixed_size_0_are_inspected():
+    table = pa.table({"nothing": pa.array([[], []], pa.list_(pa.float32(), 0)), "id": [1, 2]})
+    assert "nothing" in tfarrow.inspect(table)._repr_html_()

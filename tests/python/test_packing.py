@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tfarrow
 
@@ -169,6 +170,13 @@ def test_a_null_in_a_packed_row_names_its_own_record(tmp_path):
     data = store(tmp_path, "plain", shards=1, tokens=documents_of([2] * 6), label=[0, 1, 2, None, 4, 5])
     with pytest.raises(tfarrow.SchemaError, match=r"record 3\b"):
         list(tfarrow.loader(data, batch_size=1, pack={"tokens": 12}))
+
+
+def test_an_error_names_the_row_in_its_file_whatever_a_filter_has_left_out(tmp_path):
+    table = pa.table({"id": range(3000), "tokens": [[1] * (9 if n == 2500 else 2) for n in range(3000)]})
+    pq.write_table(table, tmp_path / "a.parquet", row_group_size=1000)
+    with pytest.raises(tfarrow.SchemaError, match=r"row 2500\b"):
+        tfarrow.loader(tmp_path / "a.parquet", batch_size=1, pack={"tokens": 4}, where="id > 2100 AND id % 5 = 0")
 
 
 def test_items_that_are_tensors_are_packed_with_their_shape(tmp_path):

@@ -99,32 +99,40 @@ impl Through {
     pub(super) fn blame(&self, row: u64, error: Error) -> Error {
         let (file, rows) = &self.files[self.files.partition_point(|(_, rows)| rows.end <= row)];
         let table = &self.rows.pipeline().table;
-        let nth = row - rows.start;
-        match table.records().and_then(|_| self.position_of(*file, nth).ok()?) {
-            Some(position) => error.at(position).in_file(table.files[*file].name()),
-            None => error.in_file(format_args!("{}: row {nth}", table.files[*file].name())),
+        let name = table.files[*file].name();
+        // Steps may have left out rows before this one, or made several of one.
+        let Ok(Some(record)) = self.record_of(*file, row - rows.start) else { return error.in_file(name) };
+        match table.records().and_then(|_| self.position_of(*file, record).ok()?) {
+            Some(position) => error.at(position).in_file(name),
+            None => error.in_file(format_args!("{name}: row {record}")),
         }
     }
 
-    fn position_of(&self, file: usize, mut nth: u64) -> Result<Option<Position>> {
+    /// The number in its file of the record that the file's `nth` row is from.
+    fn record_of(&self, file: usize, mut nth: u64) -> Result<Option<u64>> {
         let Pipeline { plan, table, .. } = self.rows.pipeline();
-        let records = PerFile::new(Pipeline::new(plan, Demand::of_hidden(&[Hidden::Record]))?, 1)?;
-        for batch in records.for_rereading()?.batches(file, 1) {
+        let number = if table.records().is_some() { Hidden::Record } else { Hidden::Row };
+        let numbers = PerFile::new(Pipeline::new(plan, Demand::of_hidden(&[number]))?, 1)?.for_rereading()?;
+        for batch in numbers.batches(file, 1) {
             let batch = batch?;
-            let Some(&record) = batch.column(0).as_primitive::<Int64Type>().values().get(nth as usize) else {
-                nth -= batch.num_rows() as u64;
-                continue;
-            };
-            let mut records = Records::open(&table.files[file], Pass::Final, &table.options, &table.monitor)?;
-            let mut found = None;
-            while found.is_none()
-                && records.next(|met| {
-                    found = Some(met.position).filter(|position| position.record == record as u64);
-                    Ok(())
-                })?
-            {}
-            return Ok(found);
+            if let Some(&record) = batch.column(0).as_primitive::<Int64Type>().values().get(nth as usize) {
+                return Ok(Some(record as u64 - numbers.scan().first_row_of(file)?));
+            }
+            nth -= batch.num_rows() as u64;
         }
         Ok(None)
+    }
+
+    fn position_of(&self, file: usize, record: u64) -> Result<Option<Position>> {
+        let table = &self.rows.pipeline().table;
+        let mut records = Records::open(&table.files[file], Pass::Final, &table.options, &table.monitor)?;
+        let mut found = None;
+        while found.is_none()
+            && records.next(|met| {
+                found = Some(met.position).filter(|position| position.record == record);
+                Ok(())
+            })?
+        {}
+        Ok(found)
     }
 }

@@ -126,6 +126,14 @@ impl Scan {
         Box::new(std::iter::once_with(move || self.start(&files, threads)).flatten())
     }
 
+    /// The [`Hidden::Row`] of a file's first row, or 0 if the scan does not number the table's rows.
+    pub(crate) fn first_row_of(&self, file: usize) -> Result<u64> {
+        if !self.request.reads(Hidden::Row) {
+            return Ok(0);
+        }
+        self.request.first_rows.of(file, &self.table, |files| Self::count_rows(&self.table, files))
+    }
+
     /// How many rows each of a table's `files` has.
     pub(crate) fn count_rows(table: &Arc<Table>, files: &[usize]) -> Result<Vec<u64>> {
         let request = ScanRequest::default();

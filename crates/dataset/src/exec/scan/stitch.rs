@@ -84,17 +84,9 @@ impl Stitcher {
         let Scan { request, table, .. } = &*self.scan;
         // A reader that has given all the rows of a limit ends early.
         if extent.range.end == u64::MAX && request.reads(Hidden::Row) && !self.scan.is_done() {
-            request.first_rows.note_end(file, table, self.first_row_of(file)? + self.rows_in_file)?;
+            request.first_rows.note_end(file, table, self.scan.first_row_of(file)? + self.rows_in_file)?;
         }
         Ok(())
-    }
-
-    fn first_row_of(&self, file: usize) -> Result<u64> {
-        let Scan { request, table, .. } = &*self.scan;
-        if !request.reads(Hidden::Row) {
-            return Ok(0);
-        }
-        request.first_rows.of(file, table, |files| Scan::count_rows(table, files))
     }
 
     fn deliver(&mut self, mut decoded: Decoded, file: usize) -> Result<RecordBatch> {
@@ -109,7 +101,7 @@ impl Stitcher {
         }
         let rows = self.rows_in_file..self.rows_in_file + decoded.rows.num_rows() as u64;
         self.rows_in_file = rows.end;
-        let places = RowPlaces::Run { file, first_row: self.first_row_of(file)? + rows.start };
+        let places = RowPlaces::Run { file, first_row: self.scan.first_row_of(file)? + rows.start };
         // A source goes by the numbers of the records, where it has records.
         let number =
             |(nth, row): (usize, u64)| decoded.positions.get(nth).map_or(row, |position| position.record);
