@@ -17,9 +17,7 @@ The data is made in DIR if it is not there. A release build of the package must 
 import io
 import multiprocessing
 import os
-import re
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -27,8 +25,7 @@ from typing import Any
 
 import numpy as np
 from by_number import run_parts
-from scale import TENFOLD_MEMORY
-from training import apart
+from training import apart, is_memory_flat
 from workloads import blobs, entry, example, frame, ints
 
 TARGETS = {"photos": 1.2, "documents": 15.0}
@@ -80,17 +77,17 @@ def count_pictures(pictures: np.ndarray) -> int:
     return len(pictures)
 
 
-def loader_of(data: Path) -> Any:
+def loader_of(data: Path, name: str) -> Any:
     import tfarrow
 
-    if data.stem == "photos":
+    if name == "photos":
         decode = {"image": tfarrow.Image((SIDE, SIDE), crop="random", flip=True)}
         return tfarrow.loader(data, batch_size=64, shuffle=True, decode=decode)
     return tfarrow.loader(data, batch_size=8, shuffle=True, pack={"tokens": ROW})
 
 
 def ours(data: Path) -> float:
-    loader = loader_of(data)
+    loader = loader_of(data, data.stem)
     if data.stem == "photos":
         return best(lambda: sum(count_pictures(batch["image"]) for batch in loader), PHOTOS)
     print(f"documents: {lengths().sum() / sum(batch['tokens'].size for batch in loader):.2%} of the cells are real")
@@ -165,35 +162,9 @@ def epochs(_: Path, root: Path) -> bool:
     return all_hold
 
 
-def peaks(data: Path, count: int) -> list[float]:
-    """The process's peak in MiB after each epoch."""
-    loader = loader_of(data)
-    found = []
-    for _ in range(count):
-        for _batch in loader:
-            pass
-        # The peak of `getrusage` starts at that of the parent, which has TensorFlow in it.
-        [kib] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-        found.append(int(kib) / 1024)
-    return found
-
-
 def memory(_: Path, root: Path) -> bool:
-    all_hold = True
-    for name, index_bytes in [("photos", 8 * PHOTOS), ("documents", 32 * DOCUMENTS)]:
-        data = made(root, name)
-        [[first, *_later, tenth]] = apart(peaks, [(data, 10)])
-        with tempfile.TemporaryDirectory(dir=root) as scratch:
-            copies = Path(scratch, name)
-            copies.mkdir()
-            for copy in range(10):
-                os.link(data, copies / f"part-{copy}")
-            [[tenfold]] = apart(peaks, [(copies, 1)])
-        index = 9 * index_bytes / 2**20
-        line = f"{name:11}{first:5.0f} MiB, tenth epoch {tenth:5.0f} MiB"
-        print(f"{line}, tenfold {tenfold:5.0f} MiB ({index:.0f} more of index)", flush=True)
-        all_hold &= max(tenth, tenfold - index) <= TENFOLD_MEMORY * first
-    return all_hold
+    index_bytes = {"photos": 8 * PHOTOS, "documents": 32 * DOCUMENTS}
+    return all([is_memory_flat(loader_of, made(root, name), name, size) for name, size in index_bytes.items()])
 
 
 if __name__ == "__main__":

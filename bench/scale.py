@@ -50,7 +50,7 @@ def report(label: str, before: tuple[float, float], after: tuple[float, float]) 
 
 
 def link_copies(data: Path, folder: Path, copies: int = 10) -> None:
-    for number, shard in enumerate(sorted(data.iterdir()) * copies):
+    for number, shard in enumerate((sorted(data.iterdir()) if data.is_dir() else [data]) * copies):
         (folder / f"part-{number}").hardlink_to(shard)
 
 

@@ -5,8 +5,8 @@
 
 Each seed makes two days of records and a schema. The peer infers that from the first day, and random constraints are
 added to it. The second day has random faults for `check`, and random shifts for `compare`. Each disagreement is
-printed, and makes the status 1. It stays clear of the differences that docs/reference/validating.md lists, and runs in the
-environment of tfdv_peer.py.
+printed, and makes the status 1. It stays clear of the differences that docs/reference/validating.md lists, and runs
+in the environment of tfdv_peer.py.
 """
 
 import argparse

@@ -14,7 +14,7 @@ parse in Python run in a process for each core, over a tenth of an epoch, and th
 import itertools
 import multiprocessing
 import os
-import resource
+import re
 import statistics
 import sys
 import tempfile
@@ -34,12 +34,17 @@ TARGET, WORST = 3.0, 1.5
 SIZES = {name: (256, 10_000) for name in ("tabular", "gzip", "tokens", "embeddings")} | {"images": (64, 1_000)}
 CORES = len(os.sched_getaffinity(0))
 Epoch = Callable[[], Iterable[dict[str, Any]]]
+MakeLoader = Callable[[Path, str], Iterable[dict[str, Any]]]
+
+
+def loader_of(data: Path, name: str) -> Iterable[dict[str, Any]]:
+    import tfarrow
+
+    return tfarrow.loader(data, batch_size=SIZES[name][0], shuffle=True, fill=0)
 
 
 def ours(data: Path, name: str) -> Epoch:
-    import tfarrow
-
-    loader = tfarrow.loader(data, batch_size=SIZES[name][0], shuffle=True, fill=0)
+    loader = loader_of(data, name)
     return lambda: loader
 
 
@@ -143,29 +148,34 @@ def epochs(binary: Path, root: Path) -> bool:
     return mean >= TARGET and min(ratios) >= WORST
 
 
-def peaks(data: Path, name: str, count: int) -> list[float]:
+def peaks(make: MakeLoader, data: Path, name: str, count: int) -> list[float]:
     """The process's peak in MiB after each epoch."""
-    loader, found = ours(data, name)(), []
-    for epoch in range(count):
-        loader.set_epoch(epoch)  # type: ignore[attr-defined]
-        for _ in loader:
+    loader = make(data, name)
+    found = []
+    for _ in range(count):
+        for _batch in loader:
             pass
-        found.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+        # The peak of `getrusage` starts at that of the parent, which may have TensorFlow in it.
+        [kib] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+        found.append(int(kib) / 1024)
     return found
 
 
+def is_memory_flat(make: MakeLoader, data: Path, name: str, index_bytes: int) -> bool:
+    """Measures ten epochs, and ten times the data. `index_bytes` is what may grow with the data."""
+    [[first, *_later, tenth]] = apart(peaks, [(make, data, name, 10)])
+    with tempfile.TemporaryDirectory(dir=data.parent) as scratch:
+        link_copies(data, Path(scratch))
+        [[tenfold]] = apart(peaks, [(make, Path(scratch), name, 1)])
+    index = 9 * index_bytes / 2**20
+    line = f"{name:11}{first:5.0f} MiB, tenth epoch {tenth:5.0f} MiB"
+    print(f"{line}, tenfold {tenfold:5.0f} MiB ({index:.0f} more of index)", flush=True)
+    return max(tenth, tenfold - index) <= TENFOLD_MEMORY * first
+
+
 def memory(_: Path, root: Path) -> bool:
-    all_hold = True
-    for name in SIZES:
-        first, *_later, tenth = apart(peaks, [(root / name, name, 10)])[0]
-        with tempfile.TemporaryDirectory(dir=root) as scratch:
-            link_copies(root / name, Path(scratch))
-            tenfold = apart(peaks, [(Path(scratch), name, 1)])[0][0]
-        index = 0 if name == "gzip" else 9 * 8 * WORKLOADS[name][1] / 2**20
-        line = f"{name:11}{first:5.0f} MiB, tenth epoch {tenth:5.0f} MiB"
-        print(f"{line}, tenfold {tenfold:5.0f} MiB ({index:.0f} more of index)", flush=True)
-        all_hold &= max(tenth, tenfold - index) <= TENFOLD_MEMORY * first
-    return all_hold
+    index_bytes = {name: 0 if name == "gzip" else 8 * WORKLOADS[name][1] for name in SIZES}
+    return all([is_memory_flat(loader_of, root / name, name, index_bytes[name]) for name in SIZES])
 
 
 if __name__ == "__main__":

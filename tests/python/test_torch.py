@@ -102,7 +102,8 @@ def test_accelerate_never_shares_out_a_ranks_rows_again(tmp_path):
     assert all("out of `accelerator.prepare`" in line for line in twice)
 
 
-# What the examples of docs/reference/training.md leave to the reader. Each prints its batches, and ends after STOP of them.
+# What the examples of docs/reference/training.md leave to the reader.
+# Each prints its batches, and ends after STOP of them.
 STEP = """
 import itertools, os, torch, tfarrow
 steps = itertools.count(1)

@@ -3,18 +3,12 @@
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::{DataType, Field};
 
-/// The field of the items, if `field` is such a list. A tensor is one value, and so is not.
-pub(super) fn item_field(field: &Field) -> Option<&FieldRef> {
-    match field.data_type() {
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _)
-            if field.extension_type_name().is_none() =>
-        {
-            Some(item)
-        }
-        _ => None,
-    }
+/// Whether `field` is such a list. A tensor is one value, and so is not.
+pub(super) fn is_list(field: &Field) -> bool {
+    matches!(field.data_type(), DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..))
+        && field.extension_type_name().is_none()
 }
 
 /// The items of a column's lists, and which of them are those of `row`. A NULL list has none.

@@ -12,12 +12,13 @@ use arrow::buffer::OffsetBuffer;
 use arrow::compute::{concat, interleave};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use tfarrow_bridge::dense::Unfit;
-use tfarrow_bridge::type_name;
+use tfarrow_bridge::nested::item_of;
+use tfarrow_bridge::{Meaning, type_name};
 
 pub(super) use self::bins::{Packing, Piece, Pieces};
 
 use super::LoaderOptions;
-use super::lists::{item_field, items_of};
+use super::lists::{is_list, items_of};
 use super::memory::reserve;
 use crate::plan::names_in;
 use crate::{Error, Result};
@@ -63,7 +64,7 @@ impl Packer {
                 .fields()
                 .find(name)
                 .ok_or_else(|| Error::unknown_column(name.clone(), names_in(schema)))?;
-            let Some(item) = item_field(field) else {
+            let Some(item) = item_of(field.data_type()).filter(|_| is_list(field)) else {
                 let found = type_name(field.data_type());
                 let error = Error::usage(format!("only lists can be packed, and {name:?} is {found}"));
                 return Err(error.with_hint(
@@ -162,7 +163,7 @@ impl Packer {
         let mut columns = Vec::new();
         for (position, field) in self.piece_schema.fields().iter().enumerate() {
             let arrays: Vec<_> = batches.iter().map(|batch| batch.column(position)).collect();
-            columns.push(match self.packed_at(position).zip(item_field(field)) {
+            columns.push(match self.packed_at(position).zip(item_of(field.data_type())) {
                 Some((column, item)) => gather_pieces(&arrays, rows, nths, column, item)?,
                 None => interleave(&arrays.into_iter().map(AsRef::as_ref).collect::<Vec<_>>(), rows)?,
             });
@@ -178,7 +179,7 @@ impl Packer {
                 // A tensor's shape belongs to the item. A meaning speaks of the values inside any lists.
                 let item = Field::clone(field).with_name(Field::LIST_FIELD_DEFAULT_NAME);
                 let lists = Field::new_large_list(field.name(), item, false);
-                let meaning = tfarrow_bridge::Meaning::of(field);
+                let meaning = Meaning::of(field);
                 fields.push(meaning.map_or(lists.clone(), |meaning| meaning.mark(lists)));
                 continue;
             };

@@ -9,6 +9,7 @@ use tfarrow_bridge::type_name;
 
 use super::Window;
 use super::offsets::Offsets;
+use crate::loader::lists::is_list;
 use crate::loader::patterns::{has_prefix, matches_of, spell_out};
 use crate::plan::{Named, names_in};
 use crate::{Error, Result};
@@ -132,11 +133,6 @@ fn stands_for(schema: &Schema, name: &str, column: &str) -> bool {
 
 fn mask_name(name: &str) -> String {
     format!("{name}_mask")
-}
-
-fn is_list(field: &Field) -> bool {
-    matches!(field.data_type(), DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..))
-        && field.extension_type_name().is_none()
 }
 
 /// `names` with the lists that each pattern matches. One that matches members stands for their whole list.

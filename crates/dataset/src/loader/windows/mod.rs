@@ -14,13 +14,14 @@ use arrow::array::{
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::interleave;
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 use tfarrow_bridge::type_name;
 
 pub use options::{Window, WindowPad};
 
 use self::layout::{Layout, Origin, Output, Steps, fields_of, item_field};
 use self::offsets::{Offsets, Placement};
+use super::lists::items_of;
 use super::memory::reserve;
 use super::slices::of_array;
 use crate::{Error, Result};
@@ -36,26 +37,6 @@ pub(super) struct Windows {
     needed_after: usize,
     /// The schema of the rows, with the steps as lists of a fixed size, and with their masks.
     pub(super) schema: SchemaRef,
-}
-
-/// The items of a column's lists, and which of them are those of `row`.
-fn steps_of(lists: &ArrayRef, row: usize) -> (&ArrayRef, Range<usize>) {
-    let (items, range) = match lists.data_type() {
-        DataType::List(_) => {
-            let lists = lists.as_list::<i32>();
-            (lists.values(), lists.offsets()[row] as usize..lists.offsets()[row + 1] as usize)
-        }
-        DataType::LargeList(_) => {
-            let lists = lists.as_list::<i64>();
-            (lists.values(), lists.offsets()[row] as usize..lists.offsets()[row + 1] as usize)
-        }
-        _ => {
-            let lists = lists.as_fixed_size_list();
-            let size = lists.value_length() as usize;
-            (lists.values(), row * size..(row + 1) * size)
-        }
-    };
-    (items, if lists.is_null(row) { 0..0 } else { range })
 }
 
 impl Windows {
@@ -88,7 +69,7 @@ impl Windows {
     /// How many windows each row has.
     pub(super) fn counts(&self, batch: &RecordBatch) -> Result<Vec<u64>> {
         let count = |row| {
-            let length = |column: usize| steps_of(batch.column(column), row).1.len();
+            let length = |column: usize| items_of(batch.column(column), row).1.len();
             let lists = &self.layout.lists;
             let first = lists[0];
             let Some(&other) = lists.iter().find(|&&column| length(column) != length(first)) else {
@@ -115,10 +96,10 @@ impl Windows {
     /// The entries of `type` that would give all lists in `row` as many steps as the shortest has, if any would.
     fn step_shapes(&self, batch: &RecordBatch, row: usize) -> Option<String> {
         let lists = BTreeSet::from_iter(self.layout.lists.iter().copied());
-        let steps = lists.iter().map(|&column| steps_of(batch.column(column), row).1.len()).min()?;
+        let steps = lists.iter().map(|&column| items_of(batch.column(column), row).1.len()).min()?;
         let mut entries = Vec::new();
         for column in lists {
-            let (items, own) = steps_of(batch.column(column), row);
+            let (items, own) = items_of(batch.column(column), row);
             if own.len() == steps {
                 continue;
             }
@@ -149,13 +130,13 @@ impl Windows {
         starts: &[usize],
     ) -> Result<RecordBatch> {
         let place = |(&(batch, row), nth): (&(usize, usize), &usize)| {
-            let length = steps_of(batches[batch].column(self.layout.lists[0]), row).1.len();
+            let length = items_of(batches[batch].column(self.layout.lists[0]), row).1.len();
             Placement { start: (self.starts_in(length).start + nth) * self.stride, length }
         };
         let samples = Samples { batches, rows, placements: rows.iter().zip(starts).map(place).collect() };
         // Arrow's `interleave` takes a pair of positions for each step.
         let most_steps = self.layout.steps().iter().map(|steps| steps.offsets.count()).max().unwrap_or(0);
-        let position_bytes = (rows.len() * size_of::<(usize, usize)>()).saturating_mul(most_steps);
+        let position_bytes = size_of_val(rows).saturating_mul(most_steps);
         let _reservation =
             reserve(samples.bytes(&self.layout.outputs).saturating_add(position_bytes as u64))?;
         Ok(RecordBatch::try_new(Arc::clone(&self.schema), samples.gather_all(&self.layout.outputs)?)?)
@@ -210,7 +191,7 @@ struct StepValues<'a> {
 
 impl<'a> StepValues<'a> {
     fn of(batch: &'a RecordBatch, steps: &Steps) -> Self {
-        let mut values = steps_of(batch.column(steps.column), 0).0;
+        let mut values = items_of(batch.column(steps.column), 0).0;
         let mut outer_nulls = None;
         for &member in &steps.members {
             outer_nulls = NullBuffer::union(outer_nulls.as_ref(), values.nulls());
@@ -224,7 +205,7 @@ impl Samples<'_> {
     /// For each window: its batch, the position of its episode's first step in `column`, and its placement.
     fn episodes(&self, column: usize) -> impl Iterator<Item = (usize, usize, Placement)> {
         self.rows.iter().zip(&self.placements).map(move |(&(batch, row), &placement)| {
-            (batch, steps_of(self.batches[batch].column(column), row).1.start, placement)
+            (batch, items_of(self.batches[batch].column(column), row).1.start, placement)
         })
     }
 

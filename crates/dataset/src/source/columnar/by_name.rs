@@ -223,11 +223,7 @@ fn common_entries(a: &Field, b: &Field) -> Option<Field> {
 }
 
 /// `batch` with the columns of `wanted`. One that it lacks is NULL.
-pub(crate) fn arrange(
-    batch: &RecordBatch,
-    wanted: &SchemaRef,
-    monitor: &Monitor,
-) -> Result<RecordBatch> {
+pub(crate) fn arrange(batch: &RecordBatch, wanted: &SchemaRef, monitor: &Monitor) -> Result<RecordBatch> {
     huggingface::warn_of_bare_paths(batch, wanted, monitor);
     let columns = find_by_name(batch.schema_ref().fields(), batch.columns(), wanted.fields());
     let columns = columns.map(|(field, column)| {
