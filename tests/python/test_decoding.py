@@ -472,7 +472,7 @@ def flipped_bit(file, at):
 PROGRESSIVE = KINDS["jpeg progressive"]
 BROKEN = {
     "empty": (b"", "is empty"),
-    "page": (b"<html>404</html>", "no JPEG, PNG or WebP file"),
+    "page": (b"<html>404</html>", "not a JPEG, PNG or WebP file"),
     "gif": (saved(PHOTO, "GIF"), "a GIF file"),
     "bmp": (saved(PHOTO, "BMP"), "a BMP file"),
     "tiff": (saved(PHOTO, "TIFF"), "a TIFF file"),
@@ -645,3 +645,13 @@ def test_options_pickle_and_show_as_they_were_given():
     image = Image([4, np.int64(5)], crop="random", area=[0.5, 1], grey=True)
     assert repr(image) == "tfarrow.Image((4, 5), crop='random', area=(0.5, 1.0), grey=True)"
     assert pickle.loads(pickle.dumps(image)) == image
+
+
+@pytest.mark.filterwarnings("error")
+def test_boxes_beside_a_cropped_or_flipped_image_get_a_warning(stored):
+    path = stored(**{"image": FRAMES[:1], "image/object/bbox/xmin": [[0.1, 0.5]]})
+    for moved in (Image((4, 4), flip=True), Image((4, 4), crop="center")):
+        with pytest.warns(tfarrow.DataWarning, match="do not fit"):
+            everything(path, {"image": moved})
+        everything(path, {"image": moved}, columns=["image"])
+    everything(path, {"image": Image((4, 4))})

@@ -2,13 +2,31 @@
 
 use std::ops::RangeInclusive;
 
+use arrow::datatypes::Schema;
+use tfarrow_bridge::Meaning;
 use tfarrow_bridge::pixels::{Region, Size};
 
 use crate::plan::random::Keys;
-use crate::{Error, Result};
+use crate::{Error, Monitor, Result};
 
 /// How many random boxes are tried before a centred one is taken, as in torchvision.
 const ATTEMPTS: u64 = 10;
+
+/// Warns if batches of `schema` have bounding boxes, which a crop or a flip does not move. It is no error, since
+/// classification sets such as ImageNet have boxes that nobody reads.
+pub(super) fn warn_of_boxes(schema: &Schema, monitor: &Monitor) {
+    let fields = schema.flattened_fields();
+    let boxes = fields.iter().find(|field| {
+        Meaning::of(field) == Some(Meaning::BoundingBox) || field.name().ends_with("bbox/xmin")
+    });
+    if let Some(boxes) = boxes {
+        monitor.warn(format!(
+            "the boxes in {:?} stay as they are stored, so they do not fit a cropped or flipped image; leave them \
+             out with `columns`, or decode with no `crop` and no `flip`",
+            boxes.name()
+        ));
+    }
+}
 
 /// The part of an [`Image`](super::Image) that is kept.
 #[derive(Debug, Clone, PartialEq)]

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
+use super::crop::warn_of_boxes;
 use super::images::Images;
 use super::order::{Order, OrderOptions};
 use super::pool::{self, Draw, Drawer, Filler};
@@ -110,6 +111,9 @@ impl Feed {
         let images = (!options.decode.is_empty())
             .then(|| Images::new(item_schema, &plan.table().schema, &options.decode))
             .transpose()?;
+        if options.decode.values().any(|image| image.crop.is_some() || image.flip) {
+            warn_of_boxes(item_schema, plan.monitor());
+        }
         let item_schema = images.as_ref().map_or(item_schema, |images| &images.schema);
         let mut schema = match &sampling {
             Sampling::Packed(packer) => packer.joined_schema(item_schema)?,
