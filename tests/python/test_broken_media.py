@@ -61,7 +61,7 @@ def test_a_reason_says_what_is_wrong():
         CUT: "a broken JPEG file",
         PNG[:-40]: "a broken PNG file",
         WEBP[:-40]: "a broken WebP file",
-        PAGE: "no JPEG, PNG or WebP file",
+        PAGE: "not a JPEG, PNG or WebP file",
         b"": "empty",
         None: "missing",
         **{picture(format): f"a {format} file, and only" for format in ["GIF", "BMP", "TIFF"]},
@@ -79,7 +79,7 @@ def test_every_layout_of_bytes_is_taken():
     for column in [*layouts, pa.StructArray.from_arrays([plain, paths], ["bytes", "path"])]:
         assert values("image_error(x) IS NULL", column) == [True, False, False, True], column.type
     assert values("image_error(x)", pa.array([JPEG], pa.binary(len(JPEG)))) == [None]
-    assert values("image_error(x)", ["text"]) == ["no JPEG, PNG or WebP file"]
+    assert values("image_error(x)", ["text"]) == ["not a JPEG, PNG or WebP file"]
     assert values("image_error(NULL)", [1]) == ["missing"]
     for column in [[1], [[1]], [{"a": JPEG}]]:
         with pytest.raises(tfarrow.Error, match="image_error: it takes bytes, not"):
@@ -162,7 +162,7 @@ def test_check_names_each_broken_image_and_leaves_other_bytes_alone(tmp_path, ex
         report = tfarrow.check(tmp_path, images=True)
     broken = [(0, "image"), (1, "image"), (7, "frames"), (7, "frames"), (22, "image")]
     assert places(report) == [(name, *place) for place in broken]
-    assert report["findings"][3]["cause"] == 'the image in "frames"[3] is empty'
+    assert report["findings"][3]["cause"] == 'the value of "frames"[3] is empty'
     assert sorted(report["image_columns"], key=lambda column: column["name"]) == [
         {"name": "frames", "values": 57, "broken": 2, "undecoded": 0, "nulls": 0},
         {"name": "image", "values": 27, "broken": 3, "undecoded": 1, "nulls": 1},
@@ -195,7 +195,7 @@ def test_salvage_leaves_out_broken_images_as_well_as_damage(command, tmp_path):
     done = command("check", path.name, "--images", "--salvage", "saved", status=1)
     assert done.stdout.decode().splitlines()[-2:] == [
         "image: 5 images, 1 broken, 1 not decoded (only JPEG, PNG and WebP are)",
-        "1 file: 5 intact records, 1 broken image, the others copied; 1 fault in 1 file",
+        "1 file: 5 records read, 1 broken image, the others copied; 1 fault in 1 file",
     ]
     assert not done.stderr
     assert tfarrow.read(tmp_path / "saved")["id"].to_pylist() == [0, 2, 4, 5]
@@ -277,3 +277,11 @@ def test_no_damage_to_a_sound_fails_a_query():
             damaged[chance.randrange(100)] = chance.choice([0, 255, chance.randrange(256)])
             files += [bytes(damaged), whole[: chance.randrange(len(whole))]]
     assert all(seconds is None or seconds >= 0 for _, _, seconds in sounds(files))
+
+
+def test_headers_are_read_from_the_struct_that_hugging_face_keeps_images_in():
+    files = [{"bytes": PNG, "path": "a.png"}, {"bytes": None, "path": "b.png"}, None]
+    assert values("image_width(x)", files) == values("image_height(x)", files) == [16, None, None]
+    assert values("image_format(x)", files) == ["png", None, None]
+    with pytest.raises(tfarrow.Error, match="it takes bytes, not struct"):
+        values("image_width(x)", [{"path": "a.png"}])

@@ -6,6 +6,7 @@ import io
 import json
 import math
 import wave
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -184,3 +185,13 @@ def test_a_small_memory_limit_makes_a_wide_table_coarser_and_says_so(command, tm
         assert not feature["exact"] and feature["distinct"] == pytest.approx(400, rel=0.05)
         assert feature["values"] == {"min": -500, "mean": values.mean(), "max": 697}
         assert feature["quantiles"]["p25"] == pytest.approx(np.percentile(values[0], 25), abs=12)
+
+
+def test_a_declared_type_takes_the_place_of_a_guess_about_raw_bytes(command):
+    folder = Path(__file__).parents[1] / "fixtures" / "tfds"
+    features = json.loads(command("inspect", folder, "--json").stdout)["features"]
+    content = {feature["name"]: feature.get("content") for feature in features}
+    for name, declared in [("bytes/float64", "float64"), ("zlib/int8", "int8"), ("steps/observation/state", "uint8")]:
+        assert content[name]["detail"] == f"{declared}[2,2], as declared"
+        assert content[name].get("suggested_type") is None
+    assert b"perhaps" not in command("inspect", folder).stdout

@@ -512,3 +512,32 @@ def test_write_refuses_the_extension_of_a_format_that_it_does_not_have(tmp_path,
     with pytest.raises(ValueError, match="which format"):
         tfarrow.write(pa.table({"id": [1]}), tmp_path / name)
     assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize("first_is_begun", [False, True])
+def test_a_log_is_converted_again_when_an_earlier_file_of_its_run_names_its_plugin(command, tmp_path, first_is_begun):
+    def member(number, content):
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    def point(metadata=b""):
+        float_tensor = b"\x08\x01" + member(5, bytes(4))
+        return frame(member(5, member(1, member(1, b"loss") + member(8, float_tensor) + metadata)))
+
+    def kinds():
+        done = command(*DAILY, "--columns", "run,tag,kind")
+        rows = pq.read_table(tmp_path / "out").to_pylist()
+        return sorted((row["run"], row["kind"]) for row in rows if row["tag"]), done.stderr
+
+    version = frame(member(3, b"brain.Event:2"))
+    for run in "ab":
+        (tmp_path / "in" / run).mkdir(parents=True)
+        (tmp_path / "in" / run / "events.out.tfevents.10").write_bytes(version + point())
+    first = tmp_path / "in/a/events.out.tfevents.9"
+    if first_is_begun:
+        first.write_bytes(version)
+    assert kinds()[0] == [("a", "tensor"), ("b", "tensor")]
+    first.write_bytes(version + point(member(9, member(1, member(1, b"scalars")))))
+    found, notes = kinds()
+    assert found == [("a", "scalar"), ("a", "scalar"), ("b", "tensor")]
+    assert b"skipped 1 input " in notes
+    assert b"skipped 3 inputs" in kinds()[1]

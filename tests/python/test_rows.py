@@ -248,3 +248,27 @@ def test_text_views_are_shuffled_without_their_neighbours(tmp_path):
     tfarrow.convert(tmp_path / "in.arrow", tmp_path / "out.arrow", shuffle=True, memory_limit="32MiB")
     assert (tmp_path / "out.arrow").stat().st_size < 1.1 * (tmp_path / "in.arrow").stat().st_size
     assert sorted(tfarrow.read(tmp_path / "out.arrow")["text"].to_pylist()) == sorted(text.to_pylist())
+
+
+@pytest.mark.parametrize("options", ["--rows 3,0,1", "--shuffle", "--unnest two"])
+def test_lists_of_the_fixed_size_0_stay_with_their_rows(command, tmp_path, options):
+    empty = pa.list_(pa.float32(), 0)
+    table = pa.table(
+        {
+            "n": range(4),
+            "plain": pa.array([[]] * 4, empty),
+            "with_null": pa.array([[], None, [], []], empty),
+            "in_list": pa.array([[[]] * n for n in range(4)], pa.list_(empty)),
+            "in_struct": pa.array([{"a": []}] * 4, pa.struct([("a", empty)])),
+            "two": [[7, 8]] * 4,
+        }
+    )
+    with pa.ipc.new_file(tmp_path / "in.arrow", table.schema) as writer:
+        writer.write_table(table)
+    command("convert", "in.arrow", *options.split(), "-o", "out.arrow")
+    kept = table.drop_columns("two")
+    rows = pa.ipc.open_file(tmp_path / "out.arrow").read_all().select(kept.column_names).to_pylist()
+    numbers = [row["n"] for row in rows]
+    assert rows == [kept.to_pylist()[n] for n in numbers]
+    expected = {"--rows 3,0,1": [0, 1, 3], "--shuffle": [0, 1, 2, 3], "--unnest two": [0, 0, 1, 1, 2, 2, 3, 3]}
+    assert sorted(numbers) == expected[options]

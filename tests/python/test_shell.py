@@ -59,7 +59,7 @@ def test_the_shells_commands_need_no_semicolon(spawn):
     ask(shell, "SELECT 6 * 7;", " 42 │")
 
 
-def test_nested_types_are_a_tree_on_a_terminal_only(spawn, command, tmp_path):
+def test_short_nested_types_are_a_tree_on_a_terminal_only(spawn, command, tmp_path):
     (tmp_path / "e.jsonl").write_text('{"steps": [{"reward": 1}]}')
     spawn("schema", "e.jsonl").expect(r"└─ .*reward")
     assert b"list<struct<reward: int64>>" in command("schema", "e.jsonl").stdout
@@ -88,3 +88,10 @@ def test_long_work_shows_its_rate_and_the_time_left(spawn, tmp_path):
     assert len((tmp_path / "out").read_bytes()) > 8_000_000
     child.expect(pexpect.EOF)
     assert child.wait() == 0
+
+
+def test_a_long_nested_type_is_a_tree_everywhere(command, tmp_path):
+    members = ", ".join(f'"member_{n}": 1' for n in range(9))
+    (tmp_path / "e.jsonl").write_text(f'{{"steps": [{{{members}}}]}}')
+    lines = command("schema", "e.jsonl").stdout.decode().splitlines()
+    assert [lines[0].split(), lines[9].split()] == [["steps", "list<struct>"], ["└─", "member_8", "int64"]]

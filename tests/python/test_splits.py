@@ -418,3 +418,18 @@ def test_the_configs_of_a_card_are_not_read_as_one_table(put, files):
     assert ids_of("d") == [1]
     Path("d/de/a.csv").unlink()
     assert ids_of("d") == [0]
+
+
+def test_the_one_split_that_files_are_named_for_can_be_chosen(command, tmp_path):
+    path = tmp_path / "cifar_test.tfrecord"
+    tfarrow.write(pa.table({"n": [1, 2]}), path)
+    assert [list(batch["n"]) for batch in tfarrow.loader(path, batch_size=2, split="test")] == [[1, 2]]
+    command("check", path, "--split", "test")
+    with pytest.raises(tfarrow.UsageError, match='no split "train"(.|\n)*it has test'):
+        tfarrow.loader(path, batch_size=2, split="train")
+    assert b"it has test" in command("check", path, "--split", "test,train", status=2).stderr
+
+
+def test_a_column_of_splits_wins_over_a_word_in_the_name_of_a_file(command, tmp_path):
+    (tmp_path / "all_train.csv").write_text("n,split\n1,train\n2,test\n")
+    assert command("head", "all_train.csv", "--split", "train", "--format", "csv").stdout == b"n,split\n1,train\n"

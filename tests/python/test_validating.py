@@ -317,4 +317,13 @@ def test_event_logs_are_held_to_rules_as_their_rows(command, tmp_path):
     write_log("bad", float("nan"))
     (tmp_path / "s").write_bytes(command("schema", "good", "--json", "--rules").stdout)
     command("check", "good", "--schema", "s")
-    assert b"value: finite" in command("check", "bad", "--schema", "s", status=1).stdout
+    assert b"value: 1 record with NaN or infinity" in command("check", "bad", "--schema", "s", status=1).stdout
+
+
+def test_check_refuses_a_type_for_a_column_that_paths_give(command, tmp_path):
+    (tmp_path / "in/day=1").mkdir(parents=True)
+    for name in ("train", "test"):
+        tfarrow.write(pa.table({"n": [1]}), tmp_path / f"in/day=1/{name}.tfrecord")
+    for folder, column in [("in", "day"), ("in/day=1", "day"), ("in", "split")]:
+        assert b"that column takes none" in command("check", folder, "--type", f"{column}=int8", status=1).stderr
+    assert b"vanished features: gone" in command("check", "in", "--type", "gone=int8").stdout

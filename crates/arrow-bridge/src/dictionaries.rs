@@ -6,10 +6,11 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array};
-use arrow::compute::{CastOptions, cast_with_options, interleave};
+use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 
+use crate::gather::interleave;
 use crate::nested::{map_leaf_fields, map_leaves};
 
 /// `schema` with keys of at least 32 bits, at any depth.

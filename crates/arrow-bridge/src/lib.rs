@@ -62,6 +62,8 @@ pub mod dictionaries;
 /// Shared with `tfarrow-dataset`; not a stable interface.
 #[doc(hidden)]
 pub mod events;
+#[doc(hidden)]
+pub mod gather;
 /// Shared with the other tfarrow crates; not a stable interface.
 #[doc(hidden)]
 pub mod nested;

@@ -19,6 +19,7 @@ pub(crate) fn media(bytes: &[u8]) -> Option<(MatcherType, &'static str)> {
         return Some((MatcherType::Audio, "mp3"));
     }
     let found = ::infer::get(bytes)?;
+    // A format that is added here needs its first bytes in `may_be_media`.
     let format = match found.extension() {
         "jpg" => "jpeg",
         "tif" => "tiff",
@@ -31,6 +32,32 @@ pub(crate) fn media(bytes: &[u8]) -> Option<(MatcherType, &'static str)> {
         _ => return None,
     };
     Some((found.matcher_type(), format))
+}
+
+/// Whether it starts as a format that [`media`] knows does. That tries a hundred signatures in turn, which would
+/// take several times as long as all else that is done with a short string.
+#[inline]
+pub(crate) fn may_be_media(value: &[u8]) -> bool {
+    let has_signature = matches!(
+        value,
+        [0xff, 0x0a | 0xd8.., ..]
+            | [0x89, b'P', ..]
+            | [0x1f, 0x8b, ..]
+            | [0x1a, 0x45, ..]
+            | [b'I', b'I', b'*', ..]
+            | [b'M', b'M', 0, ..]
+            | [b'G', b'I', b'F', ..]
+            | [b'R', b'I', b'F', b'F', ..]
+            | [b'f', b'L', b'a', b'C', ..]
+            | [b'O', b'g', b'g', b'S', ..]
+            | [b'M', b'T', b'h', b'd', ..]
+            | [b'I', b'D', b'3', ..]
+            | [b'%', b'P', b'D', b'F', ..]
+            | [b'P', b'K', ..=8, ..]
+            | [b'B', b'M', _, _, _, _, 0, ..]
+    );
+    has_signature
+        || matches!(value.get(4..8), Some(b"ftyp" | b"moov" | b"mdat" | b"wide" | b"jP  " | b"JXL "))
 }
 
 /// An MP3 file with no tag has no signature, but each frame's header says where the next one is.

@@ -33,7 +33,7 @@ pub enum ImageError {
     #[error("empty")]
     Empty,
     /// No image format starts so.
-    #[error("no JPEG, PNG or WebP file")]
+    #[error("not a JPEG, PNG or WebP file")]
     Unknown,
     /// An image of a format that has no decoder here.
     #[error("a {} file, and only JPEG, PNG and WebP can be decoded", .0.to_uppercase())]

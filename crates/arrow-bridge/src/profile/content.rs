@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use ::infer::MatcherType;
 
 use super::{Content, KindCount, Number, Range};
-use crate::media::media;
+use crate::media::{may_be_media, media};
 use crate::types::TensorHeader;
 
 /// How many places of a value are read as float32, to guess whether that is what it holds.
@@ -197,9 +197,16 @@ impl Kinds {
     }
 
     /// What most of the values hold. `binary_sizes` are as for [`counts`](Self::counts).
-    pub(super) fn content(&self, binary_sizes: Option<Range>) -> Option<Content> {
+    /// The type that is `declared` for the numbers in them takes the place of a guess.
+    pub(super) fn content(&self, binary_sizes: Option<Range>, declared: Option<&str>) -> Option<Content> {
         if !self.is_mostly_recognised() {
-            return self.guess_raw(binary_sizes?);
+            let guess = self.guess_raw(binary_sizes?)?;
+            let Some(declared) = declared else { return Some(guess) };
+            return Some(Content {
+                detail: format!("{declared}, as declared"),
+                suggested_type: None,
+                ..guess
+            });
         }
         let of_kind = |kind: &'static str| self.recognised.iter().filter(move |(key, _)| key.0 == kind);
         let count_of = |kind: &&'static str| of_kind(kind).map(|(_, found)| found.count).sum::<u64>();
@@ -256,32 +263,6 @@ fn describe_pixels(images: &Recognised) -> String {
         Some(&[width, height]) => format!(", {} wide and {} high", span(width), span(height)),
         _ => String::new(),
     }
-}
-
-/// Whether it starts as a format that [`media`] knows does. That tries a hundred signatures in turn, which would
-/// take several times as long as all else that is done with a short string.
-#[inline]
-fn may_be_media(value: &[u8]) -> bool {
-    let has_signature = matches!(
-        value,
-        [0xff, 0x0a | 0xd8.., ..]
-            | [0x89, b'P', ..]
-            | [0x1f, 0x8b, ..]
-            | [0x1a, 0x45, ..]
-            | [b'I', b'I', b'*', ..]
-            | [b'M', b'M', 0, ..]
-            | [b'G', b'I', b'F', ..]
-            | [b'R', b'I', b'F', b'F', ..]
-            | [b'f', b'L', b'a', b'C', ..]
-            | [b'O', b'g', b'g', b'S', ..]
-            | [b'M', b'T', b'h', b'd', ..]
-            | [b'I', b'D', b'3', ..]
-            | [b'%', b'P', b'D', b'F', ..]
-            | [b'P', b'K', ..=8, ..]
-            | [b'B', b'M', _, _, _, _, 0, ..]
-    );
-    has_signature
-        || matches!(value.get(4..8), Some(b"ftyp" | b"moov" | b"mdat" | b"wide" | b"jP  " | b"JXL "))
 }
 
 /// A serialized tensor starts with its type, and then has its shape.

@@ -10,6 +10,7 @@ use crate::column::marks::has_source;
 use crate::column::{EXAMPLES, FEATURE_LIST};
 use crate::kinds::example::Section;
 use crate::nested::{inside_lists, item_of, members_of};
+use crate::type_name::field_type_name;
 use crate::types::tensor_shape;
 use crate::{Details, Layout, Meaning};
 
@@ -21,23 +22,28 @@ pub(super) struct Expected {
     /// For a label: the names of its classes.
     pub(super) classes: Option<Arc<[String]>>,
     pub(super) length: Length,
+    /// For numbers, which may be stored as bytes: the name of their type.
+    pub(super) number_type: Option<Arc<str>>,
 }
 
 impl Expected {
     /// For a feature that is to have neither classes nor dimensions.
-    pub(super) const NOTHING: Self = Self { classes: None, length: Length::Irregular };
+    pub(super) const NOTHING: Self = Self { classes: None, length: Length::Irregular, number_type: None };
 
     /// For a column or a member that holds no structs.
     fn of(field: &Field) -> Self {
+        let number_type = holds_numbers(field.data_type()).then(|| field_type_name(field).into());
         let names: Vec<_> = match Meaning::of(field) {
             Some(Meaning::Labels(names)) => names,
             Some(Meaning::Classes(Some(count @ ..=MOST_UNNAMED_CLASSES))) => {
                 (0..count).map(|class| class.to_string()).collect()
             }
-            None | Some(Meaning::BoundingBox) => return Self { classes: None, length: length_of(field) },
+            None | Some(Meaning::BoundingBox) => {
+                return Self { classes: None, length: length_of(field), number_type };
+            }
             Some(_) => Vec::new(),
         };
-        Self { classes: (!names.is_empty()).then(|| names.into()), ..Self::NOTHING }
+        Self { classes: (!names.is_empty()).then(|| names.into()), number_type, ..Self::NOTHING }
     }
 
     /// For each of the leaves that [`Column::leaves_of`](crate::nested::Column::leaves_of) makes of `field`.
@@ -52,6 +58,13 @@ impl Expected {
     /// The memory that the counts of its classes take.
     pub(super) fn bytes(&self) -> u64 {
         self.classes.as_ref().map_or(0, |names| (names.len() * size_of::<u64>()) as u64)
+    }
+}
+
+fn holds_numbers(data_type: &DataType) -> bool {
+    match item_of(data_type) {
+        Some(item) => holds_numbers(item.data_type()),
+        None => data_type.is_numeric() || *data_type == DataType::Boolean,
     }
 }
 
@@ -137,7 +150,15 @@ impl Expectations {
         match name.rsplit_once("/ragged_").filter(|(key, _)| features.contains_key(*key)) {
             Some((key, "flat_values")) => features[key].clone(),
             Some(_) => Expected::NOTHING,
-            None => features.get(name).cloned().unwrap_or_default(),
+            None => features.get(name).cloned().unwrap_or_else(|| {
+                // TFDS stores a tensor with several open dimensions as `shape`, and its bytes as `value`.
+                let key = name.strip_suffix("/ragged_flat_values").unwrap_or(name).strip_suffix("/value");
+                let tensor = key.and_then(|key| features.get(key));
+                Expected {
+                    number_type: tensor.and_then(|own| own.number_type.clone()),
+                    ..Expected::default()
+                }
+            }),
         }
     }
 }

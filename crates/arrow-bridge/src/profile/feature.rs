@@ -1,5 +1,7 @@
 //! The statistics of one feature.
 
+use std::sync::Arc;
+
 use arrow::array::Array;
 use arrow::datatypes::{DataType, Field};
 use tfarrow_core::Kind;
@@ -69,6 +71,8 @@ pub(super) struct FeatureStats {
     pub(super) infinities: [u64; 2],
     pub(super) frequencies: Frequencies,
     kinds: Kinds,
+    /// The type that is declared for its numbers.
+    number_type: Option<Arc<str>>,
     classes: Option<ClassStats>,
     dimensions: DimensionStats,
 }
@@ -91,6 +95,7 @@ impl FeatureStats {
             infinities: [0; 2],
             frequencies: Frequencies::new(capacity.frequencies),
             kinds: Kinds::default(),
+            number_type: expected.number_type,
             classes: expected.classes.map(ClassStats::new),
             dimensions: DimensionStats::new(expected.length, capacity.dimensions),
         }
@@ -277,7 +282,7 @@ impl FeatureStats {
             exact: self.frequencies.is_exact(),
             frequent: self.frequencies.finish(is_text, total),
             histogram: drawn.histogram.finish(),
-            content: self.kinds.content(binary_sizes),
+            content: self.kinds.content(binary_sizes, self.number_type.as_deref()),
             kinds: self.kinds.counts(binary_sizes),
             classes: self.classes.as_ref().map(ClassStats::finish),
             dimensions: self.dimensions.finish(),

@@ -15,6 +15,8 @@ use crate::cli::console::counted;
 use crate::cli::grid;
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+/// The most characters of a nested type that `schema` puts on one line.
+const LONGEST_TYPE: usize = 100;
 
 /// "3 Example records", from the word for their kind.
 fn records(count: u64, word: &str) -> String {
@@ -64,7 +66,7 @@ fn branches(field: &Field, indent: &str, lines: &mut Vec<(String, String)>) {
     }
 }
 
-/// With `as_tree`, each member of a struct has a line of its own.
+/// The members of a struct have lines of their own if its type is long, and always with `as_tree`.
 pub(crate) fn schema(out: &mut impl Write, description: &Description, as_tree: bool) -> io::Result<()> {
     let Description { record, files, bytes, records_seen, sampled, columns, .. } = description;
     let mut lines = Vec::new();
@@ -79,7 +81,8 @@ pub(crate) fn schema(out: &mut impl Write, description: &Description, as_tree: b
             column.decoded.as_ref().filter(|_| !["examples", "struct"].contains(&column.source.as_str()));
         let declared = declared.map(|_| format!("  ({})", column.type_name)).unwrap_or_default();
         let decoded = column.decoded.as_ref().unwrap_or(&column.type_name);
-        let is_tree = as_tree && !members_of(field.data_type()).is_empty();
+        let is_long = grid::width(decoded) > LONGEST_TYPE;
+        let is_tree = (as_tree || is_long) && !members_of(field.data_type()).is_empty();
         let shown = if is_tree { &outer_type(field.data_type()) } else { decoded };
         lines
             .push((column.name.clone(), format!("{shown}{declared}{source}{}", meaning_of(field, !is_tree))));
@@ -260,13 +263,25 @@ pub(crate) fn comparison(out: &mut impl Write, report: &Comparison) -> io::Resul
     if let Some(bound) = report.max_drift.filter(|_| report.exceeded.is_empty()) {
         writeln!(out, "No feature differs by more than {bound}, or than the schema allows.")?;
     }
-    for Exceeded { feature, measure, value, threshold, .. } in &report.exceeded {
+    for together in report.exceeded.chunk_by(|a, b| a.feature == b.feature && a.threshold == b.threshold) {
+        let Exceeded { feature, value, threshold, .. } = &together[0];
+        let measures = together.iter().map(measured).collect::<Vec<_>>().join(", ");
         match feature {
-            Some(feature) => writeln!(out, "Past {threshold}: {} ({measure} {value:.4})", escape(feature))?,
+            Some(feature) => writeln!(out, "Past {threshold}: {} ({measures})", escape(feature))?,
             None => writeln!(out, "Past {threshold}: B has {value:.4} times the rows of A")?,
         }
     }
     Ok(())
+}
+
+/// A measure, by the name that its column has in the table of features, and its value.
+fn measured(Exceeded { measure, value, .. }: &Exceeded) -> String {
+    let name = match *measure {
+        "l_infinity" => "L-infinity",
+        "jensen_shannon" => "Jensen-Shannon",
+        other => other,
+    };
+    format!("{name} {value:.4}")
 }
 
 /// What stands out, in a few words each.
@@ -293,6 +308,32 @@ fn changes(feature: &FeatureDrift) -> Vec<String> {
     changes
 }
 
+/// What so many `records` do that break `rule`. With none, it is all records together that do.
+fn breach_in_words(rule: &str, records: u64) -> String {
+    if records == 0 {
+        let what = match rule {
+            "presence" => "too few records have it",
+            "values" => "too many values are not among the schema's",
+            "unique" => "too few or too many distinct values",
+            _ => return format!("all records together break the schema's rule {rule:?}"),
+        };
+        return what.to_owned();
+    }
+    let what = match rule {
+        "type" => "with a value that does not fit its type",
+        "presence" => "without it",
+        "length" => "with too few or too many values",
+        "step_length" => "with a step with too few or too many values",
+        "values" => "with a value that the schema does not list",
+        "range" => "with a value out of range",
+        "finite" => "with NaN or infinity",
+        "image" => "with an image that the schema does not allow",
+        "environment" => "with it, outside its environment",
+        _ => &format!("breaking the schema's rule {rule:?}"),
+    };
+    format!("{} {what}", counted(records, "record"))
+}
+
 pub(crate) fn check(out: &mut impl Write, report: &CheckReport, salvaged: bool) -> io::Result<()> {
     for finding in &report.findings {
         write!(out, "{}: ", escape(&finding.file))?;
@@ -309,9 +350,7 @@ pub(crate) fn check(out: &mut impl Write, report: &CheckReport, salvaged: bool) 
         writeln!(out)?;
     }
     for broken in report.broken_rules.iter().filter(|broken| broken.rule != "records") {
-        let records =
-            if broken.records > 0 { counted(broken.records, "record") } else { "all together".to_owned() };
-        writeln!(out, "{}: {}: {records}", escape(&broken.feature), broken.rule)?;
+        writeln!(out, "{}: {}", escape(&broken.feature), breach_in_words(broken.rule, broken.records))?;
     }
     for (heading, names) in [("new", &report.new_features), ("vanished", &report.vanished_features)] {
         if !names.is_empty() {
@@ -319,8 +358,14 @@ pub(crate) fn check(out: &mut impl Write, report: &CheckReport, salvaged: bool) 
         }
     }
     checked_images(out, report)?;
-    write!(out, "{}: {}", counted(report.files, "file"), counted(report.records, "intact record"))?;
     let broken_images: u64 = report.image_columns.iter().flatten().map(|column| column.broken).sum();
+    // A record with a broken image can be read, but nobody would call it intact.
+    let records = if broken_images > 0 {
+        counted(report.records, "record") + " read"
+    } else {
+        counted(report.records, "intact record")
+    };
+    write!(out, "{}: {records}", counted(report.files, "file"))?;
     if report.mismatched_records > 0 {
         write!(out, ", {} breaking the schema", indicatif::HumanCount(report.mismatched_records))?;
     }

@@ -4,9 +4,10 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use arrow::array::{BooleanArray, RecordBatch, UInt64Array};
-use arrow::compute::{filter_record_batch, take_record_batch};
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::Schema;
+use tfarrow_bridge::dictionaries::interleave_rows;
 
 use super::sort::{Keyed, keys_of, without_keys};
 use super::{Sorter, Spill, SpillDir, compact};
@@ -133,14 +134,14 @@ fn by_numbers(rows: BatchIter, numbers: &RowNumbers, keyed: &Keyed, mut sorter: 
         let mut keys = Vec::new();
         for (run, place) in &begun {
             for row in own.start.max(*run.start())..own.end.min(run.end().saturating_add(1)) {
-                positions.push(row - own.start);
+                positions.push((0, (row - own.start) as usize));
                 keys.push(place.wrapping_add(row - run.start()).wrapping_mul(spacing));
             }
         }
         if !positions.is_empty() {
             // A batch of no columns cannot be taken from, so it gets the column for its keys first.
             let batch = keyed.add(&batch, vec![0; batch.num_rows()])?;
-            let picked = without_keys(&take_record_batch(&batch, &UInt64Array::from(positions))?)?;
+            let picked = without_keys(&interleave_rows(&[batch], &positions)?)?;
             sorter.push(keyed.add(&compact(&picked)?, keys)?)?;
         }
         begun.retain(|(run, _)| *run.end() >= own.end);

@@ -5,8 +5,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
-use arrow::compute::{concat_batches, interleave};
+use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
+use tfarrow_bridge::gather::interleave;
 use tfarrow_bridge::{dictionaries, memory_size};
 
 use super::lazily;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, UInt64Array};
-use arrow::compute::take;
+use tfarrow_bridge::gather::take;
 use tfarrow_bridge::memory_size;
 use tfarrow_bridge::nested::{Column, Items};
 
@@ -43,7 +43,7 @@ impl OpenedLists {
     /// The stage's rows for these items.
     pub(super) fn rows_at(&self, stage: &Stage, places: &[ItemPlace]) -> Result<RecordBatch> {
         let parents = UInt64Array::from_iter_values(places.iter().map(|place| place.row as u64));
-        let repeated = stage.kept.iter().map(|&column| take(self.rows.column(column), &parents, None));
+        let repeated = stage.kept.iter().map(|&column| take(self.rows.column(column), &parents));
         let mut columns = repeated.collect::<Result<Vec<_>, _>>()?;
         let positions: Vec<_> = self.lists.iter().map(|items| Positions::of(items, places)).collect();
         let made = if let Operator::Unnest(made) = &stage.operator { &made[..] } else { &[] };
@@ -84,7 +84,7 @@ impl Positions {
     fn take_from(&self, items: &ArrayRef) -> Result<ArrayRef> {
         Ok(match self {
             Self::Run { start, length } => items.slice(*start, *length),
-            Self::Each(positions) => take(items, positions, None)?,
+            Self::Each(positions) => take(items, positions)?,
         })
     }
 }

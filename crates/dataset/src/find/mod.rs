@@ -123,7 +123,7 @@ impl Finder {
     /// The files of `inputs`, for a read.
     pub(crate) fn find(&self, inputs: &[PathBuf], options: &ReadOptions, monitor: &Monitor) -> Result<Found> {
         let found = self.find_outside(None, inputs, options, monitor)?;
-        splits::refuse_choice_of_none(&found.files, options).map(|()| found)
+        splits::refuse_choice_of_none(&found.files, &found.root, options).map(|()| found)
     }
 
     /// Like [`find`](Self::find), for a run whose `output` may lie in one of its input folders. If the files have
@@ -150,7 +150,7 @@ impl Finder {
         monitor: &Monitor,
     ) -> Result<Survey> {
         let survey = self.survey_outside(None, inputs, options, monitor)?;
-        splits::refuse_choice_of_none(&survey.found.files, options).map(|()| survey)
+        splits::refuse_choice_of_none(&survey.found.files, &survey.found.root, options).map(|()| survey)
     }
 
     fn survey_outside(

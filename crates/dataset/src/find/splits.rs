@@ -177,6 +177,13 @@ impl SplitHints {
         }
         Self::default()
     }
+
+    /// For files that neither their paths nor a column divide. Only the split that all are named for can be chosen.
+    pub(crate) fn check_choice(&self, options: &ReadOptions) -> Result<()> {
+        let known = self.only.as_slice();
+        let mut chosen = options.chosen_splits().into_iter().flatten();
+        chosen.find(|name| !known.contains(name)).map_or(Ok(()), |name| Err(no_such_split(name, known)))
+    }
 }
 
 /// `path` with a mark in place of each name of a split, for rows that are dealt to other splits. Paths that differ
@@ -304,11 +311,15 @@ pub(super) fn keep_chosen(
 }
 
 /// For an operation on whole files, which cannot choose by a column.
-pub(super) fn refuse_choice_of_none(files: &[Arc<InputFile>], options: &ReadOptions) -> Result<()> {
-    match options.chosen_splits() {
-        Some([name, ..]) if split_names(files).is_empty() => Err(no_such_split(name, &[])),
-        _ => Ok(()),
+pub(super) fn refuse_choice_of_none(
+    files: &[Arc<InputFile>],
+    root: &Path,
+    options: &ReadOptions,
+) -> Result<()> {
+    if options.chosen_splits().is_none() || !split_names(files).is_empty() {
+        return Ok(());
     }
+    SplitHints::of(files, root).check_choice(options)
 }
 
 /// The error for asking for the split `name` of an input whose splits are `known`.

@@ -470,8 +470,8 @@ fn settle_record_kind(
         && let Some(written) = written(options).filter(|written| written != lost)
     {
         monitor.note(format!(
-            "the rows of {} records are written as plain {} records; `tfarrow convert` copies \
-             records as they are where it leaves their columns alone",
+            "the rows of {} records are written as plain {} records; only a conversion that leaves all \
+             their columns alone keeps their kind",
             lost.name(),
             written.name()
         ));

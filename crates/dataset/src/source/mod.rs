@@ -35,7 +35,7 @@ pub(crate) use filter::not_ruled_out;
 pub use filter::{Bounds, Hints, RowFilter};
 pub(crate) use first_rows::FirstRows;
 pub use inputs::Inputs;
-pub(crate) use logs::hparams;
+pub(crate) use logs::{hparams, logs_after_changed};
 pub use reader::BatchIter;
 pub(crate) use reader::{Decoded, Member, Part, ReadEvent, ReadEvents, Reader, Wanted, held_bytes};
 pub(crate) use record_files::{CachedScan, Needs, Route};

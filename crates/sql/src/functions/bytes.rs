@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray};
+use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray, new_empty_array};
 use arrow::compute::cast;
 use arrow::compute::kernels::length::length;
 use arrow::datatypes::{DataType, FieldRef};
@@ -12,6 +12,7 @@ use datafusion::logical_expr::{
 };
 use tfarrow_bridge::{BytesDecoder, hash_rows, image_header, type_name};
 
+use super::kernel::file_member;
 use crate::Error;
 
 pub(super) fn all() -> impl Iterator<Item = ScalarUDF> {
@@ -128,6 +129,14 @@ impl Function {
         BytesDecoder::new(&format!("{encoding}({spelling})")).map_err(|error| self.fault(error))
     }
 
+    /// The bytes in `values`. Images may be in Hugging Face's `struct<bytes, path>`.
+    fn bytes_in(&self, values: ArrayRef) -> Result<ArrayRef, Error> {
+        if self.operation.encoding().is_some() {
+            return Ok(values);
+        }
+        Ok(file_member(&values)?.unwrap_or(values))
+    }
+
     fn read_headers(&self, images: &ArrayRef) -> Result<ArrayRef> {
         let images = cast(images, &DataType::LargeBinary)?;
         let headers = images.as_binary::<i64>().iter().map(|image| image_header(image?));
@@ -166,8 +175,10 @@ impl ScalarUDFImpl for Function {
 
     fn return_field_from_args(&self, arguments: ReturnFieldArgs<'_>) -> Result<FieldRef> {
         // Bytes that happen to be UTF-8 are a text column.
-        let given =
-            arguments.arg_fields.first().map_or("nothing".to_owned(), |field| type_name(field.data_type()));
+        let given = match arguments.arg_fields.first() {
+            Some(field) => type_name(self.bytes_in(new_empty_array(field.data_type()))?.data_type()),
+            None => "nothing".to_owned(),
+        };
         if !["binary", "string", "null"].contains(&given.as_str()) {
             let error = self.fault(format_args!("it takes bytes, not {given}"));
             return Err(error.with_hint("for a list, use `unnest`, an index, or `array_transform`").into());
@@ -181,7 +192,7 @@ impl ScalarUDFImpl for Function {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let values = call.args[0].to_array(call.number_rows)?;
+        let values = self.bytes_in(call.args[0].to_array(call.number_rows)?)?;
         let Some(encoding) = self.operation.encoding() else {
             return self.read_headers(&values).map(ColumnarValue::Array);
         };

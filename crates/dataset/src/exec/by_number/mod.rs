@@ -3,13 +3,14 @@
 mod locate;
 mod numbering;
 mod take;
+use tfarrow_bridge::dictionaries::interleave_rows;
 
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
-use arrow::compute::{concat_batches, interleave_record_batch};
+use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 
 pub(super) use locate::count_from_index;
@@ -284,7 +285,7 @@ fn in_order(batches: &[RecordBatch], order: &[(usize, usize)]) -> Result<Vec<Rec
     if first.num_columns() == 0 {
         return Ok(vec![batch_of(first.schema_ref(), Vec::new(), order.len())?]);
     }
-    Ok(vec![interleave_record_batch(&batches.iter().collect::<Vec<_>>(), order)?])
+    Ok(vec![interleave_rows(batches, order)?])
 }
 
 /// A row of a plan that unnests.

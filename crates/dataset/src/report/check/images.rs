@@ -241,7 +241,7 @@ impl<'a> ImageSearch<'a> {
         let mut finding = Finding {
             feature: Some(column.to_owned()),
             rule: Some(DECODE),
-            ..Finding::of_file(title.to_owned(), format!("the image in {column:?}{indexes} is {error}"))
+            ..Finding::of_file(title.to_owned(), format!("the value of {column:?}{indexes} is {error}"))
         };
         match place.file.map(|file| &self.plan.table().files[file]) {
             Some(bundle) if bundle.is_bundle() => {

@@ -23,10 +23,10 @@ pub use report::{BrokenRule, CheckReport, Finding, ImageColumn};
 use self::breaches::Breaches;
 use self::report::{DECODE, MISSING};
 use crate::error::redact;
-use crate::find::{Found, Survey, is_ignite_cache};
+use crate::find::{Found, SPLIT, Survey, is_ignite_cache, partition_pairs};
 use crate::session::InputRows;
 use crate::sink::{Permission, Staging, Supersedes, check_distinct};
-use crate::source::{Inputs, Records, Skipped};
+use crate::source::{Inputs, Opener, Records, Skipped};
 use crate::source::{Sampler, load_declarations, tfds};
 use crate::store::names::without_compression;
 use crate::store::{InputFile, Pass, Place, Prefetch, Storage, lookers, total_size};
@@ -207,9 +207,12 @@ impl Session {
         loop {
             let layout = validates.then(|| sample.inference.finish()).transpose()?;
             let can_widen = !sample.is_complete() && !readable.iter().any(|file| file.is_pipe());
-            let lacks_typed =
-                layout.iter().any(|layout| options.types.keys().any(|name| !layout.has_typed(name)));
-            if !(can_widen && lacks_typed) {
+            let is_lacking = |name: &&String| layout.iter().any(|layout| !layout.has_typed(name));
+            let lacking: Vec<_> = options.types.keys().filter(is_lacking).collect();
+            if !can_widen || lacking.is_empty() {
+                if let Some(name) = lacking.iter().find(|name| is_said_by_paths(name, &found.files)) {
+                    return Err(Opener::refuse_type(name, None));
+                }
                 layout
                     .iter()
                     .flat_map(|layout| layout.warnings())
@@ -226,6 +229,13 @@ impl Session {
             sample = sampler.all()?;
         }
     }
+}
+
+/// Whether a column of this name comes from the paths of `files`, so that it is no feature that has vanished.
+fn is_said_by_paths(column: &str, files: &[Arc<InputFile>]) -> bool {
+    files.iter().any(|file| {
+        (column == SPLIT && file.split.is_some()) || partition_pairs(&file.path).any(|(key, _)| key == column)
+    })
 }
 
 impl Checker<'_> {

@@ -12,6 +12,7 @@ use crate::find::Series;
 use crate::sink::layouts::{self, Addition};
 use crate::sink::overlap::Suspect;
 use crate::sink::{Inputs, index, names};
+use crate::source::logs_after_changed;
 use crate::store::names::is_hidden;
 use crate::store::{InputFile, MARKER, spell};
 use crate::{Error, ReadOptions, Result, counted};
@@ -98,6 +99,12 @@ impl Ledger {
                 Some(entry) => Some(namer.again(file, pairing, entry)),
                 None => Some(namer.first_time(file, pairing)?),
             });
+        }
+        let is_converted = |nth: usize| matches!(fates[nth], Some(Fate::Converted { .. }));
+        for nth in logs_after_changed(files, root, read, is_converted) {
+            if let (None, Some(at)) = (&fates[nth], pairings[nth].entry) {
+                fates[nth] = Some(namer.again(&files[nth], &pairings[nth], &self.content.inputs[at]));
+            }
         }
         self.refuse_other_counts(&pairings, &listing)?;
         self.refuse_orphaned_commit(&fates, &listing)?;

@@ -17,6 +17,7 @@ pub(crate) use hparams::hparams;
 
 use super::{Reader, Sampled, Source, SourceRecipe, Wanted};
 use crate::source::Records;
+use crate::store::names::is_named_like_log;
 use crate::store::{InputFile, Pass};
 use crate::{Error, Monitor, ReadOptions, Result};
 
@@ -48,6 +49,24 @@ fn runs(files: &[Arc<InputFile>], root: &Path) -> Vec<Run> {
         run.sort_by_cached_key(|&file| writing_order(&files[file].path));
     }
     runs.into_iter().map(|(name, files)| Run { name, files }).collect()
+}
+
+/// The positions of the event files that come after a changed one in their run. Their tags may have their plugins
+/// from it. No file is opened, so a log is known by its name or by the options.
+pub(crate) fn logs_after_changed(
+    files: &[Arc<InputFile>],
+    root: &Path,
+    options: &ReadOptions,
+    is_changed: impl Fn(usize) -> bool,
+) -> Vec<usize> {
+    let are_logs = options.record == RecordKind::Event
+        || options.events.is_some()
+        || files.iter().any(|file| is_named_like_log(&file.path));
+    if !are_logs {
+        return Vec::new();
+    }
+    let after_changed = |run: Run| run.files.into_iter().skip_while(|&file| !is_changed(file)).skip(1);
+    runs(files, root).into_iter().flat_map(after_changed).collect()
 }
 
 /// A key that orders names as text, and the numbers in them by value. A writer puts the time in its

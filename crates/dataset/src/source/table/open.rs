@@ -8,7 +8,7 @@ use arrow::array::RecordBatchReader;
 
 use super::{FileSplits, Table};
 use crate::budget::Budget;
-use crate::find::{Finder, Found, no_such_split};
+use crate::find::{Finder, Found};
 use crate::source::{self, Observer, Opened, Opening};
 use crate::{Error, Monitor, ReadOptions, Result, lock, suggest};
 
@@ -111,8 +111,8 @@ impl Opener {
         let table = Table { splits, ..Table::new(opened, root, partitions, options, &self.monitor)? };
         // Finding the files has made the choice, or else the table's plan will.
         let can_choose = !table.splits.names.is_empty() || table.splits_chosen_by_column().is_some();
-        if let Some([name, ..]) = options.chosen_splits().filter(|_| !can_choose) {
-            return Err(no_such_split(name, &[]));
+        if !can_choose {
+            table.splits.hints.check_choice(options)?;
         }
         Ok(Arc::new(table))
     }
@@ -126,6 +126,14 @@ impl Opener {
         lock(&self.typed).contains(name)
     }
 
+    /// The error for a type that is given for a column which is no feature, or whose source has a `reason`.
+    pub(crate) fn refuse_type(column: &str, reason: Option<&str>) -> Error {
+        let otherwise =
+            "a type is for what the files hold, under its name there; `--set` or SQL can cast this";
+        Error::query(format!("a type is given for {column:?}, and that column takes none"))
+            .with_hint(reason.unwrap_or(otherwise))
+    }
+
     /// Refuses a type for a feature that no table has had. One set of options serves all the tables
     /// of a query, so this waits until they are all open.
     pub fn check_types(&self, table: &Table) -> Result<()> {
@@ -136,10 +144,7 @@ impl Opener {
             return Ok(());
         }
         if table.schema.index_of(feature).is_ok() {
-            let otherwise =
-                "a type is for what the files hold, under its name there; `--set` or SQL can cast this";
-            return Err(Error::query(format!("a type is given for {feature:?}, and that column takes none"))
-                .with_hint(table.source.why_no_types().unwrap_or(otherwise)));
+            return Err(Self::refuse_type(feature, table.source.why_no_types()));
         }
         let hint = match table.source.why_no_types() {
             Some(reason) => reason.to_owned(),

@@ -282,7 +282,7 @@ impl Flattener {
         // The images that a TFDS folder has declared stay what they were.
         if let Some(slot) = other.filter(|_| feature.meaning.is_some() && feature.details.dtype.is_none()) {
             let problem =
-                "has an image that is no JPEG, PNG or BMP file, and TFDS would fail on it".to_owned();
+                "has an image that is not a JPEG, PNG or BMP file, and TFDS would fail on it".to_owned();
             return Err(self.refuse_file(feature, Misfit { slot, problem }));
         }
         let mut images = images.lock().unwrap_or_else(PoisonError::into_inner);
