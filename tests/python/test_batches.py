@@ -181,3 +181,11 @@ def test_a_fill_is_never_bent_to_fit_and_mistakes_are_named(batch_of):
     ]:
         with pytest.raises(tfarrow.UsageError, match=complaint):
             batch_of(columns, **options)
+
+
+def test_lists_of_the_fixed_size_0_are_shuffled(tmp_path):
+    table = pa.table({"id": range(5), "nothing": pa.array([[]] * 5, pa.list_(pa.float32(), 0))})
+    with pa.ipc.new_file(tmp_path / "a.arrow", table.schema) as writer:
+        writer.write_table(table)
+    [batch] = tfarrow.loader(tmp_path / "a.arrow", batch_size=5, shuffle=True)
+    assert sorted(batch["id"]) == [0, 1, 2, 3, 4] and batch["nothing"].shape == (5, 0)

@@ -570,7 +570,7 @@ def test_an_image_with_only_a_path_is_not_called_null(tmp_path, wrap, name, is_d
 )
 def test_a_bad_frame_names_its_place_in_the_record_and_its_hint_works(stored, bad, nest, name, options, index):
     path = stored("parquet", id=[0, 1], x=[nest(FRAMES), nest([*FRAMES[:3], bad, FRAMES[4]])])
-    with pytest.raises(tfarrow.DataError, match=rf'(?s)(row|record) 1.*"{name}" at index {index} \(') as caught:
+    with pytest.raises(tfarrow.DataError, match=rf'(?s)(row|record) 1.*"{name}" at item {index} \(') as caught:
         everything(path, {name: AS_STORED}, shuffle=True, **options)
     where = re.search("`where=.(.*).`", str(caught.value))[1]
     assert set(everything(path, {name: AS_STORED}, where=where, **options)["id"]) == {0}
@@ -649,7 +649,7 @@ def test_options_pickle_and_show_as_they_were_given():
 
 @pytest.mark.filterwarnings("error")
 def test_boxes_beside_a_cropped_or_flipped_image_get_a_warning(stored):
-    path = stored(**{"image": FRAMES[:1], "image/object/bbox/xmin": [[0.1, 0.5]]})
+    path = stored(**{"image": FRAMES[:1], "image/object/bbox/xmin": [[0.25, 0.5]]})
     for moved in (Image((4, 4), flip=True), Image((4, 4), crop="center")):
         with pytest.warns(tfarrow.DataWarning, match="do not fit"):
             everything(path, {"image": moved})

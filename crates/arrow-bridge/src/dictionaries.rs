@@ -3,6 +3,7 @@
 //! pandas gives keys the fewest bits that its own categories need. Each batch can have other categories,
 //! so such keys overflow as soon as rows of several batches meet: in a sort, a join or a Parquet row group.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array};
@@ -75,9 +76,13 @@ pub fn sharing(batch: &RecordBatch, earlier: &RecordBatch) -> Result<RecordBatch
 /// The `rows` of `batches`, of which there is at least one. Each row is given by its batch and its position there.
 ///
 /// A dictionary that the batches share stays as it is. Arrow's kernel would repeat it, or leave out unused values.
-pub fn interleave_rows(batches: &[RecordBatch], rows: &[(usize, usize)]) -> Result<RecordBatch, ArrowError> {
+pub fn interleave_rows(
+    batches: &[impl Borrow<RecordBatch>],
+    rows: &[(usize, usize)],
+) -> Result<RecordBatch, ArrowError> {
     let gather = |position: usize| {
-        let parts: Vec<&dyn Array> = batches.iter().map(|batch| batch.column(position).as_ref()).collect();
+        let parts: Vec<&dyn Array> =
+            batches.iter().map(|batch| batch.borrow().column(position).as_ref()).collect();
         let Some(first) = parts[0].as_any_dictionary_opt() else { return interleave(&parts, rows) };
         if !parts.iter().all(|part| Arc::ptr_eq(part.as_any_dictionary().values(), first.values())) {
             return interleave(&parts, rows);
@@ -88,8 +93,9 @@ pub fn interleave_rows(batches: &[RecordBatch], rows: &[(usize, usize)]) -> Resu
             gathered.data_type(first.data_type().clone()).child_data(vec![first.values().to_data()]);
         Ok(make_array(gathered.build()?))
     };
-    let columns = (0..batches[0].num_columns()).map(gather).collect::<Result<_, _>>()?;
-    RecordBatch::try_new(batches[0].schema(), columns)
+    let schema = batches[0].borrow().schema();
+    let columns = (0..schema.fields().len()).map(gather).collect::<Result<_, _>>()?;
+    RecordBatch::try_new(schema, columns)
 }
 
 fn wide_keys(leaf: &DataType) -> DataType {

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::compute::interleave_record_batch;
 use tfarrow_bridge::dense::Unfit;
+use tfarrow_bridge::dictionaries::interleave_rows;
 
 use super::feed::{Job, Samples, Wanted};
 use super::memory::reserve;
@@ -115,7 +115,7 @@ impl Loader {
             batches.remove(0)
         } else {
             let _reservation = reserve(batches.iter().map(bytes_of).sum())?;
-            interleave_record_batch(&batches.iter().collect::<Vec<_>>(), &job.order)?
+            interleave_rows(&batches, &job.order)?
         };
         finish(batch).map_err(|unfit| {
             let (part, sample) = job.order[unfit.row];

@@ -19,7 +19,7 @@ use tfarrow_bridge::{Details, type_name};
 
 use super::crop::{Crop, scaled, uniform};
 use super::patterns::spell_out;
-use crate::common::broken_images::is_bytes;
+use crate::common::broken_images::{is_bytes, item_in_words};
 use crate::plan::names_in;
 use crate::plan::random::Keys;
 use crate::suggest::quote_name;
@@ -432,7 +432,7 @@ impl Target {
             let stored = (work.stored_index)(&self.whole_path(), row, outermost).unwrap_or(outermost as i64);
             let indexes: Vec<_> =
                 [stored.to_string()].into_iter().chain(inner.iter().map(usize::to_string)).collect();
-            subject += &format!(" at index {} (counted from 0)", indexes.join(", "));
+            subject += &format!(" at {}", item_in_words(&indexes));
         }
         Unfit { row, problem: format!("{subject} {problem}"), hint: hint.to_owned() }
     }

@@ -1,8 +1,8 @@
 //! How a data set's rows become samples.
 
 use arrow::array::RecordBatch;
-use arrow::compute::interleave_record_batch;
 use arrow::datatypes::Schema;
+use tfarrow_bridge::dictionaries::interleave_rows;
 
 use super::LoaderOptions;
 use super::packing::Packer;
@@ -65,7 +65,7 @@ impl Sampling {
         nths: &[usize],
     ) -> Result<RecordBatch> {
         match self {
-            Self::Rows => Ok(interleave_record_batch(batches, rows)?),
+            Self::Rows => Ok(interleave_rows(batches, rows)?),
             Self::Windows(windows) => windows.gather(batches, rows, nths),
             Self::Packed(packer) => packer.gather(batches, rows, nths),
         }

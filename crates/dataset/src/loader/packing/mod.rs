@@ -9,9 +9,10 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, FixedSizeListArray, Int32Array, LargeListArray, RecordBatch};
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::{concat, interleave};
+use arrow::compute::concat;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use tfarrow_bridge::dense::Unfit;
+use tfarrow_bridge::gather::interleave;
 use tfarrow_bridge::nested::item_of;
 use tfarrow_bridge::{Meaning, type_name};
 

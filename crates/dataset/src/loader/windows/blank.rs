@@ -6,9 +6,9 @@ use arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, BooleanArray, FixedSizeListArray, StructArray, make_array,
 };
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::interleave;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
+use tfarrow_bridge::gather::interleave;
 
 use super::layout::Steps;
 use crate::Result;

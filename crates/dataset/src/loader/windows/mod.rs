@@ -13,8 +13,8 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, FixedSizeListArray, RecordBatch, StructArray, new_null_array,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use arrow::compute::interleave;
 use arrow::datatypes::{Schema, SchemaRef};
+use tfarrow_bridge::gather::interleave;
 use tfarrow_bridge::type_name;
 
 pub use options::{Window, WindowPad};
