@@ -4,6 +4,7 @@ import io
 import json
 import random
 import re
+import shlex
 import struct
 import wave
 from pathlib import Path
@@ -88,13 +89,13 @@ def test_every_layout_of_bytes_is_taken():
 
 def test_a_list_gives_its_first_broken_image_with_its_index():
     assert values("image_error(x)", [[JPEG, b"", PAGE], [JPEG], [], None, [None]]) == [
-        "[2] is empty",
+        "item 1 (from 0) is empty",
         None,
         None,
         None,
-        "[1] is missing",
+        "item 0 (from 0) is missing",
     ]
-    assert values("image_error(x)", [[[JPEG], [], [JPEG, b""]]]) == ["[3][2] is empty"]
+    assert values("image_error(x)", [[[JPEG], [], [JPEG, b""]]]) == ["item 1 of item 2 (from 0) is empty"]
 
 
 @pytest.mark.parametrize(
@@ -162,7 +163,7 @@ def test_check_names_each_broken_image_and_leaves_other_bytes_alone(tmp_path, ex
         report = tfarrow.check(tmp_path, images=True)
     broken = [(0, "image"), (1, "image"), (7, "frames"), (7, "frames"), (22, "image")]
     assert places(report) == [(name, *place) for place in broken]
-    assert report["findings"][3]["cause"] == 'the value of "frames"[3] is empty'
+    assert report["findings"][3]["cause"] == 'item 2 (from 0) of "frames" is empty'
     assert sorted(report["image_columns"], key=lambda column: column["name"]) == [
         {"name": "frames", "values": 57, "broken": 2, "undecoded": 0, "nulls": 0},
         {"name": "image", "values": 27, "broken": 3, "undecoded": 1, "nulls": 1},
@@ -195,11 +196,53 @@ def test_salvage_leaves_out_broken_images_as_well_as_damage(command, tmp_path):
     done = command("check", path.name, "--images", "--salvage", "saved", status=1)
     assert done.stdout.decode().splitlines()[-2:] == [
         "image: 5 images, 1 broken, 1 not decoded (only JPEG, PNG and WebP are)",
-        "1 file: 5 records read, 1 broken image, the others copied; 1 fault in 1 file",
+        "1 file: 5 records read, 1 broken image, the others copied; 1 fault in 1 file; "
+        "the loader refuses 1 image of another format, which salvage keeps",
     ]
     assert not done.stderr
     assert tfarrow.read(tmp_path / "saved")["id"].to_pylist() == [0, 2, 4, 5]
-    command("check", "saved", "--images")
+    assert b"no damage; the loader refuses 1 image of another format\n" in command("check", "saved", "--images").stdout
+
+
+@pytest.mark.parametrize("extension", ["tfrecord", "parquet"])
+@pytest.mark.parametrize(
+    "name, column, broken",
+    [
+        ("x", [JPEG] + [PAGE] * 9, 9),
+        ("image/encoded", [PAGE] * 10, 10),
+        ("photo", [JPEG] + [b"Not Found"] * 99, 99),
+        ("image_raw", [bytes([200, row]) for row in range(10)], 0),
+        ("image", ["a.jpg", "b.jpg"], 0),
+        ("body", [PAGE] * 10, 0),
+    ],
+)
+def test_a_column_is_checked_for_a_share_of_images_or_for_its_name(tmp_path, extension, name, column, broken):
+    report = tfarrow.check(write(tmp_path / f"a.{extension}", good=[TINY] * len(column), **{name: column}), images=True)
+    assert [found["feature"] for found in report["findings"]] == [name] * broken
+
+
+@pytest.mark.parametrize("column", [[1, 2], [GIF, GIF], [b"\xc8\0", b"\xc8\1"]])
+def test_images_with_nothing_to_decode_is_no_clean_bill(command, tmp_path, column):
+    path = write(tmp_path / "a.tfrecord", image=column)
+    text = command("check", path, "--images", status=1).stdout
+    assert b"nothing to decode" in text and b"no damage" not in text
+    assert not tfarrow.check(path, images=True).ok
+
+
+def test_salvage_of_a_tfds_folder_says_how_to_keep_its_metadata(command, tmp_path):
+    label = pa.field("label", pa.int64(), metadata={"tfarrow.meaning": '{"labels": ["cat", "dog"]}'})
+    image = pa.field("image", pa.binary(), metadata={"tfarrow.meaning": '"image"'})
+    table = pa.table([[JPEG, CUT, JPEG], [0, 1, 1]], pa.schema([image, label]))
+    tfarrow.write(table, f"{tmp_path}/x/1.0.0/", format="tfds")
+    warning = command("check", "x/1.0.0", "--images", "--salvage", "saved", status=1).stderr.decode()
+    command(*shlex.split(re.search("`(convert .*)`", warning)[1]), "x/1.0.0", "-o", "y/1.0.0/")
+    assert tfarrow.read(tmp_path / "y/1.0.0")["label_name"].to_pylist() == ["cat", "dog"]
+
+
+def test_salvage_of_a_folder_of_pictures_is_refused_with_the_way_out(put, tmp_path):
+    put("photos/cat/a.jpg", JPEG)
+    with pytest.raises(tfarrow.UsageError, match=r"(?s)a folder of pictures.*convert --where"):
+        tfarrow.check(tmp_path / "photos", salvage=tmp_path / "saved")
 
 
 def test_a_damaged_table_hides_no_broken_image_of_the_others(tmp_path):
@@ -220,7 +263,6 @@ def test_check_says_what_it_has_not_decoded(command, tmp_path, extension):
     without = write(tmp_path / f"b.{extension}", raw=[b"\xff\xd8\x00\x01", b"\xc8"], text=["a", "b"])
     assert b"`--images`" in command("check", with_images).stdout
     assert b"images" not in command("check", without).stdout
-    assert b"no column holds images" in command("check", without, "--images").stdout
 
 
 def wav(rate, channels, width, samples):
@@ -259,6 +301,32 @@ def test_the_frames_of_an_mp3_file_with_no_length_are_counted():
     # MPEG-1 layer III at 48 kHz, in mono: 1,152 samples in 96 bytes at 32 kbit/s, and in 960 bytes at 320 kbit/s.
     short, long = b"\xff\xfb\x14\xc0".ljust(96, b"\0"), b"\xff\xfb\xe4\xc0".ljust(960, b"\0")
     assert sounds([short * 20 + long * 30]) == [(48000, 1, 50 * 1152 / 48000)]
+
+
+def test_joined_sounds_last_as_long_as_their_parts():
+    flac, ogg, opus, mp3 = [
+        (SOUNDS / name).read_bytes() for name in ["tone.flac", "tone.ogg", "tone.opus", "tagged.mp3"]
+    ]
+    joined = [flac * 2, ogg * 3, opus + ogg, wav(8000, 1, 2, 1000) + wav(4000, 1, 2, 1000)]
+    assert values("audio_duration(x)", joined) == [0.5, 0.75, 0.5, 0.375]
+    # The padding of each part stays, which is less than four frames of 576 samples.
+    assert 0.5 <= values("audio_duration(x)", [mp3 * 2])[0] < 0.5 + 2 * 4 * 576 / 16000
+    at_48_khz = b"\xff\xfb\x14\xc0".ljust(96, b"\0") * 10
+    assert values("audio_duration(x)", [mp3 + at_48_khz]) == [None]
+
+
+def test_a_tag_at_the_end_adds_and_takes_nothing():
+    files = [(SOUNDS / name).read_bytes() + b"TAG".ljust(128, b" ") for name in ["tone.flac", "tone.ogg", "tagged.mp3"]]
+    assert values("audio_duration(x)", files) == [0.25] * 3
+
+
+@pytest.mark.parametrize(
+    "name, rate", [("tone.flac", 16000), ("tone.ogg", 16000), ("tone.opus", 48000), ("tagged.mp3", 16000)]
+)
+def test_a_cut_sound_keeps_its_rate_and_never_claims_its_whole_length(name, rate):
+    (found,) = sounds([(SOUNDS / name).read_bytes()[:-200]])
+    assert found[:2] == (rate, 2)
+    assert found[2] is None or found[2] < 0.25
 
 
 def test_what_is_no_sound_gives_null():

@@ -558,11 +558,11 @@ def test_an_image_with_only_a_path_is_not_called_null(tmp_path, wrap, name, is_d
     ("nest", "name", "options", "index"),
     [
         (lambda frames: frames, "x", {}, "3"),
-        (lambda frames: [frames[:1], [], frames[1:]], "x", {}, "2, 2"),
+        (lambda frames: [frames[:1], [], frames[1:]], "x", {}, "2 of item 2"),
         (lambda frames: [{"image": frame} for frame in frames], "x.image", {}, "3"),
         (lambda frames: [{"image": frame} for frame in frames], "x.image", {"columns": ["id", "x.image"]}, "3"),
         (lambda frames: frames, "x", {"window": Window("x", 2, stride=2)}, "3"),
-        (lambda frames: [[FRAMES[0], frame] for frame in frames], "x", {"window": ("x", 2)}, "3, 1"),
+        (lambda frames: [[FRAMES[0], frame] for frame in frames], "x", {"window": ("x", 2)}, "1 of item 3"),
         (lambda frames: [{"a": a} for a in frames], "x.a", {"window": Window("x", 1, offsets={"x.a": [-2, 0]})}, "3"),
         (lambda frames: frames[3:], "x", {"window": Window("x", 1, pad="edge", offsets={"x": [-2]})}, "0"),
         (lambda frames: frames[:4], "x", {"window": Window("x", 1, pad="edge", offsets={"x": [9]})}, "-1"),

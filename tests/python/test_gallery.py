@@ -273,3 +273,33 @@ def test_a_preview_has_the_same_media_and_no_style_sheet(tmp_path):
 def test_lists_of_the_fixed_size_0_are_inspected():
     table = pa.table({"nothing": pa.array([[], []], pa.list_(pa.float32(), 0)), "id": [1, 2]})
     assert "nothing" in tfarrow.inspect(table)._repr_html_()
+
+
+@pytest.mark.parametrize("suffix", ["tfrecord", "parquet"])
+def test_pictures_too_rare_for_the_gallery_come_with_the_filter_that_shows_them(tmp_path, suffix):
+    table = pa.table({"image": [png(1)] * 3000, "mask": [None] * 2999 + [png(2)]})
+    tfarrow.write(table, tmp_path / f"a.{suffix}")
+    (where,) = re.findall("--where '(.*?)'", html.unescape(page_of(tmp_path / f"a.{suffix}")))
+    page = page_of(tmp_path / f"a.{suffix}", where=where)
+    assert png(2) in [figure.file for figure in figures(page)] and "--where" not in page
+
+
+def test_a_folders_page_has_its_name_and_those_of_its_files(put, tmp_path):
+    for name, content in {
+        "p/cat/a.png": png(1),
+        "p/cat/b.gif": encoded(noise(6, 8), "gif"),
+        "s/c.wav": wav([1]),
+    }.items():
+        put(name, content)
+    page = page_of(tfarrow.open(tmp_path / "p"))
+    first, second = [figure.markup for figure in figures(page)]
+    assert f"<h1>{tmp_path / 'p'}</h1>" in page
+    assert "cat/a.png" in first and "loader" not in first
+    assert "a GIF file, which the loader does not decode" in second
+    assert "c.wav" in figures(page_of(tmp_path / "s"))[0].markup
+
+
+def test_figures_of_media_are_fit_to_read():
+    page = page_of(pa.table({"image": [png(1), png(1), png(1) + bytes(1_200_000)], "x": [-0.0, -1.0, -0.0]}))
+    assert " MB</span>" in page and ">-0<" not in page
+    assert "89504e47" not in page

@@ -245,3 +245,19 @@ def test_a_small_memory_limit_keeps_fewer_dimensions_and_says_so(command, tmp_pa
 def test_schema_never_counts_a_single_name_that_it_leaves_out(command, tmp_path, names, shown):
     pq.write_table(labelled([0], {"labels": list(names)}), tmp_path / "d.parquet")
     assert f"(label: {shown})" in command("schema", "d.parquet").stdout.decode()
+
+
+@pytest.mark.parametrize("base, dtype", [(2**60, np.int64), (-(2**62), np.int64), (2**63, np.uint64)])
+def test_the_spread_of_large_integers_is_that_of_their_offsets(tmp_path, base, dtype):
+    offsets = np.random.default_rng(0).integers(0, 9, (300, 2))
+    lists = pa.array(list(offsets.astype(dtype) + dtype(base)))
+    pq.write_table(pa.table({"i": lists}), tmp_path / "a.parquet", row_group_size=50)
+    found = features(tmp_path / "a.parquet", threads=3)["i"]
+    assert found["std"] == pytest.approx(offsets.std())
+    assert [own["std"] for own in found["dimensions"]["each"]] == pytest.approx(offsets.std(axis=0))
+
+
+def test_null_items_are_counted_in_their_dimension():
+    report = tfarrow.inspect(pa.table({"n": [[1.0, None], [2.0, 3.0], None, [3.0, None]]}))
+    assert [own["nulls"] for own in report["features"][0]["dimensions"]["each"]] == [0, 2]
+    assert "<th>NULL</th>" in report.to_html()

@@ -110,6 +110,8 @@ pub use meaning::marks::{
     Marks, marked_like, retyped, rows_without_marks, schema_without_marks, with_marks_of,
 };
 pub use meaning::{Details, Meaning, Sequence};
+#[doc(hidden)]
+pub use media::file_in_words;
 pub use media::{image_header, media_kind};
 #[doc(hidden)]
 pub use members::Members;

@@ -7,6 +7,13 @@ pub fn media_kind(bytes: &[u8]) -> Option<&'static str> {
     media(bytes).map(|(_, format)| format)
 }
 
+/// "a GIF file" or "an AVIF file", for a format that [`media_kind`] names. Shared with the other tfarrow crates; not a
+/// stable interface.
+pub fn file_in_words(format: &str) -> String {
+    let starts_with_vowel = format.starts_with(['a', 'o']) || matches!(format, "mp3" | "mp4" | "m4a" | "mkv");
+    format!("{} {} file", if starts_with_vowel { "an" } else { "a" }, format.to_uppercase())
+}
+
 /// The format of an image, and its width and height if its header has them.
 pub fn image_header(bytes: &[u8]) -> Option<(&'static str, Option<(usize, usize)>)> {
     let (_, format) = media(bytes).filter(|(sort, _)| *sort == MatcherType::Image)?;

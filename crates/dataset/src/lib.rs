@@ -49,7 +49,7 @@ pub mod tasks;
 /// What a query engine builds on. Shared with the other tfarrow crates; not a stable interface.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::common::broken_images::{image_errors, is_bytes};
+    pub use crate::common::broken_images::{image_errors, is_bytes, item_in_words};
     pub use crate::common::budget::{Lease, available_threads};
     pub use crate::common::error::{ENGINE_FAILED, redact};
     pub use crate::common::notice::CANCEL_POLL;

@@ -36,7 +36,7 @@ pub enum ImageError {
     #[error("not a JPEG, PNG or WebP file")]
     Unknown,
     /// An image of a format that has no decoder here.
-    #[error("a {} file, and only JPEG, PNG and WebP can be decoded", .0.to_uppercase())]
+    #[error("{}, and only JPEG, PNG and WebP can be decoded", crate::file_in_words(.0))]
     OtherFormat(&'static str),
     /// Its header claims more than the limits allow.
     #[error(

@@ -33,6 +33,7 @@ struct Figures {
     moments: Moments,
     nans: u64,
     infinities: u64,
+    nulls: u64,
 }
 
 #[inline(always)]
@@ -50,7 +51,7 @@ impl Figures {
         let wide = number.to_f64();
         if wide.is_finite() {
             self.widen(number);
-            self.moments.add(wide);
+            self.moments.add(number);
         } else if wide.is_nan() {
             self.nans += 1;
         } else {
@@ -77,6 +78,7 @@ impl Figures {
         self.moments.merge(other.moments);
         self.nans += other.nans;
         self.infinities += other.infinities;
+        self.nulls += other.nulls;
     }
 }
 
@@ -165,8 +167,9 @@ impl DimensionStats {
         }
         self.lists += 1;
         for (nth, figures) in self.figures.iter_mut().enumerate() {
-            if let Some(number) = number_at(nth) {
-                figures.add(number.exact());
+            match number_at(nth) {
+                Some(number) => figures.add(number.exact()),
+                None => figures.nulls += 1,
             }
         }
     }
@@ -212,6 +215,7 @@ impl DimensionStats {
             max: figures.extremes.map(|(_, max)| max),
             nans: figures.nans,
             infinities: figures.infinities,
+            nulls: figures.nulls,
         };
         let each = self.figures.iter().enumerate().map(describe).collect();
         Some(Dimensions { shape, lists: self.lists, each })
@@ -256,12 +260,29 @@ pub struct Dimension {
     pub nans: u64,
     /// How many floats are infinite.
     pub infinities: u64,
+    /// How many items are NULL.
+    pub nulls: u64,
 }
 
 impl Dimensions {
-    /// The headings of [`Dimension::cells`].
-    pub fn headings(&self) -> [&'static str; 6] {
-        ["dimension", "min", "mean", "std", "max", "NaN"]
+    /// The headings of [`cells`](Self::cells). NULLs have a column only if there are some.
+    pub fn headings(&self) -> Vec<&'static str> {
+        let mut headings = vec!["dimension", "min", "mean", "std", "max", "NaN"];
+        headings.extend(self.has_nulls().then_some("NULL"));
+        headings
+    }
+
+    /// The row of one dimension in a table of figures.
+    pub fn cells(&self, dimension: &Dimension) -> Vec<String> {
+        let figures = [dimension.min(), dimension.mean, dimension.std, dimension.max()];
+        let [min, mean, std, max] = figures.map(|figure| figure.map_or("-".to_owned(), short_number));
+        let mut cells = vec![brackets(&dimension.index), min, mean, std, max, dimension.nans.to_string()];
+        cells.extend(self.has_nulls().then(|| dimension.nulls.to_string()));
+        cells
+    }
+
+    fn has_nulls(&self) -> bool {
+        self.each.iter().any(|dimension| dimension.nulls > 0)
     }
 
     /// The dimensions that are shown at first sight, and the others.
@@ -286,12 +307,5 @@ impl Dimension {
     /// The greatest, likewise.
     pub fn max(&self) -> Option<f64> {
         self.max.map(Exact::to_f64)
-    }
-
-    /// Its row in a table of figures.
-    pub fn cells(&self) -> [String; 6] {
-        let figures = [self.min(), self.mean, self.std, self.max()];
-        let [min, mean, std, max] = figures.map(|figure| figure.map_or("-".to_owned(), short_number));
-        [brackets(&self.index), min, mean, std, max, self.nans.to_string()]
     }
 }

@@ -204,7 +204,7 @@ impl FeatureStats {
         let wide = value.exact().to_f64();
         if wide.is_finite() {
             self.numbers.add(value);
-            self.moments.add(wide);
+            self.moments.add(value.exact());
             self.zeros += u64::from(wide == 0.0);
         } else {
             *(if wide.is_nan() { &mut self.nans } else { &mut self.infinities[usize::from(wide > 0.0)] }) +=

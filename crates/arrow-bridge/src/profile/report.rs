@@ -129,9 +129,10 @@ impl FeatureProfile {
     }
 
     /// The frequent values that are worth a reader's time: not those of a feature where none repeats,
-    /// nor the numbers of classes.
+    /// nor the numbers of classes, nor the first bytes of pictures and sounds.
     pub fn notable_values(&self) -> &[Frequent] {
-        if self.classes.is_some() {
+        let has_media = self.kinds.iter().any(|found| matches!(found.kind, "image" | "audio" | "video"));
+        if self.classes.is_some() || has_media {
             return &[];
         }
         let repeats = self.frequent.first().is_some_and(|first| first.count > 1);
@@ -252,7 +253,8 @@ impl fmt::Display for Range {
 
 fn three_digits(number: f64) -> String {
     match number.abs() {
-        0.0 | 100.0..1e9 => format!("{number:.0}"),
+        0.0 => "0".to_owned(),
+        100.0..1e9 => format!("{number:.0}"),
         1.0..100.0 => format!("{number:.2}"),
         0.001..1.0 => format!("{number:.4}"),
         _ => format!("{number:.2e}"),
@@ -261,7 +263,11 @@ fn three_digits(number: f64) -> String {
 
 /// A number to about three digits, or all of a whole one. Shared with the other tfarrow crates; not a stable interface.
 pub fn short_number(number: f64) -> String {
-    if number.fract() == 0.0 && number.abs() < 1e11 { format!("{number:.0}") } else { three_digits(number) }
+    if number.fract() == 0.0 && (1.0..1e11).contains(&number.abs()) {
+        format!("{number:.0}")
+    } else {
+        three_digits(number)
+    }
 }
 
 /// The numbers that so many percent of the others are below. They are NumPy's while a feature has up to about

@@ -228,35 +228,41 @@ impl Sketch {
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Moments {
     count: f64,
-    origin: f64,
+    origin: Option<Exact>,
     sum: f64,
     squares: f64,
 }
 
+/// `to - from`. Integers are subtracted before they are rounded, which would make large neighbours equal.
+#[inline(always)]
+fn distance(from: Exact, to: Exact) -> f64 {
+    let signed = |size: u64, is_negative: bool| if is_negative { -(size as f64) } else { size as f64 };
+    match (from, to) {
+        (Exact::Integer(from), Exact::Integer(to)) => signed(to.abs_diff(from), to < from),
+        (Exact::Unsigned(from), Exact::Unsigned(to)) => signed(to.abs_diff(from), to < from),
+        _ => to.to_f64() - from.to_f64(),
+    }
+}
+
 impl Moments {
     #[inline(always)]
-    pub(super) fn add(&mut self, number: f64) {
-        if self.count == 0.0 {
-            self.origin = number;
-        }
-        let distance = number - self.origin;
+    pub(super) fn add(&mut self, number: Exact) {
+        let distance = distance(*self.origin.get_or_insert(number), number);
         self.count += 1.0;
         self.sum += distance;
         self.squares += distance * distance;
     }
 
     pub(super) fn merge(&mut self, other: Self) {
-        if self.count == 0.0 {
-            self.origin = other.origin;
-        }
-        let shift = if other.count == 0.0 { 0.0 } else { other.origin - self.origin };
+        let Some(theirs) = other.origin else { return };
+        let shift = distance(*self.origin.get_or_insert(theirs), theirs);
         self.squares += other.squares + 2.0 * shift * other.sum + other.count * shift * shift;
         self.sum += other.sum + other.count * shift;
         self.count += other.count;
     }
 
     pub(super) fn mean(&self) -> Option<f64> {
-        Some(self.origin + self.sum / self.count).filter(|mean| mean.is_finite())
+        Some(self.origin?.to_f64() + self.sum / self.count).filter(|mean| mean.is_finite())
     }
 
     pub(super) fn deviation(&self) -> Option<f64> {

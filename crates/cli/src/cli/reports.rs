@@ -200,8 +200,8 @@ fn classes(out: &mut impl Write, feature: &FeatureProfile) -> io::Result<()> {
 fn dimensions(out: &mut impl Write, feature: &FeatureProfile) -> io::Result<()> {
     let Some(dimensions) = &feature.dimensions else { return Ok(()) };
     let (first, others) = dimensions.shown();
-    let mut rows = vec![dimensions.headings().map(str::to_owned)];
-    rows.extend(first.iter().map(|dimension| dimension.cells()));
+    let mut rows = vec![Vec::from_iter(dimensions.headings().into_iter().map(str::to_owned))];
+    rows.extend(first.iter().map(|dimension| dimensions.cells(dimension)));
     let width_of = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
     let widths: Vec<_> = (0..rows[0].len()).map(width_of).collect();
     for row in &rows {
@@ -378,13 +378,28 @@ pub(crate) fn check(out: &mut impl Write, report: &CheckReport, salvaged: bool) 
     }
     match report.faults() {
         0 if broken_images > 0 => write!(out, "; no other damage")?,
+        0 if report.lacks_images() => write!(out, "; no image was decoded")?,
         0 => write!(out, "; no damage")?,
         faults => write!(out, "; {} in {}", counted(faults, "fault"), counted(report.damaged_files, "file"))?,
     }
     if report.missing_shards > 0 {
         write!(out, "; {}", counted(report.missing_shards, "missing shard"))?;
     }
+    if let Some(refused) = refused_by_loader(report) {
+        write!(out, "; the loader refuses {refused}{}", if salvaged { ", which salvage keeps" } else { "" })?;
+    }
     writeln!(out)
+}
+
+/// The values in columns of images that are no damage and still give no pixels.
+fn refused_by_loader(report: &CheckReport) -> Option<String> {
+    let columns = report.image_columns.as_ref()?;
+    let undecoded: u64 = columns.iter().map(|column| column.undecoded).sum();
+    let nulls: u64 = columns.iter().map(|column| column.nulls).sum();
+    let mut parts = Vec::new();
+    parts.extend((undecoded > 0).then(|| counted(undecoded, "image") + " of another format"));
+    parts.extend((nulls > 0).then(|| counted(nulls, "NULL")));
+    (!parts.is_empty()).then(|| parts.join(" and "))
 }
 
 /// Which columns' images were decoded, or else that some could be.
@@ -395,9 +410,6 @@ fn checked_images(out: &mut impl Write, report: &CheckReport) -> io::Result<()> 
         }
         return Ok(());
     };
-    if columns.is_empty() {
-        writeln!(out, "no column holds images, so none was decoded")?;
-    }
     for column in columns {
         let broken = indicatif::HumanCount(column.broken);
         write!(out, "{}: {}, {broken} broken", escape(&column.name), counted(column.values, "image"))?;

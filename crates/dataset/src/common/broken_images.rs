@@ -47,6 +47,12 @@ pub fn is_bytes(data_type: &DataType) -> bool {
     }
 }
 
+/// How every message names an image inside lists. `indexes` has its position in each, from the outermost.
+pub fn item_in_words(indexes: &[impl std::fmt::Display]) -> String {
+    let items: Vec<_> = indexes.iter().rev().map(|index| format!("item {index}")).collect();
+    items.join(" of ") + " (from 0)"
+}
+
 /// For each of `files`, why it gives no pixels. That is `None` for one that decodes, and for NULL.
 pub fn image_errors(files: &LargeBinaryArray, threads: usize) -> Result<Vec<Option<ImageError>>> {
     let mut errors = vec![None; files.len()];

@@ -3,6 +3,7 @@
 mod check;
 mod compare;
 mod inspect;
+mod names;
 mod page;
 mod places;
 mod tensorflow;

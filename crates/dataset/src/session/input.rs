@@ -73,6 +73,9 @@ impl Input {
         const NAMED: usize = 3;
         let paths: Vec<_> = match &self.rows {
             InputRows::Paths(paths) => paths.iter().map(PathBuf::as_path).collect(),
+            InputRows::Plan(plan) if !plan.table().inputs.is_empty() => {
+                plan.table().inputs.iter().map(PathBuf::as_path).collect()
+            }
             InputRows::Plan(plan) => plan.table().stored_files().map(|file| file.path.as_path()).collect(),
             InputRows::Stream(_) => return "a table".to_owned(),
         };

@@ -1,29 +1,34 @@
 //! The rate, channels and duration of WAV, FLAC, MP3 and Ogg files. No sample is decoded.
 
-use std::io::Cursor;
+mod parts;
+
+use std::io::{Cursor, ErrorKind};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use symphonia::core::codecs::audio::AudioCodecParameters;
+use symphonia::core::errors::Error;
 use symphonia::core::formats::{FormatOptions, FormatReader, TrackType};
 use symphonia::core::io::{MediaSource, MediaSourceStream, ReadBytes, ReadOnlySource};
+use symphonia::core::packet::Packet;
 use symphonia::default::formats::{FlacReader, MpaReader, OggReader, WavReader};
 use tfarrow_bridge::media_kind;
 use tfarrow_bridge::panics::catch_panic;
 
+use self::parts::{ogg_signal, parts, without_id3_tags};
 use super::kernel::{Kernel, expect_bytes, file_member};
 use crate::Result;
 
 pub(super) fn all() -> Vec<Kernel> {
     vec![
         Kernel::new("audio_sample_rate", 1..=1, |args| {
-            let rate = |file: &[u8]| Sound::open(file)?.rate().map(i64::from);
+            let rate = |file: &[u8]| Some(i64::from(signal(file)?.rate));
             Ok(Arc::new(Int64Array::from(of_each(&args[0], rate)?)))
         }),
         Kernel::new("audio_channels", 1..=1, |args| {
-            let channels = |file: &[u8]| Sound::open(file)?.channels();
+            let channels = |file: &[u8]| signal(file)?.channels;
             Ok(Arc::new(Int64Array::from(of_each(&args[0], channels)?)))
         }),
         Kernel::new("audio_duration", 1..=1, |args| {
@@ -37,6 +42,18 @@ fn of_each<T>(values: &ArrayRef, read: impl Fn(&[u8]) -> Option<T>) -> Result<Ve
     expect_bytes(&files)?;
     let files = cast(&files, &DataType::LargeBinary)?;
     Ok(files.as_binary::<i64>().iter().map(|file| catch_panic(|| read(file?))?).collect())
+}
+
+/// What the first header of a file says.
+struct Signal {
+    rate: u32,
+    channels: Option<i64>,
+}
+
+fn signal(file: &[u8]) -> Option<Signal> {
+    // The reader of Ogg does not open a file that is cut in its first page of sound.
+    let Some(sound) = Sound::open(file) else { return ogg_signal(without_id3_tags(file)?) };
+    Some(Signal { rate: sound.rate()?, channels: sound.channels() })
 }
 
 /// A file whose headers have been read.
@@ -76,27 +93,91 @@ impl<'a> Sound<'a> {
         Some(self.parameters()?.channels.as_ref()?.count() as i64)
     }
 
-    /// The samples of one channel: as the headers say, or else those of all packets.
+    /// Hands over each whole packet of the sound, up to the end of the file or to where it is cut.
+    fn for_each_packet(&mut self, mut visit: impl FnMut(Packet)) -> Option<()> {
+        let id = self.reader.first_track(TrackType::Audio)?.id;
+        loop {
+            match self.reader.next_packet() {
+                Ok(Some(packet)) if packet.track_id == id => visit(packet),
+                Ok(Some(_)) => {}
+                Ok(None) => return Some(()),
+                Err(Error::IoError(error)) if error.kind() == ErrorKind::UnexpectedEof => return Some(()),
+                Err(_) => return None,
+            }
+        }
+    }
+
+    /// The samples of one channel: as the header of WAV or the last page of Ogg says, or else those of all packets.
     fn samples(mut self) -> Option<u64> {
         let track = self.reader.first_track(TrackType::Audio)?;
         // The positions of Opus count the samples that a player skips at the start.
         let skipped = if self.format == "opus" { track.delay.unwrap_or(0) } else { 0 };
-        let id = track.id;
         let mut samples = track.num_frames.unwrap_or(0);
         if track.num_frames.is_none() {
-            while let Some(packet) = self.reader.next_packet().ok()? {
-                samples += if packet.track_id == id { packet.dur.get() } else { 0 };
-            }
+            self.for_each_packet(|packet| samples += packet.dur.get())?;
         }
         samples.checked_sub(skipped.into())
+    }
+
+    /// From the first frame to the last whole one. The header claims the same length for a file that is cut.
+    fn flac_samples(mut self) -> Option<u64> {
+        let mut start = None;
+        let mut samples = 0;
+        self.for_each_packet(|frame| {
+            samples = frame.pts.get().abs_diff(*start.get_or_insert(frame.pts.get())) + frame.dur.get();
+        })?;
+        Some(samples)
+    }
+
+    /// Those of its frames, which are fewer than the header claims if the file is cut, and more if others are joined
+    /// to it. `None` if those have another rate.
+    fn mp3_samples(mut self) -> Option<u64> {
+        /// The pictures in tags have what looks like frames, but not so many of one kind in a row.
+        const LEAST_RUN: usize = 4;
+        struct Frame {
+            /// The bits of its header that give the version, the layer and the rate.
+            kind: [u8; 2],
+            samples: u64,
+        }
+
+        let track = self.reader.first_track(TrackType::Audio)?;
+        let claimed = track.num_frames;
+        let delay = u64::from(track.delay.unwrap_or(0));
+        let padding = u64::from(track.padding.unwrap_or(0));
+        let mut frames = Vec::new();
+        self.for_each_packet(|frame| {
+            frames
+                .push(Frame { kind: [frame.data[1] & 0x1e, frame.data[2] & 0x0c], samples: frame.dur.get() });
+        })?;
+        let mut samples = 0_u64;
+        for (nth, run) in frames.chunk_by(|a, b| a.kind == b.kind).enumerate() {
+            if nth > 0 && run.len() < LEAST_RUN {
+                continue;
+            }
+            if run[0].kind != frames[0].kind {
+                return None;
+            }
+            samples += run.iter().map(|frame| frame.samples).sum::<u64>();
+        }
+        let present = samples.saturating_sub(delay);
+        Some(claimed.filter(|&claimed| (claimed..=claimed + padding).contains(&present)).unwrap_or(present))
     }
 }
 
 fn seconds(file: &[u8]) -> Option<f64> {
-    let sound = Sound::open(file)?;
+    let file = without_id3_tags(file)?;
+    parts(file, media_kind(file)?).into_iter().map(seconds_of_part).sum()
+}
+
+fn seconds_of_part(part: &[u8]) -> Option<f64> {
+    let sound = Sound::open(part)?;
     let rate = sound.rate()?;
-    let samples =
-        if sound.format == "wav" { wav_samples(without_id3_tags(file)?)? } else { sound.samples()? };
+    let samples = match sound.format {
+        "wav" => wav_samples(part)?,
+        "flac" => sound.flac_samples()?,
+        "mp3" => sound.mp3_samples()?,
+        _ => sound.samples()?,
+    };
     Some(samples as f64 / f64::from(rate))
 }
 
@@ -112,17 +193,4 @@ fn wav_samples(file: &[u8]) -> Option<u64> {
     let mut header = file[..data_start].to_vec();
     header[length_field].copy_from_slice(&present.to_le_bytes());
     Sound::open(&header)?.samples()
-}
-
-/// An ID3v2 tag has a header of ten bytes, whose last four give its size in seven bits each, and may have a footer.
-fn without_id3_tags(mut file: &[u8]) -> Option<&[u8]> {
-    const HAS_FOOTER: u8 = 0x10;
-    while let [b'I', b'D', b'3', _, _, flags, rest @ ..] = file {
-        let (size, body) = rest.split_at_checked(4)?;
-        let size = size.iter().fold(0_usize, |size, &byte| (size << 7) | usize::from(byte & 0x7f));
-        let after = body.get(size + if flags & HAS_FOOTER == 0 { 0 } else { 10 }..)?;
-        // Some writers pad beyond the size that they give.
-        file = &after[after.iter().position(|&byte| byte != 0)?..];
-    }
-    (!file.starts_with(b"ID3")).then_some(file)
 }

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use tfarrow_bridge::nested::Column;
-use tfarrow_dataset::internal::image_errors;
+use tfarrow_dataset::internal::{image_errors, item_in_words};
 
 use super::kernel::{expect_bytes, file_member};
 use crate::{Error, Result};
@@ -35,18 +35,22 @@ struct ImageError(Signature);
 
 /// The first image of a value that does not decode.
 struct Fault {
-    /// Its position in each level of lists, such as `[3][1]`.
-    indexes: String,
+    /// Its position in each level of lists, from the outermost.
+    indexes: Vec<usize>,
     reason: String,
 }
 
 impl Fault {
     fn new(reason: impl ToString) -> Self {
-        Self { indexes: String::new(), reason: reason.to_string() }
+        Self { indexes: Vec::new(), reason: reason.to_string() }
     }
 
     fn text(self) -> String {
-        if self.indexes.is_empty() { self.reason } else { format!("{} is {}", self.indexes, self.reason) }
+        if self.indexes.is_empty() {
+            self.reason
+        } else {
+            format!("{} is {}", item_in_words(&self.indexes), self.reason)
+        }
     }
 }
 
@@ -62,8 +66,9 @@ fn first_faults(column: &Column, threads: usize) -> Result<Vec<Option<Fault>>> {
                 return Some(Fault::new(MISSING));
             }
             let own = &mut of_items[items.offsets[row] as usize..items.offsets[row + 1] as usize];
-            let (index, fault) = (1..).zip(own).find_map(|(index, fault)| Some((index, fault.take()?)))?;
-            Some(Fault { indexes: format!("[{index}]{}", fault.indexes), ..fault })
+            let (index, fault) =
+                own.iter_mut().enumerate().find_map(|(index, fault)| Some((index, fault.take()?)))?;
+            Some(Fault { indexes: [&[index], &fault.indexes[..]].concat(), ..fault })
         };
         return Ok((0..values.len()).map(first).collect());
     }

@@ -12,13 +12,17 @@ use tfarrow_bridge::{Meaning, image_header};
 
 use super::report::DECODE;
 use super::{CheckReport, Finding, ImageColumn};
-use crate::common::broken_images::{image_errors, is_bytes};
+use crate::common::broken_images::{image_errors, is_bytes, item_in_words};
 use crate::plan::{Demand, Hidden};
 use crate::report::THREAD_BYTES;
+use crate::report::names::is_name_of_pictures;
 use crate::{Plan, Result, Session, counted, parallel};
 
 /// A thread lists this many more faults than images in a column. Past that, the column hardly is one of images.
 const MOST_DOUBTFUL_FAULTS: usize = 10_000;
+
+/// A column is one of images if one in so many of its values is. Raw bytes have a signature by chance far less often.
+const LEAST_SHARE: u64 = 20;
 
 /// Where a row is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +46,7 @@ enum Numbering {
 /// A value that does not decode.
 struct Fault {
     place: Place,
-    /// Its position in each level of lists, from 1 as in SQL.
+    /// Its position in each level of lists.
     indexes: Vec<usize>,
     error: ImageError,
 }
@@ -54,6 +58,9 @@ struct Tally {
     images: u64,
     /// The values that start otherwise.
     others: u64,
+    /// Those of the others that are text, and those of these that are markup, such as an error page.
+    texts: u64,
+    pages: u64,
     empty: u64,
     nulls: u64,
     /// The images of formats that have no decoder.
@@ -64,9 +71,27 @@ struct Tally {
 }
 
 impl Tally {
+    fn add_other(&mut self, value: &[u8]) {
+        self.others += 1;
+        if let Ok(text) = str::from_utf8(value) {
+            self.texts += u64::from(!text.contains(|c: char| c.is_control() && !c.is_whitespace()));
+            self.pages += u64::from(text.trim_start().starts_with('<'));
+        }
+    }
+
+    /// Under a name such as `image`, what failed downloads leave counts too. Raw pixels and paths have such names
+    /// as well, and are not broken.
+    fn is_of_images(&self, name: &str) -> bool {
+        let failed = if self.images > 0 { self.texts } else { self.pages };
+        let signs = self.images + if is_name_of_pictures(name) { failed } else { 0 };
+        signs > 0 && signs * LEAST_SHARE >= self.images + self.others
+    }
+
     fn merge(&mut self, other: Self) {
         self.images += other.images;
         self.others += other.others;
+        self.texts += other.texts;
+        self.pages += other.pages;
         self.empty += other.empty;
         self.nulls += other.nulls;
         self.undecoded += other.undecoded;
@@ -100,7 +125,9 @@ pub(super) struct ImageSearch<'a> {
 }
 
 fn holds_bytes(leaf: &Column) -> bool {
-    is_bytes(inside_lists(leaf.field.data_type()).1)
+    let element = inside_lists(leaf.field.data_type()).1;
+    // Records that have nothing but error pages for their images give a column of text.
+    is_bytes(element) || (element.is_string() && is_name_of_pictures(leaf.field.name()))
 }
 
 fn means_images(leaf: &Column) -> bool {
@@ -204,8 +231,8 @@ impl<'a> ImageSearch<'a> {
         let mut incomplete = Vec::new();
         let mut faults = Vec::new();
         for (Candidate { name, is_known }, tally) in self.candidates.iter().zip(totals) {
-            if !is_known && tally.images < tally.others.max(1) {
-                if tally.images > 0 {
+            if !is_known && !tally.is_of_images(name) {
+                if tally.images > 0 || (tally.others > 0 && is_name_of_pictures(name)) {
                     let images = counted(tally.images, "image");
                     let others = counted(tally.others, "other value");
                     report.remarks.push(format!(
@@ -237,11 +264,11 @@ impl<'a> ImageSearch<'a> {
     }
 
     fn finding(&self, column: &str, Fault { place, indexes, error }: Fault, title: &str) -> Finding {
-        let indexes: String = indexes.iter().map(|index| format!("[{index}]")).collect();
+        let subject = if indexes.is_empty() { "the value".to_owned() } else { item_in_words(&indexes) };
         let mut finding = Finding {
             feature: Some(column.to_owned()),
             rule: Some(DECODE),
-            ..Finding::of_file(title.to_owned(), format!("the value of {column:?}{indexes} is {error}"))
+            ..Finding::of_file(title.to_owned(), format!("{subject} of {column:?} is {error}"))
         };
         match place.file.map(|file| &self.plan.table().files[file]) {
             Some(bundle) if bundle.is_bundle() => {
@@ -266,7 +293,9 @@ fn count(tally: &mut Tally, leaf: &Column, places: &[Place], lists_all: bool, th
         match &error {
             None if files.is_null(position) => tally.nulls += 1,
             Some(ImageError::Empty) => tally.empty += 1,
-            Some(_) if image_header(files.value(position)).is_none() => tally.others += 1,
+            Some(_) if image_header(files.value(position)).is_none() => {
+                tally.add_other(files.value(position))
+            }
             _ => tally.images += 1,
         }
         let is_listed = lists_all || tally.faults.len() < tally.images as usize + MOST_DOUBTFUL_FAULTS;
@@ -288,7 +317,7 @@ fn locate(levels: &[OffsetBuffer<i64>], mut position: usize) -> (usize, Vec<usiz
     let mut indexes = Vec::new();
     for offsets in levels.iter().rev() {
         let list = offsets.partition_point(|&start| start as usize <= position) - 1;
-        indexes.insert(0, position - offsets[list] as usize + 1);
+        indexes.insert(0, position - offsets[list] as usize);
         position = list;
     }
     (position, indexes)

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use flate2::write::{GzEncoder, ZlibEncoder};
 use tfarrow_bridge::pixels::contains_image;
 use tfarrow_bridge::validate::{Validation, Validator};
-use tfarrow_bridge::{Declarations, Inference, Likeness};
+use tfarrow_bridge::{Declarations, Inference, Likeness, RecordKind};
 use tfarrow_core::container::Format;
 use tfarrow_core::{Compression, Position, Record, RecordWriter, riegeli};
 
@@ -30,9 +30,11 @@ use crate::source::{Inputs, Opener, Records, Skipped};
 use crate::source::{Sampler, load_declarations, tfds};
 use crate::store::names::without_compression;
 use crate::store::{InputFile, Pass, Place, Prefetch, Storage, lookers, total_size};
+use crate::suggest::quote_name;
 use crate::{Error, ErrorKind, Input, OnCorrupt, ReadOptions, Result, Session, parallel};
 
 const FOREIGN: &str = "it is of some other message";
+const INTACT_IMAGES: &str = "--where 'image_error(image) IS NULL'";
 
 /// What a check does besides looking for damage and holding the records to a schema.
 #[derive(Debug, Clone, Default)]
@@ -84,7 +86,13 @@ impl Session {
 
     /// Like [`check`](Self::check), with all its options.
     pub fn check_with(&self, input: impl Into<Input>, wanted: &CheckOptions) -> Result<CheckReport> {
-        let mut report = self.check_input(input.into(), wanted)?;
+        let input = input.into();
+        let title = input.title();
+        let mut report = self.check_input(input, wanted)?;
+        if report.lacks_images() {
+            let cause = "no column holds JPEG, PNG or WebP files, so `--images` has nothing to decode";
+            report.findings.push(Finding { rule: Some(DECODE), ..Finding::of_file(title, cause.to_owned()) });
+        }
         for remark in std::mem::take(&mut report.remarks) {
             self.monitor().note(remark);
         }
@@ -93,9 +101,13 @@ impl Session {
 
     fn check_input(&self, input: Input, wanted: &CheckOptions) -> Result<CheckReport> {
         let options = &ReadOptions { on_corrupt: OnCorrupt::Skip, ..self.options.clone() };
-        let refuse_salvage = || match wanted.salvage {
-            Some(_) => Err(Error::usage("only files of records can be salvaged, and this input is a table")),
-            None => Ok(()),
+        let refuse_salvage = |what: &str| {
+            if wanted.salvage.is_none() {
+                return Ok(());
+            }
+            let error =
+                Error::usage(format!("only files of records can be salvaged, and this input is {what}"));
+            Err(error.with_hint(format!("`convert {INTACT_IMAGES}` copies the rows whose images decode")))
         };
         let paths = match &input.rows {
             InputRows::Paths(paths)
@@ -103,14 +115,14 @@ impl Session {
             {
                 paths
             }
-            _ => return refuse_salvage().and_then(|()| self.check_table(input, wanted.images)),
+            _ => return refuse_salvage("a table").and_then(|()| self.check_table(input, wanted.images)),
         };
         let Survey { found, faults, flaws } = self.opener.finder.survey(paths, options, self.monitor())?;
         let mut report = if let Some(folder) = &found.media {
-            refuse_salvage()?;
+            refuse_salvage(&format!("a folder of {}s", folder.kind.noun()))?;
             self.check_media(paths, &found, folder.kind, wanted.images)?
         } else if found.format.is_some() {
-            refuse_salvage()?;
+            refuse_salvage("a table")?;
             self.check_table_files(paths, &found, wanted.images)?
         } else {
             self.check_records(paths, &found, options, wanted)?
@@ -171,7 +183,28 @@ impl Session {
             None => {}
         }
         report.add_images(of_images);
+        if wanted.salvage.is_some() {
+            self.warn_of_lost_metadata(found, &report);
+        }
         Ok(report)
+    }
+
+    /// The metadata of a TFDS folder counts the records of each shard, so it would be wrong beside the copies.
+    fn warn_of_lost_metadata(&self, found: &Found, report: &CheckReport) {
+        let options = ReadOptions { record: RecordKind::Auto, ..self.options.clone() };
+        let folder = tfds::recognise(found, &mut Declarations::default(), &options, self.monitor());
+        if !matches!(folder, Ok(Some(_))) {
+            return;
+        }
+        let broken = report.image_columns.iter().flatten().filter(|column| column.broken > 0);
+        let tests: Vec<_> =
+            broken.map(|column| format!("image_error({}) IS NULL", quote_name(&column.name))).collect();
+        let filter =
+            if tests.is_empty() { String::new() } else { format!(" --where '{}'", tests.join(" AND ")) };
+        self.monitor().warn(format!(
+            "the copies lack TFDS's metadata, with its class names and shapes; \
+             `convert --on-corrupt skip{filter} --format tfds` makes a folder that has it"
+        ));
     }
 
     /// A file that cannot be read is a finding, and must not stop the look at the others.

@@ -108,6 +108,13 @@ impl CheckReport {
         self.remarks.extend(other.remarks);
     }
 
+    /// Whether images were to be decoded and none could be tried. Shared with the command; not a stable interface.
+    #[doc(hidden)]
+    pub fn lacks_images(&self) -> bool {
+        let has_none = |column: &ImageColumn| column.values == column.undecoded;
+        self.image_columns.as_ref().is_some_and(|columns| columns.iter().all(has_none))
+    }
+
     /// How many findings are damage, and not missing shards or broken rules. Shared with the command; not a stable interface.
     #[doc(hidden)]
     pub fn faults(&self) -> u64 {

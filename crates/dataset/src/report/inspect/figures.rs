@@ -27,7 +27,7 @@ pub(super) fn dimensions(dimensions: &Dimensions) -> Markup {
         html! {
             table.dimensions {
                 tr { @for heading in dimensions.headings() { th { (heading) } } }
-                @for row in rows { tr.bad[row.nans > 0] { @for cell in row.cells() { td { (cell) } } } }
+                @for row in rows { tr.bad[row.nans + row.nulls > 0] { @for cell in dimensions.cells(row) { td { (cell) } } } }
             }
         }
     };

@@ -2,11 +2,12 @@
 
 use bytesize::ByteSize;
 use maud::{Markup, html};
-use tfarrow_bridge::{FeatureProfile, FieldProfile};
+use tfarrow_bridge::{FeatureProfile, FieldProfile, RecordKind};
 
 use super::{Inspection, figures};
 use crate::counted;
 use crate::report::page::{Bar, fact, frame, histogram};
+use crate::suggest::quote_name;
 
 pub(super) fn page(report: &Inspection) -> Markup {
     let profile = &report.profile;
@@ -25,6 +26,7 @@ pub(super) fn page(report: &Inspection) -> Markup {
         }
         @if let Some(runs) = &report.runs { (runs.to_html()) }
         @for gallery in &report.galleries { (gallery.to_html()) }
+        @for found in &profile.features { (missed_media(report, found)) }
         @if !profile.features.is_empty() {
             h2 { (counted(profile.features.len() as u64, "feature")) }
             table {
@@ -38,6 +40,29 @@ pub(super) fn page(report: &Inspection) -> Markup {
         }
     };
     frame(&report.title, "inspect", content)
+}
+
+/// Says how to see the pictures or sounds of a feature that has too few of them to be in the gallery's rows.
+fn missed_media(report: &Inspection, feature: &FeatureProfile) -> Markup {
+    let Some(first) = feature.kinds.iter().find(|found| matches!(found.kind, "image" | "audio")) else {
+        return html! {};
+    };
+    let is_missed = report.galleries.iter().all(|gallery| gallery.misses(&feature.name).unwrap_or(false));
+    if !is_missed || report.record == RecordKind::Event.word() {
+        return html! {};
+    }
+    let count = feature.kinds.iter().filter(|found| found.kind == first.kind).map(|found| found.count).sum();
+    let (noun, function) =
+        if first.kind == "image" { ("picture", "image_format") } else { ("sound", "audio_channels") };
+    let name = quote_name(&feature.name);
+    let is_single = !feature.type_name.contains("list");
+    let tested = if is_single { format!("{function}({name})") } else { name.to_string() };
+    html! {
+        p {
+            code.name { (feature.name) } " has " (counted(count, noun)) ", but none in the rows that the gallery drew. "
+            "Choose its rows with " code { "--where '" (tested) " IS NOT NULL'" } "."
+        }
+    }
 }
 
 fn feature(feature: &FeatureProfile, records: u64) -> Markup {

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use bytesize::ByteSize;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use tfarrow_bridge::short_number;
 
@@ -95,18 +96,21 @@ pub(super) fn histogram(bars: &[Bar], unit: &str, show: impl Fn(f64) -> String) 
                     @let height = (HEIGHT * own / tallest).max(1.0);
                     rect class=[(heights.len() > 1).then_some(["a", "b"][side])] x=(index) y=(format!("{:.1}", HEIGHT - height))
                         width="0.88" height=(format!("{height:.1}")) {
-                        title { (range[0]) " up to " (range[1]) (unit) ": " (show(own)) }
+                        title { (range[0] + 0.0) " up to " (range[1] + 0.0) (unit) ": " (show(own)) }
                     }
                 }
             }
         }
     };
-    let ends = ends_of_axis([first.range[0], last.range[1]]).map(|end| end + unit);
+    let ends = [first.range[0], last.range[1]];
+    let sizes = ends.map(|end| ByteSize(end as u64).display().si().to_string());
+    let ends =
+        if unit == " B" && sizes[0] != sizes[1] { sizes } else { ends_of_axis(ends).map(|end| end + unit) };
     with_axes(drawing, ends, [String::new(), show(tallest)])
 }
 
 /// Short, unless the two would then read alike.
 pub(super) fn ends_of_axis(ends: [f64; 2]) -> [String; 2] {
     let short = ends.map(short_number);
-    if short[0] == short[1] { ends.map(|end| end.to_string()) } else { short }
+    if short[0] == short[1] { ends.map(|end| (end + 0.0).to_string()) } else { short }
 }

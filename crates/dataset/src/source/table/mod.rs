@@ -38,6 +38,8 @@ pub struct Table {
     pub(crate) monitor: Monitor,
     /// The folder that all the inputs are in.
     pub(crate) root: PathBuf,
+    /// The paths as they were given, for titles. It is empty if they are not known.
+    pub(crate) inputs: Arc<[PathBuf]>,
 }
 
 /// Where a column's values come from.
@@ -88,6 +90,7 @@ impl Table {
             options: options.clone(),
             monitor: monitor.clone(),
             root,
+            inputs: Arc::default(),
         })
     }
 

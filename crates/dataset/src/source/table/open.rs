@@ -71,27 +71,27 @@ impl Opener {
     ) -> Result<Arc<Table>> {
         let (opened, root) =
             source::open(inputs, &self.finder, &Opening { glance, ..self.opening(options) })?;
-        self.table(opened, root, options).inspect(|table| self.note_types(table))
+        self.table(opened, root, inputs, options).inspect(|table| self.note_types(table))
     }
 
     /// Like [`open`](Self::open), for files that have been found already.
     pub(crate) fn open_found(&self, found: Found, options: &ReadOptions) -> Result<Arc<Table>> {
         let declared = source::load_declarations(options, &self.monitor)?;
         let (opened, root) = source::open_found(found, declared, &self.opening(options))?;
-        self.table(opened, root, options).inspect(|table| self.note_types(table))
+        self.table(opened, root, &[], options).inspect(|table| self.note_types(table))
     }
 
     /// The same files, with a schema from all their records.
     pub fn widen(&self, table: &Arc<Table>) -> Result<Arc<Table>> {
         match table.source.widen(&table.files, &self.opening(&table.options))? {
-            Some(wider) => self.table(wider, table.root.clone(), &table.options),
+            Some(wider) => self.table(wider, table.root.clone(), &table.inputs, &table.options),
             None => Ok(Arc::clone(table)),
         }
     }
 
     /// A table of the rows of `reader`, which can be read once.
     pub(crate) fn open_stream(&self, reader: Box<dyn RecordBatchReader + Send>) -> Result<Arc<Table>> {
-        self.table(source::stream::open(reader), PathBuf::new(), &ReadOptions::default())
+        self.table(source::stream::open(reader), PathBuf::new(), &[], &ReadOptions::default())
     }
 
     /// `table`, reporting to this opener's monitor. It uses what has been cached since it was opened.
@@ -100,7 +100,13 @@ impl Opener {
         Arc::new(Table { monitor: self.monitor.clone(), ..table.with_new_entries() })
     }
 
-    fn table(&self, opened: Opened, root: PathBuf, options: &ReadOptions) -> Result<Arc<Table>> {
+    fn table(
+        &self,
+        opened: Opened,
+        root: PathBuf,
+        inputs: &[PathBuf],
+        options: &ReadOptions,
+    ) -> Result<Arc<Table>> {
         // An Ignite cache has a note of its own.
         if options.provenance && !opened.source.is_of_records() && opened.source.has_files() {
             let note = "`--provenance` adds no columns here: it applies only to files of records";
@@ -108,7 +114,11 @@ impl Opener {
         }
         let mut partitions = opened.source.partitions(&opened.files, &root);
         let splits = FileSplits::add_to(&mut partitions, &opened, &root, options);
-        let table = Table { splits, ..Table::new(opened, root, partitions, options, &self.monitor)? };
+        let table = Table {
+            splits,
+            inputs: inputs.into(),
+            ..Table::new(opened, root, partitions, options, &self.monitor)?
+        };
         // Finding the files has made the choice, or else the table's plan will.
         let can_choose = !table.splits.names.is_empty() || table.splits_chosen_by_column().is_some();
         if !can_choose {

@@ -13,13 +13,11 @@ use tfarrow_bridge::{Details, Meaning, image_header};
 use super::picture::{self, Layout};
 use super::{shortened, sound};
 use crate::Result;
+use crate::report::names::{is_name_of_pictures, is_name_of_sounds, words_of};
 
 /// How the names of the Object Detection API's features start.
 pub(super) const OBJECT: &str = "image/object/";
-/// The words that end the name of a column of pictures, of sounds, and of labels. The best label comes first.
-const PICTURE_WORDS: &[&str] =
-    &["image", "images", "img", "photo", "picture", "jpeg", "jpg", "png", "rgb", "pixels", "thumbnail"];
-const SOUND_WORDS: &[&str] = &["audio", "sound", "wav", "mp3", "flac", "speech", "waveform", "samples"];
+/// The words that end the name of a column of labels. The best label comes first.
 const LABEL_ENDINGS: &[&[&str]] = &[
     &["class", "text"],
     &["class", "name"],
@@ -38,8 +36,6 @@ const LABEL_ENDINGS: &[&[&str]] = &[
     &["text"],
     &["instruction"],
 ];
-/// Words that may follow those and say nothing more, as in `image_raw`.
-const FILLER_WORDS: &[&str] = &["raw", "bytes", "data", "encoded", "array"];
 const LABELS_PER_ROW: usize = 3;
 const LABEL_CHARACTERS: usize = 80;
 
@@ -89,19 +85,6 @@ impl Leaf {
 
     pub(super) fn ends_with(&self, words: &[&str]) -> bool {
         self.words.len() >= words.len() && self.words[self.words.len() - words.len()..] == *words
-    }
-
-    fn is_named_as(&self, words: &[&str]) -> bool {
-        let is_filler = |word: &&String| FILLER_WORDS.contains(&word.as_str()) || word.parse::<u32>().is_ok();
-        self.words
-            .iter()
-            .rev()
-            .find(|word| !is_filler(word))
-            .is_some_and(|word| words.contains(&word.as_str()))
-    }
-
-    pub(super) fn is_named_as_picture(&self) -> bool {
-        self.is_named_as(PICTURE_WORDS)
     }
 
     pub(super) fn row(&self, row: usize) -> Column {
@@ -225,8 +208,7 @@ impl Leaves {
                     || (is_in_structs
                         && members_of(field.data_type()).iter().any(|own| own.name() == "action"));
             for column in Column::leaves_of([column])? {
-                let name = column.field.name().to_lowercase();
-                let words: Vec<_> = name.split(|c: char| !c.is_alphanumeric()).map(str::to_owned).collect();
+                let words = words_of(column.field.name());
                 let is_list = item_of(column.field.data_type()).is_some();
                 let is_stepwise = is_list && (has_steps || (words.len() > 1 && words[0] == "steps"));
                 let meaning = Meaning::of(&column.field);
@@ -298,7 +280,7 @@ impl Leaves {
         if !is_binary && (!is_tensor || leaf.name().starts_with(OBJECT)) {
             return Ok(None);
         }
-        if is_tensor && leaf.is_named_as(SOUND_WORDS) && self.rows > 0 && self.rate(leaf, 0)?.is_some() {
+        if is_tensor && is_name_of_sounds(leaf.name()) && self.rows > 0 && self.rate(leaf, 0)?.is_some() {
             return Ok(Some(Medium::Sound));
         }
         for row in 0..self.rows {
@@ -310,7 +292,7 @@ impl Leaves {
                     image_header(&bytes).is_some() || Layout::of_flat(bytes.len(), &beside).is_some()
                 }
                 Value::Numbers { shape, values } => {
-                    picture::looks_like_pixels(&shape, &beside, &values, leaf.is_named_as_picture())?
+                    picture::looks_like_pixels(&shape, &beside, &values, is_name_of_pictures(leaf.name()))?
                 }
             };
             if is_picture {
@@ -324,10 +306,21 @@ impl Leaves {
         let arguments = sql.split("image_error").skip(1).filter_map(|rest| rest.split(')').next());
         let is_checked =
             arguments.map(|text| text.trim_matches(['(', '"', ' '])).any(|name| name == leaf.name());
-        if is_checked || leaf.is_named_as_picture() {
+        if is_checked || is_name_of_pictures(leaf.name()) {
             return Ok(Some(Medium::Picture));
         }
-        Ok(leaf.is_named_as(SOUND_WORDS).then_some(Medium::Sound))
+        Ok(is_name_of_sounds(leaf.name()).then_some(Medium::Sound))
+    }
+
+    /// The name of the file that the picture or sound of `leaf` came from, if a column has it.
+    pub(super) fn file_name(&self, leaf: &Leaf, row: usize) -> Result<Option<String>> {
+        let stem = leaf.name().trim_end_matches(".bytes").trim_end_matches("/encoded");
+        let own = [".path", "_path", "_file_name", "/filename"].map(|ending| format!("{stem}{ending}"));
+        let mut found =
+            own.iter().map(String::as_str).chain(["file_name"]).filter_map(|name| self.named(name));
+        let Some(names) = found.find(|other| other.element().is_string()) else { return Ok(None) };
+        let name = names.texts(row, 1)?.pop().filter(|name| !name.is_empty());
+        Ok(name.map(|name| shortened(&name, LABEL_CHARACTERS)))
     }
 
     /// The leaf that says what a row's picture or sound is of.

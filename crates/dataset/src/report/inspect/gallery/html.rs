@@ -12,6 +12,7 @@ use super::columns::{Leaf, Leaves, Medium, label_text, value_at};
 use super::picture::{Drawing, Drawn, draw, is_plainly_broken};
 use super::sound::{Clip, clip};
 use super::{Gallery, episode, spread};
+use crate::report::names::words_of;
 use crate::{Result, counted};
 
 const MOST_PICTURES: usize = 48;
@@ -38,6 +39,25 @@ impl Gallery {
                 p.bad { "Not in the gallery: " (counted(self.failures.len() as u64, "record")) " that could not be decoded, such as " (first) }
             }
         }
+    }
+
+    /// Whether none of its rows has a picture or a sound in the feature `name`, and other rows may.
+    pub(in crate::report::inspect) fn misses(&self, name: &str) -> Result<bool> {
+        let words = words_of(name);
+        let leaves = Leaves::of(&self.rows)?;
+        for (leaf, _) in leaves.media(&self.sql)? {
+            // A stored feature and its column differ in their separators, and in what is around them.
+            if leaf.words.ends_with(&words)
+                || leaf.words.starts_with(&words)
+                || words.starts_with(&leaf.words)
+            {
+                let values = leaf.column.flatten()?.1;
+                if values.logical_null_count() < values.len() {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(((self.places.len() + self.failures.len()) as u64) < self.total)
     }
 
     fn sections(&self) -> Result<Markup> {
@@ -100,7 +120,7 @@ impl Gallery {
                 let value = value_at(&leaf.items(row)?, 0)?;
                 let drawn = draw(&value, &leaves.shape_beside(leaf, row)?, PICTURE_SIDE)?;
                 let boxes = if position == with_boxes { boxes(leaves, row)? } else { Vec::new() };
-                let mut details = Vec::new();
+                let mut details = Vec::from_iter(leaves.file_name(leaf, row)?);
                 if shown.len() > 1 {
                     details.push(leaf.name().to_owned());
                 }
@@ -129,7 +149,7 @@ impl Gallery {
             for leaf in shown {
                 let items = leaf.items(row)?;
                 let clip = clip(&value_at(&items, 0)?, leaves.rate(leaf, row)?)?;
-                let mut details = Vec::new();
+                let mut details = Vec::from_iter(leaves.file_name(leaf, row)?);
                 if shown.len() > 1 {
                     details.push(leaf.name().to_owned());
                 }

@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
 use tfarrow_bridge::pixels::{ImageError, Picture, Region, Size, Tensor, check_image};
-use tfarrow_bridge::{image_header, media_kind};
+use tfarrow_bridge::{file_in_words, image_header, media_kind};
 use zune_png::PngEncoder;
 use zune_png::zune_core::bit_depth::BitDepth;
 use zune_png::zune_core::colorspace::ColorSpace;
@@ -27,7 +27,7 @@ pub(super) struct Drawing {
     pub(super) bytes: Vec<u8>,
     /// That of the stored picture.
     pub(super) size: Size,
-    /// What was done to the values, if they are not shown as they are.
+    /// What the eye cannot tell: what was done to the values, or that the loader refuses their format.
     pub(super) note: Option<String>,
 }
 
@@ -155,17 +155,20 @@ fn draw_file(bytes: &[u8], side: usize) -> Drawn {
     let picture = match Picture::open(bytes) {
         Ok(picture) => picture,
         Err(ImageError::OtherFormat(format)) => {
-            let name = format.to_uppercase();
+            let file = file_in_words(format);
             return match image_header(bytes).and_then(|(_, size)| size) {
                 _ if !UNDECODED_FORMATS.contains(&format) => {
-                    Err(format!("a {name} file, which browsers do not show"))
+                    Err(format!("{file}, which browsers do not show"))
                 }
                 // These cannot be made smaller, so they get more room.
                 _ if bytes.len() > 3 * most_bytes => {
-                    Err(format!("a {name} file of {}, too large to show", length(bytes)))
+                    Err(format!("{file} of {}, too large to show", length(bytes)))
                 }
-                Some((width, height)) => Ok(as_it_is(Size { height, width })),
-                None => Err(format!("a broken {name} file")),
+                Some((width, height)) => {
+                    let note = Some(format!("{file}, which the loader does not decode"));
+                    Ok(Drawing { note, ..as_it_is(Size { height, width }) })
+                }
+                None => Err(format!("a broken {} file", format.to_uppercase())),
             };
         }
         Err(ImageError::Unknown) => return Err(format!("no picture: {}", describe(bytes))),
@@ -222,7 +225,7 @@ pub(super) fn is_plainly_broken(value: &Value, beside: &[usize]) -> bool {
 /// What bytes are that are not what their column should hold.
 pub(super) fn describe(bytes: &[u8]) -> String {
     if let Some(format) = media_kind(bytes) {
-        return format!("a {} file of {}", format.to_uppercase(), length(bytes));
+        return format!("{} of {}", file_in_words(format), length(bytes));
     }
     let Some(text) = as_text(bytes) else {
         return format!("{} of no known format", length(bytes));
