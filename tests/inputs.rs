@@ -61,7 +61,7 @@ fn sidecars_are_passed_over_with_a_note_if_they_hold_records() {
     for name in ["d/_SUCCESS", "d/.x.crc", "d/info.json", "d/README", "d/labels.csv", "d/.git/config"] {
         sandbox.write(name, b"nothing that is a record");
     }
-    sandbox.run("head d").says(&["passed over 4 other files"]).ok();
+    sandbox.run("head d").says(&["passed over 3 other files"]).ok();
     sandbox.write("d/_temporary/part-9", &rows(8..9));
     sandbox.run("head d").says(&["_temporary/part-9 holds records"]);
     assert_eq!((sandbox.ids("d").len(), sandbox.ids("d/_temporary/part-9")), (6, vec![8]));

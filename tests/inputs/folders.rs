@@ -65,7 +65,7 @@ fn one_note_counts_the_files_that_hold_no_records() {
     ]);
     all_commands_find(&sandbox, "d", &[0, 1]);
     let run = sandbox.run("head d");
-    assert_eq!(run.stderr, "note: passed over 6 other files beside the data, such as d/assets/vocab_label\n");
+    assert_eq!(run.stderr, "note: passed over 5 other files beside the data, such as d/assets/vocab_label\n");
 }
 
 #[test]

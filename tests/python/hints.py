@@ -139,6 +139,7 @@ HINTS = [
         f"convert t.parquet --columns x,holes {TO_TFDS}",
         ["--where", "--exclude"],
     ),
+    Hint("take missing values in all of them", f"convert reviews {TO_TFDS}", ["--format tfrecord"]),
     Hint("which TFDS cannot hold; `--type`", f"convert t.parquet --columns time {TO_TFDS}", ["--type time=string"]),
     Hint("which is none of its classes", f"convert stray-label.parquet {TO_TFDS}", ["--type"]),
     Hint("spaces around it", f"convert odd-class.parquet {TO_TFDS}", ["--type"]),

@@ -79,7 +79,7 @@ def test_each_way_out_of_a_null_works(command, values):
     tfarrow.write(pa.table({"id": [0, 1], "x": values}), "a.parquet")
     convert = ["convert", "a.parquet", "--format", "tfds", "-o"]
     ways = re.findall("`(--.*?)`", command(*convert, "out/", status=None).stderr.decode())
-    assert len(ways) == 3
+    assert ways.pop() == "--format tfrecord" and len(ways) == 3
     for nth, (way, ids) in enumerate(zip(ways, [[0, 1], [0], [0, 1]], strict=True)):
         command(*convert, f"out{nth}/", *shlex.split(way))
         assert tfarrow.read(f"out{nth}")["id"].to_pylist() == ids

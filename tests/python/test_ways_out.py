@@ -29,7 +29,7 @@ def test_a_converted_copy_among_its_records_is_named_as_the_cause(command, tmp_p
     command("convert", "e", "-o", "e/copy/", "--format", format)
     error = command("sql", "FROM 'e'", status=1).stderr.decode()
     assert f"e/copy/a.{format}" in error and "converted copy" in error
-    glob = re.search(r"'DIR(/[^']+)'", error)[1]
+    glob = re.search(r"'e(/[^']+)'", error)[1]
     assert tfarrow.read(f"{tmp_path}/e{glob}") == IDS
 
 

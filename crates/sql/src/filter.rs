@@ -13,7 +13,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable};
 use crate::condition::{Condition, columns_in, hints};
 use crate::expressions::as_a_query_would;
 use crate::syntax::{parse_expression, with_deep_stack};
-use crate::{Error, Result, list_member};
+use crate::{Error, Result, list_member, quoted_names};
 
 /// `text` as a condition on the rows of `table`.
 pub(crate) fn parse_filter(state: &SessionState, text: &str, table: &SchemaRef) -> Result<Condition> {
@@ -21,6 +21,7 @@ pub(crate) fn parse_filter(state: &SessionState, text: &str, table: &SchemaRef) 
         let schema = Arc::new(DFSchema::try_from(tfarrow_bridge::schema_without_marks(table))?);
         let written =
             state.create_logical_expr_from_sql_expr(parse_expression(text, table)?, &schema)?.unalias();
+        quoted_names::check_condition(&written, &schema)?;
         let data_type = written.get_type(&schema)?;
         if !matches!(data_type, DataType::Boolean | DataType::Null) {
             return Err(Error::query(format!("the filter `{text}` gives {data_type}, not true or false")));

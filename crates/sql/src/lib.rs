@@ -42,6 +42,7 @@ mod memory;
 mod open;
 mod options;
 mod query;
+mod quoted_names;
 mod rewrite;
 mod sample;
 mod scan;

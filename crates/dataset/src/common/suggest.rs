@@ -1,7 +1,10 @@
 //! What the user probably meant by a column that does not exist.
 
+use std::collections::BTreeSet;
+
 /// Below this likeness, a name is no help.
 const NEAR: f64 = 0.7;
+const MOST_LISTED: usize = 12;
 
 fn needs_quotes(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_digit()) || !name.chars().all(|c| c.is_alphanumeric() || c == '_')
@@ -22,20 +25,52 @@ pub(crate) fn is_typo(missing: &str, known: &[String]) -> bool {
     known.iter().any(is_close)
 }
 
+/// Whether `sql`, which has no spaces, has `missing` in double quotes where a comparison usually has a value.
+fn is_compared_in_quotes(missing: &str, sql: &str) -> bool {
+    let missing: String = missing.split_whitespace().collect();
+    let sql = sql.to_lowercase();
+    let quoted = format!("\"{}\"", missing.to_lowercase());
+    ["=", "<>", "like", "in("].iter().any(|operator| sql.contains(&format!("{operator}{quoted}")))
+}
+
+/// The `known` names that start with `start`, which is in lower case, if there are several and none is all of it.
+fn list_longer_names(start: &str, known: &[String], is_for_sql: bool) -> Option<String> {
+    let longer: BTreeSet<_> = known.iter().filter(|name| name.to_lowercase().starts_with(start)).collect();
+    if start.is_empty() || longer.len() < 2 || longer.iter().any(|name| name.to_lowercase() == start) {
+        return None;
+    }
+    let spell = |name: &String| if is_for_sql { quote_name(name) } else { name.clone() };
+    let mut names: Vec<_> = longer.iter().copied().take(MOST_LISTED).map(spell).collect();
+    if longer.len() > MOST_LISTED {
+        names.push(format!("and {} more", longer.len() - MOST_LISTED));
+    }
+    Some(names.join(", "))
+}
+
 /// A hint for the unknown column `missing`. `sql` is the text that named it, if it was SQL.
 pub(crate) fn column(missing: &str, known: &[String], sql: &str) -> String {
     // Unquoted, `image/class/label` is a division of three columns.
     let squeezed: String = sql.split_whitespace().collect();
     let was_unquoted = |name: &&String| {
         let name: String = name.split_whitespace().collect();
-        name.contains(missing) && squeezed.contains(&name) && !squeezed.contains(&quote_name(&name))
+        // Every second piece is between double quotes.
+        name.contains(missing) && squeezed.split('"').step_by(2).any(|piece| piece.contains(&name))
     };
     if let Some(name) =
         known.iter().filter(|name| needs_quotes(name)).filter(was_unquoted).max_by_key(|name| name.len())
     {
         return format!("a name like {name} needs double quotes in SQL: {}", quote_name(name));
     }
+    if is_compared_in_quotes(missing, &squeezed) && !is_typo(missing, known) {
+        return format!(
+            "double quotes name a column; text takes single quotes: '{}'",
+            missing.replace('\'', "''")
+        );
+    }
     let wanted = missing.to_lowercase();
+    if let Some(names) = list_longer_names(&wanted, known, !sql.is_empty()) {
+        return format!("several columns start so: {names}");
+    }
     let likeness = |name: &String| {
         let name = name.to_lowercase();
         let best_part =
@@ -48,7 +83,7 @@ pub(crate) fn column(missing: &str, known: &[String], sql: &str) -> String {
             format!("did you mean {}? That name needs its double quotes", quote_name(name))
         }
         Some((NEAR.., name)) => format!("did you mean {name}?"),
-        _ if (1..=12).contains(&known.len()) => format!("the columns are {}", known.join(", ")),
+        _ if (1..=MOST_LISTED).contains(&known.len()) => format!("the columns are {}", known.join(", ")),
         _ => "`tfarrow schema` lists the columns".to_owned(),
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use tfarrow_bridge::{Format, RecordKind};
 
 use super::choose::{Chosen, Wish, choose};
+use super::converted_copies;
 use super::manifest::{Held, Manifests, Search};
 use super::pattern::Glob;
 use super::repeats::{Sighting, real_path};
@@ -209,7 +210,8 @@ impl<'a> Lister<'a> {
         if !chosen.are_logs {
             chosen.passed_over.extend(hub::hold(&mut chosen.files, &cards, &folder, monitor)?);
         }
-        let faults = lost_shards(broken_links, &chosen, monitor);
+        let mut faults = lost_shards(broken_links, &chosen, monitor);
+        faults.extend(converted_copies::take_out(&mut chosen, &folder, monitor)?);
         if chosen.files.is_empty() {
             return Err(faults.into_iter().next().unwrap_or_else(|| nothing_found(place, wish)));
         }

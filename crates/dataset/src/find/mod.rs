@@ -4,6 +4,7 @@ pub(crate) mod blobs;
 pub(crate) mod card;
 mod choose;
 mod compressed_copies;
+mod converted_copies;
 mod hub;
 mod labels;
 mod lister;
@@ -240,10 +241,12 @@ impl Finder {
     }
 }
 
-/// One note for all the files that hold no data. An empty `_SUCCESS` is not worth it.
+/// One note for all the files that hold no data. An empty `_SUCCESS` is not worth it, nor is a well-known companion.
 fn mention_passed_over(passed_over: &[InputFile], taken: &[Arc<InputFile>], monitor: &Monitor) {
     let mut seen: HashSet<_> = taken.iter().map(|file| &file.path).collect();
-    let is_worth_it = |file: &&InputFile| file.size > 0 || !starts_with(&file.path, b'_');
+    let is_worth_it = |file: &&InputFile| {
+        (file.size > 0 || !starts_with(&file.path, b'_')) && !crate::store::names::is_companion(&file.path)
+    };
     let paths = passed_over.iter().filter(is_worth_it).map(|file| &file.path);
     let paths: Vec<_> = paths.filter(|path| seen.insert(*path)).collect();
     if let Some(first) = paths.iter().min() {

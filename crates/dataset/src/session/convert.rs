@@ -50,14 +50,18 @@ impl Session {
         }
 
         let found = self.find_outside(&input, &target)?;
-        self.with_plan(&mut self.open_found(input, found)?, |plan, can_restart| {
+        let rows = self.with_plan(&mut self.open_found(input, found)?, |plan, can_restart| {
             let export = self.export(plan, &target, output)?;
             if has_file_for_each_input(plan, &target) {
                 self.convert_each_file(export)
             } else {
                 self.convert_together(export, can_restart)
             }
-        })
+        })?;
+        if rows == 0 && !matches!(target.layout, Layout::Stdout) {
+            self.monitor().note("wrote no rows: the input has none, or none was selected".to_owned());
+        }
+        Ok(rows)
     }
 
     /// For output to a folder: the files of `input` without what earlier runs have written there.
@@ -230,8 +234,9 @@ impl Session {
     fn tell_what_a_copy_loses(&self, Export { pipeline, writer, .. }: &Export) {
         let table = &pipeline.table;
         let keys = table.partitions.schema_ref().fields().iter().map(|key| key.name().as_str());
-        // The records of one split lose nothing by not saying so.
-        let keys: Vec<_> = keys.filter(|&key| key != splits::KEY || table.splits.names.len() != 1).collect();
+        // Records lose nothing by not saying their split if there is only one, or if they get new ones.
+        let loses_split = table.splits.names.len() != 1 && writer.target.router.splits.is_none();
+        let keys: Vec<_> = keys.filter(|&key| key != splits::KEY || loses_split).collect();
         if !keys.is_empty() {
             let keys = keys.join(", ");
             let way_out = if writer.target.layout.is_folder() {
@@ -282,6 +287,7 @@ impl Session {
             tfds.metadata.describe_copies(&staging, &tfds.splits, &written, writer.format())?;
         }
         writer.commit(staging, schema_file, true)?;
+        writer.check_shares_of_files(&written, monitor);
         Ok(sum_up(&written, monitor))
     }
 

@@ -31,6 +31,7 @@ mod rule;
 mod scratch;
 mod shard_marks;
 mod shards;
+mod shares;
 pub(crate) mod splits;
 mod staging;
 mod sync;

@@ -94,6 +94,15 @@ impl Splits {
         self.0.iter().map(|split| format!("{KEY}={}", split.name).into())
     }
 
+    /// The share of each split, as a fraction of 1.
+    pub(super) fn shares(&self) -> impl Iterator<Item = f64> {
+        let starts = [0].into_iter().chain(self.0.iter().map(|split| split.end));
+        self.0
+            .iter()
+            .zip(starts)
+            .map(|(split, start)| (split.end - start) as f64 / (100 * STEPS_PER_PERCENT) as f64)
+    }
+
     /// As `train=80,test=20`. A ledger stores this text, so its form is fixed.
     pub(super) fn in_words(&self) -> String {
         let starts = [0].into_iter().chain(self.0.iter().map(|split| split.end));

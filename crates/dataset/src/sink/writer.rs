@@ -1,6 +1,7 @@
 //! Writes rows of known columns to a target.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -292,6 +293,12 @@ impl Writer {
     ) -> Result<u64> {
         let monitor = &opener.monitor;
         let threads = self.threads(opener);
+        let counts = RefCell::new(vec![0; self.target.split_folders().len()]);
+        let schema = Arc::clone(batches.schema());
+        let batches = batches.changed(schema, |batch| {
+            self.count_splits(&batch, &mut counts.borrow_mut());
+            Ok(batch)
+        });
         let (staging, written) = match &self.target.layout {
             Layout::Values { column } => return self.extract(column, batches, inputs, monitor),
             Layout::MissingFiles => return Err(Target::refuse_to_skip()),
@@ -320,6 +327,7 @@ impl Writer {
             }
         };
         self.commit(staging, schema_file, false)?;
+        self.check_shares(&counts.borrow(), monitor);
         Ok(sum_up(&written, monitor))
     }
 

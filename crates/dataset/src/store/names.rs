@@ -136,6 +136,15 @@ impl ShardNames {
     }
 }
 
+/// Whether the file is of a kind that describes a data set, which nobody expects to be read as rows.
+pub(crate) fn is_companion(path: &Path) -> bool {
+    const EXTENSIONS: [&str; 9] =
+        ["crc", "idx", "md", "md5", "pbtxt", "proto", "sha256", "textproto", "txtpb"];
+    const NAMES: [&str; 4] = ["license", "license.txt", "readme", "readme.txt"];
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    EXTENSIONS.contains(&extension(path).as_str()) || NAMES.contains(&name.as_str())
+}
+
 pub(crate) fn starts_with(path: &Path, mark: u8) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().first() == Some(&mark))
 }

@@ -11,6 +11,7 @@ use walkdir::WalkDir;
 use super::names::{is_hidden, starts_with};
 use super::remote::{SMALL_FILE, with_slashes};
 use super::{InputFile, Location, Object, Stamp, Store, requests};
+use crate::common::error::redact;
 use crate::{Error, Monitor, ReadOptions, Result};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -36,6 +37,13 @@ pub(crate) struct BrokenLink {
     pub(crate) error: Error,
 }
 
+/// `s3://bucket` for `s3:/bucket`, which as an output would become a local folder named `s3:`.
+fn with_second_slash(text: &str) -> Option<String> {
+    const SCHEMES: [&str; 10] = ["abfs", "abfss", "az", "gcs", "gs", "hf", "http", "https", "s3", "s3a"];
+    let (scheme, rest) = text.split_once(":/")?;
+    SCHEMES.contains(&scheme.to_ascii_lowercase().as_str()).then(|| format!("{scheme}://{rest}"))
+}
+
 impl Place {
     pub(crate) fn parse(text: &Path, options: &ReadOptions) -> Result<Self> {
         let local = |path: PathBuf| Ok(Self { store: None, path });
@@ -56,7 +64,17 @@ impl Place {
                 let (store, key) = Store::parse(&scheme.to_ascii_lowercase(), rest, options)?;
                 Ok(Self { store: Some(store), path: key.into() })
             }
-            _ => local(text.to_owned()),
+            _ => match url.as_deref().and_then(with_second_slash) {
+                Some(url) => Err(Error::usage(format!(
+                    "{} is no URL: it lacks a slash",
+                    redact(&text.to_string_lossy())
+                ))
+                .with_hint(format!(
+                    "write {}. Python's `pathlib` drops that slash, so give a URL as text",
+                    redact(&url)
+                ))),
+                None => local(text.to_owned()),
+            },
         }
     }
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from . import _native
 from ._arguments import count
@@ -13,7 +14,24 @@ from ._errors import UsageError
 # The options that only one kind of crop has.
 _CROP_OF = {"area": "random", "aspect": "random", "fraction": "center"}
 
+_T = TypeVar("_T")
 
+
+def _with_hint_for_size(cls: type[_T]) -> type[_T]:
+    """Has `Image(224, 224)` say how a size is written. Python's own error only counts the arguments."""
+    generated = cls.__init__
+
+    @functools.wraps(generated)
+    def init(self: _T, *given: Any, **options: Any) -> None:
+        if len(given) > 1:
+            raise UsageError('the size is one pair, and other options have names: `Image((224, 224), crop="center")`')
+        generated(self, *given, **options)
+
+    cls.__init__ = init  # type: ignore[method-assign,assignment]
+    return cls
+
+
+@_with_hint_for_size
 @dataclasses.dataclass(frozen=True, repr=False)
 class Image:
     """Decodes JPEG, PNG and WebP files to uint8, as in `decode={"image": Image((224, 224), crop="random")}`.

@@ -22,7 +22,7 @@ use crate::memory::SpillPool;
 use crate::rewrite::{before_casts, could_capture_a_name, provider_of};
 use crate::syntax::{Resolver, SharedColumns, visit, wildcard};
 use crate::views::View;
-use crate::{Inputs, Result, SqlSession, meanings};
+use crate::{Inputs, Result, SqlSession, meanings, quoted_names};
 
 /// Operators regroup rows into batches of the session's size, whatever a row weighs. This caps the weight.
 const BATCH_BYTES: u64 = 8 << 20;
@@ -175,7 +175,9 @@ impl SqlSession {
             engine.iterate(self.stream(engine, &plan)?).collect()
         };
         visit(&mut statement, &mut Resolver::new(&schema_of, &rows_of))?;
-        plan_resolved(engine, &state, statement)
+        let planned = plan_resolved(engine, &state, statement.clone())?;
+        quoted_names::check_statement(&mut statement, &planned.plan)?;
+        Ok(planned)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use arrow::array::Array;
 use arrow::util::display::array_value_to_string;
 use datafusion::common::ScalarValue;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 use tfarrow_bridge::nested::Column;
 use tfarrow_bridge::type_name;
 
@@ -56,7 +56,11 @@ pub(super) fn fill_in(
     let mut filled = Vec::new();
     for TokenWithSpan { token, span } in tokens {
         match parameters.literal_for(&token)? {
-            Some(literal) => filled.extend(literal.into_iter().map(|token| TokenWithSpan { token, span })),
+            Some(literal) => {
+                // A value takes up none of the text, which tells it from a literal that was written there.
+                let span = Span::new(span.start, span.start);
+                filled.extend(literal.into_iter().map(|token| TokenWithSpan { token, span }));
+            }
             None => filled.push(TokenWithSpan { token, span }),
         }
     }

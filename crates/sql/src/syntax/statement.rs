@@ -132,7 +132,22 @@ fn point_at(error: Error, sql: &str) -> Error {
     let first = column.saturating_sub(SHOWN_AROUND);
     let shown = line.chars().skip(first).take(2 * SHOWN_AROUND).map(|c| if c.is_control() { ' ' } else { c });
     let indent: usize = shown.clone().take(column - first).map(|c| c.width().unwrap_or(1)).sum();
-    Error::query(format!("{message}\n  {}\n  {}^", String::from_iter(shown), " ".repeat(indent)))
+    let error = Error::query(format!("{message}\n  {}\n  {}^", String::from_iter(shown), " ".repeat(indent)));
+    match unquoted_path(line, column) {
+        Some(path) => error.with_hint(format!("a path needs single quotes: FROM '{path}'")),
+        None => error,
+    }
+}
+
+/// The word at this `column` of `line`, if it stands for a table and looks like a path.
+fn unquoted_path(line: &str, column: usize) -> Option<&str> {
+    let (place, _) = line.char_indices().nth(column)?;
+    let before = line[..place].trim_end_matches(|c: char| !c.is_whitespace());
+    let keyword = before.split_whitespace().next_back()?.trim_start_matches('(');
+    let word = line[before.len()..].split_whitespace().next()?.trim_end_matches([';', ',', ')']);
+    let is_table = ["FROM", "JOIN"].iter().any(|known| keyword.eq_ignore_ascii_case(known));
+    let is_like_path = word.contains(['/', '\\', '.', '*', '@', '-']) && !word.contains(['\'', '"', '(']);
+    (is_table && is_like_path).then_some(word)
 }
 
 /// Has `visitor` see every part of `statement` that can hold an expression.

@@ -113,13 +113,17 @@ pub(crate) struct Sql {
     pub(crate) reading: Reading,
 }
 
+const CONVERT_EXAMPLES: &[&str] =
+    &["convert data/ -o data.parquet", "convert data/ --where 'label = 1' --format tfrecord -o ones/"];
+
 #[derive(Debug, Args)]
 #[command(
     mut_args = everyday(&["output", "format", "overwrite", "columns", "filter", "set", "split"]),
-    after_help = examples(&[
-        "convert data/ -o data.parquet",
-        "convert data/ --where 'label = 1' --format tfrecord -o ones/",
-    ]),
+    after_help = format!(
+        "In --help: --splits, --by, --shuffle, --exclude, --skip-existing and more\n\n{}",
+        examples(CONVERT_EXAMPLES)
+    ),
+    after_long_help = examples(CONVERT_EXAMPLES),
 )]
 pub(crate) struct Convert {
     #[command(flatten)]

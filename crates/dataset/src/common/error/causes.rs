@@ -9,9 +9,8 @@ use super::{Error, ErrorKind, Setback, plain_words, redact};
 
 const SKIP_OR_CHECK: &str =
     "`--on-corrupt skip` reads the intact records; `tfarrow check` lists all the damage";
-const TABLE_AMONG_RECORDS: &str = "it is taken for records because of its name, as a converted copy is in the \
-    folder of the shard that it is named after. Move it out of there, or choose one format with a glob such as \
-    'DIR/*.tfrecord'. Without records beside it, it is read if its name ends in .parquet or .arrow";
+const TABLE_AMONG_RECORDS: &str = "it is read as a table if its name ends in .parquet or .arrow, and no records are \
+    read with it";
 
 impl From<tfarrow_core::Error> for Error {
     fn from(error: tfarrow_core::Error) -> Self {

@@ -6,6 +6,7 @@ use super::{Error, plain_words, redact};
 
 const NO_PHYSICAL_FORM: &str = "Physical plan does not support logical expression ";
 const NO_SUCH_QUALIFIER: &str = "Invalid qualifier ";
+const NO_SUCH_TABLE: &str = "' not found";
 const REPEATED_NAME: &str = "Projections require unique expression names but the expression \"";
 const MEMBER_OF_BYTES: &str = "type LargeBinary is not Struct";
 
@@ -52,6 +53,12 @@ impl Error {
                 let name = redact(expression.rsplit_once(" AS ").map_or(expression, |(_, alias)| alias));
                 Self::query(format!("two columns of a SELECT are named {name:?}"))
                     .with_hint("give one of them another name with AS, or leave it out of a `*` with `* EXCLUDE (name)`")
+            }
+            other @ DataFusionError::Plan(text) if text.starts_with("table '") && text.ends_with(NO_SUCH_TABLE) => {
+                let name = text.trim_start_matches("table '").trim_end_matches(NO_SUCH_TABLE);
+                let name = name.trim_start_matches("datafusion.").trim_start_matches("public.");
+                Self::query(redact(&message_of(other)))
+                    .with_hint(format!("if it is a path, it needs single quotes: FROM '{}'", redact(name)))
             }
             other if other.to_string().contains(MEMBER_OF_BYTES) => {
                 Self::query("a binary value has no members")

@@ -70,7 +70,7 @@ pub(super) fn records(
     Ok(LargeBinaryArray::new(OffsetBuffer::new(ends.into()), framed.into(), None))
 }
 
-/// If `error` is of a NULL, adds the other columns that have one, which would each take another run to learn of.
+/// If `error` is of a NULL, adds the other columns that have one in this batch, and a way out for all columns.
 fn with_other_nulls(mut error: Error, features: &Dict, columns: &[Column]) -> Error {
     let has_null = |(feature, column): &(&Feature, &Column)| {
         let outcome = Flattener::default().add_feature(feature, column);
@@ -83,6 +83,12 @@ fn with_other_nulls(mut error: Error, features: &Dict, columns: &[Column]) -> Er
         let others = Vec::from_iter(others.map(|(feature, _)| format!("{:?}", feature.name)));
         if !others.is_empty() {
             problem.push_str(&format!("; there are NULLs in {} too", others.join(", ")));
+        }
+        if features.members.len() > 1 {
+            problem.push_str(
+                ". Later rows may have NULLs in more columns, which `tfarrow inspect` shows. Plain records, \
+                 `--format tfrecord`, take missing values in all of them",
+            );
         }
     }
     error
