@@ -150,6 +150,7 @@ HINTS = [
     Hint("tf.io parses only one type", "schema two-kinds --tensorflow", ["--schema id.json"]),
     Hint("which --json and --html have", "inspect long-lists.parquet", ["--json"]),
     Hint("`--images` does that", "check shapes", ["--images"]),
+    Hint("`--images` has nothing to decode", "check ids --images", [""], "--images"),
     Hint("goes by fewer columns", "compare ids.csv more.csv", ["--exclude more", "--key id"]),
     Hint("while `--no-cache` turns it off", "cache reviews --no-cache", [""], "--no-cache"),
     Hint("`--provenance` adds no columns here", "head t.parquet --provenance", [""], "--provenance"),
@@ -203,6 +204,12 @@ NOT_FOLLOWED = {
     "It is on a page, and only the user knows the value.": ["Raw pixels need a --type"],
     "What is enough depends on the query and the machine.": ["raise `--memory-limit`"],
     "A test of its own follows it, from Python.": ["copy that has random access", "give each shard a new folder"],
+    "The tests of broken media and of the gallery follow it.": [
+        "copies the rows whose images decode",
+        "the copies lack TFDS's metadata",
+        "check/mod.rs:  --where '{}'",
+        "--where '{tested} IS NOT NULL'",
+    ],
     "Only a caller of the Rust crates can meet it.": ["`--proto` and `--message`", "a message needs `--type`"],
     "It states a fact, and its hint has a row.": [
         "`--skip-existing` has written this",

@@ -239,10 +239,13 @@ def test_salvage_of_a_tfds_folder_says_how_to_keep_its_metadata(command, tmp_pat
     assert tfarrow.read(tmp_path / "y/1.0.0")["label_name"].to_pylist() == ["cat", "dog"]
 
 
-def test_salvage_of_a_folder_of_pictures_is_refused_with_the_way_out(put, tmp_path):
+def test_salvage_of_a_folder_of_pictures_is_refused_with_the_way_out(command, put, tmp_path):
     put("photos/cat/a.jpg", JPEG)
-    with pytest.raises(tfarrow.UsageError, match=r"(?s)a folder of pictures.*convert --where"):
-        tfarrow.check(tmp_path / "photos", salvage=tmp_path / "saved")
+    put("photos/cat/b.jpg", CUT)
+    refusal = command("check", "photos", "--salvage", "saved", status=2).stderr.decode()
+    assert "a folder of pictures" in refusal
+    command(*shlex.split(re.search("`(convert .*)`", refusal)[1]), "photos", "-o", "saved.parquet")
+    assert pq.read_table(tmp_path / "saved.parquet")["file_name"].to_pylist() == ["cat/a.jpg"]
 
 
 def test_a_damaged_table_hides_no_broken_image_of_the_others(tmp_path):

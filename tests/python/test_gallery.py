@@ -303,3 +303,4 @@ def test_figures_of_media_are_fit_to_read():
     page = page_of(pa.table({"image": [png(1), png(1), png(1) + bytes(1_200_000)], "x": [-0.0, -1.0, -0.0]}))
     assert " MB</span>" in page and ">-0<" not in page
     assert "89504e47" not in page
+    assert "observation/<wbr>natural_<wbr>" in page_of(pa.table({"steps/observation/natural_language_embedding": [1]}))

@@ -34,7 +34,6 @@ use crate::suggest::quote_name;
 use crate::{Error, ErrorKind, Input, OnCorrupt, ReadOptions, Result, Session, parallel};
 
 const FOREIGN: &str = "it is of some other message";
-const INTACT_IMAGES: &str = "--where 'image_error(image) IS NULL'";
 
 /// What a check does besides looking for damage and holding the records to a schema.
 #[derive(Debug, Clone, Default)]
@@ -107,7 +106,9 @@ impl Session {
             }
             let error =
                 Error::usage(format!("only files of records can be salvaged, and this input is {what}"));
-            Err(error.with_hint(format!("`convert {INTACT_IMAGES}` copies the rows whose images decode")))
+            Err(error.with_hint(
+                "`convert --where 'image_error(image) IS NULL'` copies the rows whose images decode",
+            ))
         };
         let paths = match &input.rows {
             InputRows::Paths(paths)

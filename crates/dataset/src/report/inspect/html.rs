@@ -60,9 +60,18 @@ fn missed_media(report: &Inspection, feature: &FeatureProfile) -> Markup {
     html! {
         p {
             code.name { (feature.name) } " has " (counted(count, noun)) ", but none in the rows that the gallery drew. "
-            "Choose its rows with " code { "--where '" (tested) " IS NOT NULL'" } "."
+            "Choose its rows with " code { (format!("--where '{tested} IS NOT NULL'")) } "."
         }
     }
+}
+
+/// A name that is too long for its cell may break between its words.
+fn breakable(name: &str) -> Markup {
+    const CHARACTERS_IN_CELL: usize = 40;
+    if name.chars().count() <= CHARACTERS_IN_CELL {
+        return html! { (name) };
+    }
+    html! { @for word in name.split_inclusive(['/', '.', '_']) { (word) wbr; } }
 }
 
 fn feature(feature: &FeatureProfile, records: u64) -> Markup {
@@ -73,7 +82,7 @@ fn feature(feature: &FeatureProfile, records: u64) -> Markup {
         .collect();
     html! {
         tr {
-            td { code.name { (feature.name) } small { (feature.type_name) } }
+            td { code.name { (breakable(&feature.name)) } small { (feature.type_name) } }
             td.number { (feature.presence(records)) }
             td {
                 @for line in feature.summary() { div { (line) } }
