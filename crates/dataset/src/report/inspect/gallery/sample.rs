@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use arrow::array::{ArrayRef, AsArray, MutableArrayData, RecordBatch, make_array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Field, Int64Type, Schema};
 use arrow::util::display::array_value_to_string;
+use tfarrow_bridge::dictionaries::interleave_rows;
 use tfarrow_bridge::events::View;
 use tfarrow_bridge::nested::inside_lists;
 use tfarrow_bridge::{Decoder, Inference, Layout, Profile, RecordKind};
@@ -143,18 +144,6 @@ enum Naming {
     Steps,
 }
 
-/// A slice would hold on to the whole batch, and Arrow's `take` loses the rows of lists whose fixed size is 0.
-fn copy_of_row(batch: &RecordBatch, row: usize) -> Result<RecordBatch> {
-    let mut columns = Vec::new();
-    for column in batch.columns() {
-        let data = column.to_data();
-        let mut copy = MutableArrayData::new(vec![&data], false, 1);
-        copy.try_extend(0, row, row + 1)?;
-        columns.push(make_array(copy.freeze()));
-    }
-    compact(&RecordBatch::try_new(batch.schema(), columns)?)
-}
-
 impl RowSample {
     /// Has `demand`, which is for all columns, also ask for what tells the rows' places.
     pub(in crate::report::inspect) fn new(plan: &Plan, demand: &mut Demand) -> Self {
@@ -199,7 +188,8 @@ impl RowSample {
             if !self.rows.wants(position) {
                 break;
             }
-            let copy = copy_of_row(batch, (position - first_row) as usize)?;
+            // A slice would hold on to the whole batch.
+            let copy = compact(&interleave_rows(&[batch], &[(0, (position - first_row) as usize)])?)?;
             let item = PlacedRow { place: self.place(&copy, position)?, row: copy.project(&self.own)? };
             self.rows.offer(Kept { position, bytes: item.row.get_array_memory_size() as u64, item });
         }
