@@ -304,3 +304,8 @@ def test_figures_of_media_are_fit_to_read():
     assert " MB</span>" in page and ">-0<" not in page
     assert "89504e47" not in page
     assert "observation/<wbr>natural_<wbr>" in page_of(pa.table({"steps/observation/natural_language_embedding": [1]}))
+
+
+def test_sides_too_large_to_multiply_are_no_shape():
+    table = pa.table({"image": [bytes(range(12))], "height": [2**32], "width": [2**32]})
+    assert "do not fit the shape" in tfarrow.inspect(table)._repr_html_()

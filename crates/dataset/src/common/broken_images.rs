@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{PoisonError, RwLock};
 
 use arrow::array::{Array, LargeBinaryArray};
+use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType;
 use tfarrow_bridge::dense::Reservation;
 use tfarrow_bridge::pixels::{ImageError, Picture, Size, check_image, has_decoder};
@@ -51,6 +52,17 @@ pub fn is_bytes(data_type: &DataType) -> bool {
 pub fn item_in_words(indexes: &[impl std::fmt::Display]) -> String {
     let items: Vec<_> = indexes.iter().rev().map(|index| format!("item {index}")).collect();
     items.join(" of ") + " (from 0)"
+}
+
+/// The row of the value at `position` inside all `levels` of lists, and its index in each.
+pub(crate) fn locate(levels: &[OffsetBuffer<i64>], mut position: usize) -> (usize, Vec<usize>) {
+    let mut indexes = Vec::new();
+    for offsets in levels.iter().rev() {
+        let list = offsets.partition_point(|&start| start as usize <= position) - 1;
+        indexes.insert(0, position - offsets[list] as usize);
+        position = list;
+    }
+    (position, indexes)
 }
 
 /// For each of `files`, why it gives no pixels. That is `None` for one that decodes, and for NULL.

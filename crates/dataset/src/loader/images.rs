@@ -19,7 +19,7 @@ use tfarrow_bridge::{Details, type_name};
 
 use super::crop::{Crop, scaled, uniform};
 use super::patterns::spell_out;
-use crate::common::broken_images::{is_bytes, item_in_words};
+use crate::common::broken_images::{is_bytes, item_in_words, locate};
 use crate::plan::names_in;
 use crate::plan::random::Keys;
 use crate::suggest::quote_name;
@@ -125,19 +125,6 @@ struct Places<'a> {
     rows: &'a [usize],
     /// The offsets of the lists around the values, from the outermost.
     lists: &'a [OffsetBuffer<i64>],
-}
-
-impl Places<'_> {
-    /// The index of the value `at` in each list around it, from the outermost.
-    fn indexes(self, mut at: usize) -> Vec<usize> {
-        let mut indexes = Vec::new();
-        for offsets in self.lists.iter().rev() {
-            let list = offsets.partition_point(|&start| start as usize <= at) - 1;
-            indexes.insert(0, at - offsets[list] as usize);
-            at = list;
-        }
-        indexes
-    }
 }
 
 /// What decoding one batch takes besides its columns.
@@ -428,7 +415,7 @@ impl Target {
     fn unfit(&self, at: usize, places: Places, work: Work, problem: &str, hint: &str) -> Unfit {
         let row = places.rows[at];
         let mut subject = format!("an image in {:?}", self.name);
-        if let Some((&outermost, inner)) = places.indexes(at).split_first() {
+        if let Some((&outermost, inner)) = locate(places.lists, at).1.split_first() {
             let stored = (work.stored_index)(&self.whole_path(), row, outermost).unwrap_or(outermost as i64);
             let indexes: Vec<_> =
                 [stored.to_string()].into_iter().chain(inner.iter().map(usize::to_string)).collect();

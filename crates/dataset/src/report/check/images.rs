@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::buffer::OffsetBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
 use tfarrow_bridge::nested::{Column, inside_lists};
@@ -12,7 +11,7 @@ use tfarrow_bridge::{Meaning, image_header};
 
 use super::report::DECODE;
 use super::{CheckReport, Finding, ImageColumn};
-use crate::common::broken_images::{image_errors, is_bytes, item_in_words};
+use crate::common::broken_images::{image_errors, is_bytes, item_in_words, locate};
 use crate::plan::{Demand, Hidden};
 use crate::report::THREAD_BYTES;
 use crate::report::names::is_name_of_pictures;
@@ -310,15 +309,4 @@ fn count(tally: &mut Tally, leaf: &Column, places: &[Place], lists_all: bool, th
         }
     }
     Ok(())
-}
-
-/// The row of the value at `position` inside all `levels` of lists, and its index in each.
-fn locate(levels: &[OffsetBuffer<i64>], mut position: usize) -> (usize, Vec<usize>) {
-    let mut indexes = Vec::new();
-    for offsets in levels.iter().rev() {
-        let list = offsets.partition_point(|&start| start as usize <= position) - 1;
-        indexes.insert(0, position - offsets[list] as usize);
-        position = list;
-    }
-    (position, indexes)
 }

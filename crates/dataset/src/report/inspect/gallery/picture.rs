@@ -52,7 +52,9 @@ impl Layout {
             [4, height, width] => (height, width, 4, true),
             _ => return None,
         };
-        (height > 0 && width > 0).then_some(Self { size: Size { height, width }, channels, channels_first })
+        // The sides may be any numbers that other features have.
+        let has_pixels = height.checked_mul(width).is_some_and(|pixels| pixels > 0);
+        has_pixels.then_some(Self { size: Size { height, width }, channels, channels_first })
     }
 
     /// That of `count` flat values, for which other features give a shape, or only the height and the width.
