@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from types import FrameType
 from typing import Any, NamedTuple
 
-_LIGHTNING_DATA = ("lightning.fabric.utilities.data", "lightning_fabric.utilities.data")
+_LIGHTNING_PACKAGES = ("lightning", "lightning_fabric", "pytorch_lightning")
 _LIGHTNING_FETCHERS = ("lightning.pytorch.loops.fetchers", "pytorch_lightning.loops.fetchers")
 _LIGHTNING_FIT_LOOP = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
 
@@ -85,8 +85,10 @@ def _stack() -> Iterator[tuple[str, FrameType]]:
 
 
 def is_measured_by_lightning() -> bool:
-    """Whether it is Lightning that asks for a loader's length."""
-    return any(module in _LIGHTNING_DATA for module, _ in _stack())
+    """Whether it is Lightning that asks for a loader's length, by itself or through a DataLoader."""
+    packages = (module.partition(".")[0] for module, _ in _stack())
+    caller = next((package for package in packages if package not in ("tfarrow", "torch", "torchdata")), None)
+    return caller in _LIGHTNING_PACKAGES
 
 
 def _processes_of(wrapper: Any) -> int:
